@@ -1,0 +1,38 @@
+"""What the bot can show a person, on any front end."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Text:
+    """Only the style "markdown" is parsed; every other style shows the text exactly as it is."""
+
+    text: str
+    style: Literal["plain", "markdown", "code", "italic", "collapsed"] = "plain"
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: list[str]
+    rows: list[list[str | None]]  # None is SQL's NULL
+
+
+Block = Text | Table
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """A file for the person. A name that ends in .png is shown as a picture."""
+
+    name: str
+    data: bytes
+
+
+def well_formed(text: str) -> str:
+    """Replaces lone surrogates, which JSON can carry and UTF-8 cannot."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -1,0 +1,211 @@
+"""Settings, read once: from the environment, then from .env. Nothing is ever exported to the environment."""
+
+import difflib
+import io
+import json
+import os
+import re
+import socket
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, available_timezones
+
+import platformdirs
+import tzlocal
+from dotenv.parser import parse_stream
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+DEEPSEEK_URL, OPENAI_URL = "https://api.deepseek.com", "https://api.openai.com/v1"
+
+
+class SetupError(Exception):
+    """The bot cannot start. The message names the cause and the fix, and is printed without a traceback."""
+
+
+def _split(separators: str) -> BeforeValidator:
+    def split(value: Any) -> Any:
+        parts = re.split(f"[{separators}]", value) if isinstance(value, str) else value
+        return [part.strip() for part in map(str, parts) if part.strip()]
+
+    return BeforeValidator(split)
+
+
+def _url(*schemes: str) -> AfterValidator:
+    def check(value: str) -> str:
+        parts = urlsplit(value)
+        if parts.scheme not in schemes or not (parts.hostname or parts.scheme == "unix") or parts.port == 0:
+            raise ValueError(f"must be an address that starts with {' or '.join(f'{s}://' for s in schemes)}")
+        return parts.scheme + value[len(parts.scheme) :].rstrip("/")
+
+    return AfterValidator(check)
+
+
+def _shaped(pattern: str, expected: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value, re.ASCII):
+            raise ValueError(f"must be {expected}")
+        return value
+
+    return AfterValidator(check)
+
+
+def _zone(name: Any) -> Any:
+
+    if zone := next((ZoneInfo(each) for each in available_timezones() if each.lower() == str(name).lower()), None):
+        return zone
+    raise ValueError("must be a time zone name such as Asia/Shanghai")
+
+
+def _local_zone() -> ZoneInfo:
+    try:
+        return tzlocal.get_localzone()
+    except (LookupError, ValueError):
+        raise SetupError("This machine's time zone has no name. Set TIMEZONE, for example to Asia/Shanghai.") from None
+
+
+def _address(value: str) -> tuple[str, str]:
+    host, _, port = value.rpartition(":")
+    return host.strip("[]") or "127.0.0.1", port
+
+
+Url = Annotated[str, _url("https", "http")]
+Endpoint = Annotated[Url, AfterValidator(lambda url: url.removesuffix("/chat/completions"))]
+Proxy = Annotated[str, _url("http", "https", "socks5", "socks5h")]
+Key = Annotated[str, _shaped(r"[!-~]+", "the key alone, with no spaces or curly quotes")]
+JsonObject = Annotated[dict[str, Any], BeforeValidator(lambda text: json.loads(text))]
+Listen = Annotated[tuple[str, Annotated[int, Field(gt=0, lt=65536)]], BeforeValidator(_address)]
+Place = Annotated[Path, AfterValidator(lambda path: Path(os.path.abspath(os.path.expanduser(path))))]
+Seconds = Annotated[float, Field(gt=0, le=86400)]
+Count = Annotated[int, Field(gt=0)]
+Lower = BeforeValidator(str.lower)
+
+
+class Settings(BaseModel):
+    """A field's name in capitals is its setting. docs/settings.md says what each one means."""
+
+    model_config = ConfigDict(frozen=True, extra="ignore")
+
+    telegram_bot_token: Annotated[str, _shaped(r"\d+:[\w-]+", "the token from @BotFather, like 123456:ABC…")] = ""
+    telegram_allowed_users: Annotated[tuple[Count, ...], _split(r",;\s，；、\[\]")] = ()
+    telegram_api_url: Url = "https://api.telegram.org"
+    telegram_proxy: Proxy | None = None
+    telegram_webhook_url: Url | None = None
+    telegram_webhook_secret: Annotated[str, _shaped(r"[\w-]{16,256}", "16 to 256 letters, digits, _ or -")] = ""
+    telegram_webhook_listen: Listen = ("127.0.0.1", 8080)
+
+    llm_api_key: Key = ""
+    llm_base_url: Endpoint = DEEPSEEK_URL
+    llm_model: str = "deepseek-flash"
+    llm_extra_body: JsonObject = {}
+    llm_proxy: Proxy | None = None
+    llm_timeout: Seconds = 150
+    llm_context_tokens: Annotated[int, Field(ge=1000)] = 48000
+    llm_vision: bool = True
+    llm_prices: Annotated[tuple[float, float, float], _split(r",;\s，")] | None = None
+    llm_fallback_api_key: Key = ""
+    llm_fallback_base_url: Endpoint | None = None
+    llm_fallback_model: str = ""
+    llm_fallback_extra_body: JsonObject = {}
+    transcribe_api_key: Key = ""
+    transcribe_base_url: Url | None = None
+    transcribe_model: str = "whisper-1"
+
+    redis_url: Annotated[str, _url("redis", "rediss", "unix")] | None = None
+    pocketops_home: Place = Field(default_factory=lambda: platformdirs.user_data_path("pocketops"))
+    history_days: Count = 30
+
+    database_urls: dict[str, str] = {}  # DATABASE_URL is "main", DATABASE_URL_<NAME> is "<name>"
+    database_allow_admin: bool = False
+
+    command_roots: Annotated[tuple[Place, ...], _split(",，"), Field(min_length=1)] = (Path("/var/log"),)
+    command_actions: Annotated[tuple[str, ...], _split(";；")] = ()
+    command_policy: Place | None = None
+    command_presets: Annotated[tuple[Annotated[Literal["docker"], Lower], ...], _split(r",;\s")] = ()
+    command_host: str = ""
+    host_name: str = Field(default_factory=socket.gethostname)
+
+    max_rounds: Count = 10
+    tool_timeout: Seconds = 20
+    action_timeout: Seconds = 120
+    turn_timeout: Seconds = 600
+    watch_min_seconds: Seconds = 60
+    daily_token_budget: Count | None = None
+    timezone: Annotated[ZoneInfo, BeforeValidator(_zone)] = Field(default_factory=_local_zone)
+    health_listen: Listen | None = None
+    log_level: Annotated[Literal["debug", "info", "warning", "error", "critical"], Lower] = "info"
+
+    unused_keys: tuple[str, ...] = ()  # other providers' keys, known only so that they can be masked
+
+
+NAMES = [name.upper() for name in Settings.model_fields if name not in ("database_urls", "unused_keys")]
+_PROVIDERS = {"DEEPSEEK": DEEPSEEK_URL, "OPENAI": OPENAI_URL}
+_NEEDS = {
+    "TELEGRAM_WEBHOOK_URL": "TELEGRAM_WEBHOOK_SECRET",
+    "LLM_FALLBACK_BASE_URL": "LLM_FALLBACK_MODEL",
+    "LLM_FALLBACK_API_KEY": "LLM_FALLBACK_BASE_URL",
+    "TRANSCRIBE_API_KEY": "TRANSCRIBE_BASE_URL",
+}
+
+
+def load(environment: Mapping[str, str] = os.environ, file: Path = Path(".env")) -> Settings:
+    return parse(read_env_file(file) | {name: value.strip() for name, value in environment.items() if value.strip()})
+
+
+def parse(values: Mapping[str, str]) -> Settings:
+    values = {**values, **_provider(values)}
+    faults = [f"{name} needs {other} too." for name, other in _NEEDS.items() if name in values and other not in values]
+    fields: dict[str, Any] = {name.lower(): values[name] for name in NAMES if name in values}
+    fields["unused_keys"] = [values[f"{name}_API_KEY"] for name in _PROVIDERS if f"{name}_API_KEY" in values]
+    fields["database_urls"] = {
+        (match[1] or "main").lower(): url
+        for name, url in sorted(values.items())
+        if (match := re.fullmatch(r"DATABASE_URL(?:_(\w+))?", name))
+    }
+    try:
+        settings = Settings(**fields)
+    except ValidationError as error:  # never quotes the value, which may be a secret
+        faults += [f"{str(e['loc'][0]).upper()}: {e['msg'].removeprefix('Value error, ')}." for e in error.errors()]
+    if faults:
+        raise SetupError("\n".join(dict.fromkeys(faults)))
+    return settings
+
+
+def read_env_file(file: Path) -> dict[str, str]:
+    try:
+        text = file.read_text("utf-8-sig") if file.is_file() else ""
+    except (OSError, UnicodeError) as error:
+        raise SetupError(f"Cannot read {file}: {error}. It must be a readable file, saved as UTF-8.") from None
+    values = {}
+    for binding in parse_stream(io.StringIO(text)):
+        line = binding.original.string
+        if binding.error or (binding.key and (binding.value is None or not re.fullmatch(r"[\w.-]+", binding.key))):
+            number = binding.original.line + line[: len(line) - len(line.lstrip())].count("\n")
+            raise SetupError(f"{file}, line {number}: expected NAME=value, with any quotes in pairs.")
+        if binding.key and not re.match(r"[^=]*=\s+#", line):
+            values[binding.key.upper()] = (binding.value or "").strip().strip("“”‘’")
+    return {name: value for name, value in values.items() if value}
+
+
+def misspelt(file: Path = Path(".env")) -> dict[str, str]:
+    """Names in the file that are nearly a setting, each with that setting."""
+    known = [*NAMES, "DATABASE_URL"]
+    names = [name for name in read_env_file(file) if name not in known and not name.startswith("DATABASE_URL_")]
+    return {name: close[0] for name in names if (close := difflib.get_close_matches(name, known, 1, 0.85))}
+
+
+def _provider(values: Mapping[str, str]) -> dict[str, str]:
+    """Fills in the LLM_ settings from their other names, so that a key only ever meets its own address."""
+    found = {"LLM_MODEL": model} if (model := values.get("LLM_MODEL") or values.get("DEFAULT_MODEL")) else {}
+    url = values.get("LLM_BASE_URL")
+    if "LLM_API_KEY" in values:
+        lone = [p for p in _PROVIDERS if f"{p}_BASE_URL" in values and f"{p}_API_KEY" not in values]
+        if lone and not url:
+            raise SetupError(f"It is unclear whether LLM_API_KEY belongs to {lone[0]}_BASE_URL. Set LLM_BASE_URL.")
+        return found
+    for name, default in _PROVIDERS.items():
+        own = values.get(f"{name}_BASE_URL", default)
+        if (key := values.get(f"{name}_API_KEY")) and urlsplit(url or own).netloc == urlsplit(own).netloc:
+            return found | {"LLM_API_KEY": key, "LLM_BASE_URL": url or own}
+    return found
