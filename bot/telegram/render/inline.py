@@ -15,7 +15,8 @@ _TOKEN = re.compile(
     CODE_SPAN
     + r"|(?:(?<!\w)!)?\[(?P<label>[^\[\]\n]*+)\]\((?P<url>[a-zA-Z]++://(?:[^\s()]|\([^\s()]*+\)){1,2000}+)"
     + r'(?P<title> "[^"\n]*+")?\)'
-    + r"|(?P<delimiter>\*+|~+)"
+    + r"|(?P<glob>(?<!\S)(?:--?\w++|ls|rm|cp|mv|du|cat|tail|grep) \*(?!\*))"
+    + r"|\*+|~+"
 )
 # Telegram refuses a whole message over one address that it dislikes, so this takes only the plainly valid.
 _WEB_ADDRESS = re.compile(
@@ -41,6 +42,8 @@ def inline_runs(text: str) -> list[Run]:
         elif match["url"]:
             runs += _link(match["label"], match["url"])
             runs.append(Run(match["title"] or ""))
+        elif match["glob"]:
+            runs.append(Run(match[0]))
         else:
             before, after = text[match.start() - 1 : match.start()] or " ", text[position : position + 1] or " "
             _delimit(runs, opened, match[0], before, after)

@@ -24,7 +24,7 @@ _NARROWED = {  # what a line must look like for the rule to apply
     "blockquote": (rules_block.blockquote, r">(\s|$)"),  # not >=5 or >>> x
     "hr": (rules_block.hr, r"---+$"),
     "list": (rules_block.list_block, r"(?!\*( [\d*][\d*,/-]*){3}|[-*+]( [-*+])*$|\d+[.)]$)"),  # not cron's * * * * *
-    "heading": (rules_block.heading, r"#+\s+[^\s#]"),
+    "heading": (rules_block.heading, r"#+\s+[^\s#](?!.*\s#+$)"),  # not # a banner #
 }
 _LANGUAGE = re.compile(r"[a-zA-Z][\w+#-]{0,19}", re.ASCII)
 _TABLE_RULE = re.compile(r"\|?+ *+:?-++:? *+(\| *+:?-++:? *+)*+\|?")
@@ -53,7 +53,7 @@ def markdown_runs(text: str) -> list[Run]:
                 indents.pop()
             case "heading_open" | "paragraph_open":
                 opener = token
-            case "inline" | "fence" | "hr" | "table" if token.map:
+            case "inline" | "fence" | "code_block" | "hr" | "table" if token.map:
                 quote = quotes[0] if quotes else None
                 if runs:
                     gap = "\n" if token.map[0] == last_line else "\n\n"
@@ -91,7 +91,7 @@ def _figure(token: Token) -> list[Run]:
 
 @functools.cache
 def _parser() -> MarkdownIt:
-    parser = MarkdownIt("zero", {"maxNesting": 2 * MAX_DEPTH}).disable(["inline", "text_join"])
+    parser = MarkdownIt("zero", {"maxNesting": 2 * MAX_DEPTH}).enable("code").disable(["inline", "text_join"])
     rules = {name: _narrowed(rule, re.compile(pattern)) for name, (rule, pattern) in _NARROWED.items()}
     for name, rule in {**rules, "table": _table}.items():
         parser.block.ruler.at(name, rule, {"alt": ["paragraph"]})
