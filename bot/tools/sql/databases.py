@@ -1,0 +1,192 @@
+"""The bot's side of SQL: which databases there are, who may read them, and the two tools."""
+
+import asyncio
+import contextlib
+import os
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from bot.agent.tools import Context, Result, Tool, ToolError
+from bot.content import Table, clip, well_formed
+from bot.settings import Settings, SetupError
+from bot.tools.child.launcher import ChildError, ChildTimeout, Launcher, Sandbox
+from bot.tools.sql import demo, urls
+from bot.tools.sql.engine import CONNECT_SECONDS
+from bot.tools.sql.gate import untype
+from bot.tools.sql.results import MAX_BYTES, Rows
+from bot.tools.sql.urls import Source
+from bot.tools.sql.worker import Target, timed_out
+
+__all__ = ["Check", "Databases", "Rows", "untype"]
+
+DIALECTS = {"sqlite": "SQLite", "postgres": "PostgreSQL", "mysql": "MySQL", "duck": "DuckDB"}
+MAX_QUERIES = 4  # at once, for each database
+MAX_SQL = 100_000
+GRACE_SECONDS = 1  # for the engine to report its own timeout before its child is killed
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    reachable: bool
+    admin: bool = False
+    problem: str = ""  # with its fix; empty if the database can be used
+
+
+class Databases:
+    def __init__(self, settings: Settings, launcher: Launcher) -> None:
+        self.settings, self.launcher = settings, launcher
+        self.is_demo = not settings.database_urls
+        self.sources = {name: _source(name, url) for name, url in settings.database_urls.items()}
+        paths = [source.options["path"] for source in self.sources.values() if source.engine == "sqlite"]
+        self.files = [Path(path + suffix) for path in paths for suffix in ("", "-wal", "-shm", "-journal")]
+        self.secrets = [secret for source in self.sources.values() for secret in source.secrets]
+        if self.is_demo:
+            self.sources["main"] = Source("sqlite", {"path": str(settings.pocketops_home / "demo" / "demo.db")})
+        functions = self.get_schema, self.query_db
+        self.tools = [Tool(function, for_analysts=True, needs_host=self.needs_host) for function in functions]
+        self._slots: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(MAX_QUERIES))
+        self._endings: set[asyncio.Task[None]] = set()
+
+    async def get_schema(self, context: Context, database: str | None = None, search: str | None = None) -> str:
+        """List tables with their columns, keys and comments. `search`: words in a table, column or comment."""
+        return str(await self.call("schema", database, context, search=search or ""))
+
+    async def query_db(self, context: Context, sql: str, database: str | None = None) -> Result:
+        """Run one read-only SQL statement. Returns at most 100 rows."""
+        rows = await self.query(sql, database, context)
+        return Result(rows.text, table=Table(rows.columns, rows.rows), truncated=rows.truncated)
+
+    async def query(
+        self, sql: str, database: str | None, context: Context, *, max_rows: int = 100, max_bytes: int | None = None
+    ) -> Rows:
+        """Unless given, the byte cap grows with `max_rows`."""
+        size = max_bytes or MAX_BYTES * max(1, max_rows // 100)
+        return Rows(**await self.call("query", database, context, sql=sql, max_rows=max_rows, max_bytes=size))
+
+    async def call(
+        self, function: str, database: str | None, context: Context, *, folder: str = "", **arguments: Any
+    ) -> Any:
+        """Calls a function of the worker on a database that the person may read. It may write to `folder`."""
+        name, source = self._resolve(database, context)
+        if (sql := arguments.get("sql", "")) and (len(sql) > MAX_SQL or "\0" in sql or sql != well_formed(sql)):
+            raise ToolError(f"the SQL must be valid text of at most {MAX_SQL:,} characters, with no NUL.")
+        seconds = self.settings.tool_timeout
+        try:
+            async with self._slots[name]:
+                return await self._run(source, function, arguments, seconds, folder)
+        except ChildTimeout:
+            raise ToolError(timed_out(seconds)) from None
+        except ChildError as error:
+            raise ToolError(clip(str(error).replace('DECLARE "answer" CURSOR FOR ', ""), 2000)) from None
+
+    def names(self, context: Context) -> dict[str, str]:
+        return {name: DIALECTS[source.engine] for name, source in self._readable(context).items()}
+
+    def needs_host(self, arguments: Mapping[str, Any]) -> bool:
+        name = str(arguments.get("database") or "").strip().lower()
+        if name or "main" in self.sources:
+            candidates = [source for each, source in self.sources.items() if each == (name or "main")]
+        else:  # it depends on who asks
+            candidates = list(self.sources.values())
+        return not self.is_demo and any(source.engine == "sqlite" for source in candidates)
+
+    async def check(self, name: str) -> Check:
+        try:
+            statements = await self._run(self.sources[name], "inspect", {}, CONNECT_SECONDS)
+        except ChildError as error:
+            cause = "no answer" if isinstance(error, ChildTimeout) else str(error).partition("\n")[0]
+            return Check(name, False, problem=f"Database {name}: {cause.rstrip('.')}. Check {_setting(name)}.")
+        if not statements or self.settings.database_allow_admin:
+            return Check(name, True, bool(statements))
+        problem = (
+            f"{_setting(name)} uses an administrator's account. Create a read-only one, and put that in the URL:\n\n"
+            f"{statements}\n\nOr accept the risk with DATABASE_ALLOW_ADMIN=true."
+        )
+        return Check(name, True, True, problem)
+
+    async def start(self) -> list[str]:
+        """Returns warnings. Every later connection checks its account again, so a server may be down now."""
+        names = [name for name, s in self.sources.items() if "path" not in s.options or self._is_missing(s)]
+        checks = await asyncio.gather(*map(self.check, names))
+        if refusals := [check.problem for check in checks if check.admin and check.problem]:
+            raise SetupError("\n\n".join(refusals))
+        return [check.problem for check in checks if check.problem]
+
+    async def close(self) -> None:
+        """Waits for abandoned queries to be ended on their servers. Call it before the launcher closes."""
+        await asyncio.gather(*self._endings)
+
+    def _is_missing(self, source: Source) -> bool:
+        return not self.is_demo and not os.path.isfile(source.options["path"])
+
+    def _readable(self, context: Context) -> dict[str, Source]:
+        person = context.person
+        allowed = () if person.operates else [name.lower() for name in person.databases]
+        sources = {name: source for name, source in self.sources.items() if not allowed or name in allowed}
+        if context.uploads and (file := context.uploads / "uploads.duckdb").exists():
+            sources["uploads"] = Source("duck", {"path": str(file), "timezone": self.settings.timezone.key})
+        return sources
+
+    def _resolve(self, database: str | None, context: Context) -> tuple[str, Source]:
+        sources = self._readable(context)
+        name = (database or "").strip().lower() or (next(iter(sources)) if len(sources) == 1 else "main")
+        if name not in sources:
+            fault = f"no database named {clip(name, 60)} is available here" if database else "say which database"
+            raise ToolError(f"{fault}. Available: {', '.join(sources) or 'none'}.")
+        return name, sources[name]
+
+    async def _run(
+        self, source: Source, function: str, arguments: dict[str, Any], seconds: float, folder: str = ""
+    ) -> Any:
+        if self.is_demo and source.engine == "sqlite":
+            today = datetime.now(self.settings.timezone).date()
+            await asyncio.to_thread(demo.ensure, Path(source.options["path"]), today)
+        allow_admin = self.settings.database_allow_admin
+        target = Target(engine=source.engine, options=source.options, seconds=seconds, allow_admin=allow_admin)
+        sessions: list[str | None] = [None]
+        try:
+            return await self.launcher.call(
+                f"bot.tools.sql.worker:{function}",
+                {"target": target, **arguments},
+                sandbox=replace(_sandbox(source), write=[folder] if folder else []),
+                timeout=seconds + GRACE_SECONDS,
+                preload=("bot.tools.sql.worker", f"bot.tools.sql.{source.engine}"),
+                on_note=sessions.append,
+            )
+        finally:
+            if session := sessions[-1]:  # a task of its own, since this one may be being cancelled
+                self._endings.add(task := asyncio.create_task(self._end(source, session)))
+                task.add_done_callback(self._endings.discard)
+
+    async def _end(self, source: Source, session: str) -> None:
+        with contextlib.suppress(ChildError):  # it has ended already, or the server's own deadline will end it
+            await self._run(source, "end", {"session": session}, CONNECT_SECONDS)
+
+
+def _setting(name: str) -> str:
+    return "DATABASE_URL" if name == "main" else f"DATABASE_URL_{name.upper()}"
+
+
+def _source(name: str, url: str) -> Source:
+    if name == "uploads":
+        raise SetupError(f"{_setting(name)}: the name is reserved for files sent to a chat. Choose another.")
+    try:
+        return urls.parse(url)
+    except ValueError as error:
+        raise SetupError(f"{_setting(name)} {error}.") from None
+
+
+def _sandbox(source: Source) -> Sandbox:
+    options = source.options
+    if source.engine == "duck":
+        return Sandbox(read=[options["path"], options["path"] + ".wal"], memory_mb=1024)
+    if source.engine == "sqlite":  # the folder, because its side files come and go
+        return Sandbox(read=[os.path.dirname(options["path"])])
+    host = options.get("host", "/")
+    files = [options[name] for name in urls.TLS_FILES if name in options]
+    return Sandbox(read=files, network=True, unix_sockets="/" in host)

@@ -1,0 +1,62 @@
+"""DuckDB, for a chat's uploads: one read-only file, and no way out of it."""
+
+from collections.abc import Generator
+
+import duckdb
+
+from bot.tools.sql import gate
+from bot.tools.sql.engine import Engine, Number, Relation, Row, relation, remark
+
+NUMBERS = ("int", "integer", "float", "double", "decimal")
+COLUMNS = """
+select table_name, t.estimated_size, t.comment, list((column_name, data_type, c.comment) order by column_index)
+from duckdb_columns() c left join duckdb_tables() t using (schema_name, table_name)
+where not c.internal group by all order by 1
+"""
+
+
+class Connection(Engine):
+    def __init__(self, options: dict[str, str], seconds: float) -> None:
+        config: dict[str, str | bool | int | float | list[str]] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "memory_limit": "512MB",
+            "threads": 2,
+            "temp_directory": "",
+        }
+        self.db = duckdb.connect(options["path"], read_only=True, config=config)
+        self.db.execute("set TimeZone = ?", [options["timezone"]])
+        self.db.execute(
+            f"set max_execution_time = {int(seconds * 1000) + 1}; set python_enable_replacements = false;"
+            "set enable_external_access = false; set lock_configuration = true"
+        )
+
+    def read(self, sql: str, limit: int) -> Generator[Row]:
+        gate.check(sql, "duck")
+        if len(self.db.extract_statements(sql)) != 1:
+            raise gate.Refused("send one statement at a time.")
+        result = self.db.sql(sql)
+        yield list(result.columns)
+        # Python's types cannot hold every value, so the engine turns each one into text.
+        kinds = [kind.id for kind in result.types]
+        texts = [
+            f"'<' || octet_length(#{n}) || ' bytes>'" if kind == "blob" else f"#{n}::varchar"
+            for n, kind in enumerate(kinds, 1)
+        ]
+        numeric = [kind.endswith(NUMBERS) for kind in kinds]
+        for row in result.project(", ".join(texts)).limit(limit).iter_rows():
+            yield [Number(value) if number and value else value for value, number in zip(row, numeric, strict=True)]
+
+    def describe(self) -> tuple[str, list[Relation]]:
+        found = []
+        for name, rows, comment, columns in self.db.execute(COLUMNS).fetchall():
+            parts = [f"{_quoted(column)} {kind}{remark(about)}" for column, kind, about in columns]
+            found.append(relation(_quoted(name), ["view" if rows is None else f"{rows} rows", comment], parts))
+        return f"DuckDB {duckdb.__version__}", found
+
+    def close(self) -> None:
+        self.db.close()
+
+
+def _quoted(name: str) -> str:
+    return name if name.isidentifier() else '"' + name.replace('"', '""') + '"'

@@ -1,0 +1,62 @@
+"""What each engine's module provides. They are imported only in children."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator
+from typing import NamedTuple
+
+CONNECT_SECONDS = 4
+
+Row = list[str | None]
+
+
+class Number(str):
+    """A number, in the engine's own digits."""
+
+
+class Relation(NamedTuple):
+    name: str
+    definition: str  # begins with the name
+
+
+class Engine(ABC):
+    """One read-only connection, for one call."""
+
+    @abstractmethod
+    def __init__(self, options: dict[str, str], seconds: float) -> None: ...
+
+    @abstractmethod
+    def read(self, sql: str, limit: int) -> Generator[Row]:
+        """Runs untrusted SQL. Yields the column names, then rows, of which at most `limit` will be asked for."""
+
+    @abstractmethod
+    def describe(self) -> tuple[str, list[Relation]]:
+        """The dialect with its version, and the tables and views that the account can read."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class Server(Engine):
+    """Notes its session before it runs a query, and None once the query is known to have ended."""
+
+    @abstractmethod
+    def is_admin(self) -> bool: ...
+
+    @abstractmethod
+    def reader_statements(self) -> str:
+        """SQL that creates the account which the bot should use."""
+
+    @abstractmethod
+    def end(self, session: str) -> None: ...
+
+
+def blob(size: int) -> str:
+    return f"<{size} bytes>"
+
+
+def relation(name: str, about: list[str | None], parts: list[str]) -> Relation:
+    return Relation(name, f"{name}{remark('; '.join(filter(None, about)))} ({', '.join(parts)})")
+
+
+def remark(text: str | None) -> str:
+    return f" /* {' '.join(text.split())} */" if text else ""

@@ -1,0 +1,94 @@
+"""Throwaway PostgreSQL and MariaDB servers, each with an empty database `shop`."""
+
+import contextlib
+import glob
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Server:
+    scheme: str
+    port: int
+    socket: str  # what a URL's `host` option takes
+    client: list[str]
+
+    def url(self, account="root"):
+        return f"{self.scheme}://{account}@127.0.0.1:{self.port}/shop"
+
+    def run(self, sql):
+        """Runs statements as the administrator, and returns what they print."""
+        return _output(*self.client, input=sql)
+
+
+@contextlib.contextmanager
+def postgresql(*options):
+    owner = {"user": "nobody"} if os.geteuid() == 0 else {}  # it refuses to run as root
+    with tempfile.TemporaryDirectory() as folder:
+        if owner:
+            shutil.chown(folder, **owner)
+        port, data = free_port(), f"{folder}/data"
+        trust = ["--auth-local=trust", "--auth-host=scram-sha-256"]
+        _output(_program("initdb"), data, "-U", "root", "-E", "UTF8", "--no-locale", "--no-sync", *trust, **owner)
+        with open(f"{data}/pg_hba.conf", "r+") as file:
+            rules = file.read()
+            file.seek(0)
+            file.write(f"host all root 127.0.0.1/32 trust\n{rules}")
+        command = [_program("postgres"), "-D", data, "-F", "-h", "127.0.0.1", "-p", str(port), "-k", folder, *options]
+        client = [_program("psql"), "-XAtq", "-v", "ON_ERROR_STOP=1", "-h", folder, "-p", str(port), "-U", "root"]
+        with _serving(command, [*client, "postgres", "-c", "create database shop"], 3, **owner):
+            yield Server("postgresql", port, folder, [*client, "shop"])
+
+
+@contextlib.contextmanager
+def mariadb(*options):
+    with tempfile.TemporaryDirectory() as folder:
+        port, path = free_port(), f"{folder}/socket"
+        common = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=8M"]
+        common += ["--user=root"] * (os.geteuid() == 0)
+        _output(_program("mariadb-install-db"), *common, "--auth-root-authentication-method=normal", "--skip-test-db")
+        command = [_program("mariadbd"), *common, f"--port={port}", "--bind-address=127.0.0.1", f"--socket={path}"]
+        client = [_program("mariadb"), "--no-defaults", "-uroot", "-N", "-S", path, "--default-character-set=utf8mb4"]
+        with _serving([*command, *options], [*client, "-e", "create database shop charset utf8mb4"], 9):
+            yield Server("mysql", port, path, [*client, "shop"])
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@contextlib.contextmanager
+def _serving(command, first_call, stop_signal, **owner):
+    with tempfile.TemporaryFile("w+") as log:
+        process = subprocess.Popen(command, cwd="/", stdout=log, stderr=log, **owner)
+        try:
+            deadline = time.monotonic() + 60
+            while subprocess.run(first_call, capture_output=True).returncode:
+                if process.poll() is not None or time.monotonic() > deadline:
+                    log.seek(0)
+                    raise RuntimeError(f"{command[0]} did not start:\n{log.read()}")
+                time.sleep(0.05)
+            yield
+        finally:
+            process.send_signal(stop_signal)
+            process.wait()
+
+
+def _program(name):
+    folders = [*sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True), os.environ["PATH"], "/usr/sbin"]
+    if path := shutil.which(name, path=os.pathsep.join(folders)):
+        return path
+    raise RuntimeError(f"{name} is not installed; scripts/test installs it")
+
+
+def _output(*command, **options):
+    done = subprocess.run(command, text=True, capture_output=True, cwd="/", **options)
+    if done.returncode:
+        raise RuntimeError(f"{command[0]} failed:\n{done.stdout}{done.stderr}")
+    return done.stdout.strip()
