@@ -131,7 +131,7 @@ def _drop_capabilities() -> None:
 
 @cache
 def seccomp_program(network: bool, unix_sockets: bool, writes: bool) -> bytes:
-    if os.uname().machine not in MACHINES or sys.maxsize < 1 << 32:
+    if not LINUX or os.uname().machine not in MACHINES or sys.maxsize < 1 << 32:
         return b""
     machine = MACHINES.index(os.uname().machine)
     load, equal, at_least, allow, deny = 0x20, 0x15, 0x35, (6, 0, 0, 0x7FFF0000), (6, 0, 0, 0x50001)  # deny: EPERM

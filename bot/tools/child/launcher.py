@@ -61,10 +61,6 @@ class Child:
         self._lifeline.close()
         self._channel.close()
 
-    def kill(self) -> None:
-        with contextlib.suppress(OSError):
-            self._lifeline.shutdown(socket.SHUT_WR)
-
     async def tell(self, request: Mapping[str, Any]) -> None:
         with contextlib.suppress(OSError):  # it has died, which listening will show
             await asyncio.get_running_loop().sock_sendall(

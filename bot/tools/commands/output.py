@@ -1,0 +1,52 @@
+"""Keeps the start and the end of a stream, however long it is."""
+
+import re
+
+from bot.agent.tools import Result
+
+STDOUT_BYTES, STDERR_BYTES = 10_000, 2_000
+
+
+class Capture:
+    def __init__(self, limit: int) -> None:
+        self.half = limit // 2
+        self.head = self.tail = b""
+        self.size = 0
+
+    def add(self, data: bytes) -> None:
+        room = self.half - len(self.head)
+        self.head += data[:room]
+        self.tail = (self.tail + data[room:][-self.half :])[-self.half :]
+        self.size += len(data)
+
+    @property
+    def truncated(self) -> bool:
+        return self.size > 2 * self.half
+
+    @property
+    def text(self) -> str:
+        if not self.truncated:
+            return (self.head + self.tail).decode(errors="replace")
+        head, tail = _from_a_break(self.head[::-1])[::-1], _from_a_break(self.tail)
+        gap = f"\n[truncated: {self.size - len(head) - len(tail)} bytes left out; narrow it with grep, head or tail]\n"
+        return head.decode(errors="replace") + gap + tail.decode(errors="replace")
+
+
+def _from_a_break(data: bytes) -> bytes:
+    """Drops a partial line, or else a partial word: half a secret would not be recognised, and so not masked."""
+    match = re.search(rb"\n", data[: len(data) // 2]) or re.search(rb"""[\s"',;]""", data)
+    return data[match.end() :] if match else data
+
+
+class Output:
+    def __init__(self) -> None:
+        self.stdout, self.stderr = Capture(STDOUT_BYTES), Capture(STDERR_BYTES)
+        self.notes: list[str] = []
+
+    def result(self, exit_code: int) -> Result:
+        stdout, stderr = self.stdout.text, self.stderr.text.rstrip()
+        parts = [stdout.rstrip("\n") if stdout.strip() or stderr else "(no output)", stderr and f"[stderr]\n{stderr}"]
+        parts += [f"[{note}]" for note in dict.fromkeys(self.notes)]
+        parts += [f"[exit code {exit_code}]"] if exit_code else []
+        truncated = self.stdout.truncated or self.stderr.truncated
+        return Result("\n".join(filter(None, parts)), stdout=stdout, exit_code=exit_code, truncated=truncated)

@@ -1,0 +1,82 @@
+"""Accepts sed and awk programs that can only print. Text that two implementations could read differently is refused."""
+
+import re
+
+from bot.agent.tools import ToolError
+
+
+def _regex(end: str) -> str:
+    """A regular expression up to `end`. Implementations disagree on `end` inside brackets, so that must be escaped."""
+    bracket = rf"\[\^?+\]?+(?:\[:\w+:\]|\\.|[^][\\\n{end}])*+\]"
+    return rf"(?:\\.|{bracket}|[^[\\\n{end}])*+"
+
+
+_ADDRESS = rf"(?:\d++(?:~\d++)?|\$|/{_regex('/')}/I?)"
+_SUBSTITUTE = "|".join(rf"s[{end}]{_regex(end)}[{end}](?:\\.|[^\\\n{end}])*+[{end}][gpiI\d]*+" for end in "/|#,@!")
+_SELECT = rf"(?:{_ADDRESS}(?: *, *(?:{_ADDRESS}|\+\d++))?)? *+!? *+"
+_SED = rf"(?:[\s;}}]|{_SELECT}(?:\{{|(?:[pdqn=]|{_SUBSTITUTE}) *+(?![^;}}\n])))*+"
+
+_AWK_TOKEN = r'"(?:\\.|[^"\\\n])*+"|\.?\d[\w.]*|[A-Za-z_]\w*|\|\||\+\+|--|>=|[-+*/%^<>=!~?:&$,;(){}\[\]\n]'
+_AWK_REACHES_OUT = {"system", "getline", "ENVIRON", "ARGV", "ARGC", "PROCINFO", "SYMTAB", "FUNCTAB", "extension"}
+_AWK_UNCLEAR_SLASH = {
+    "++",
+    "--",
+    "condition",
+    "length",
+    "print",
+    "printf",
+    "return",
+    "exit",
+    "else",
+    "do",
+    "in",
+    "case",
+}
+
+
+def check_sed(script: str) -> None:
+    if not re.fullmatch(_SED, script, re.ASCII):
+        raise ToolError(
+            "sed may only print: use p, d, q, n, = and s/a/b/ with line numbers or /patterns/, "
+            "as in sed -n '10,20p' or sed -n '/from/,/to/p'. Escape the delimiter inside brackets."
+        )
+
+
+def check_awk(program: str) -> None:
+    if fault := _awk_fault(program):
+        raise ToolError(
+            f"awk may only compute and print, so {fault!r} is refused here: no system, getline, ENVIRON, ARGV, pipes, "
+            "redirects or comments. In print, put a comparison in parentheses; in a /pattern/, escape / and [; for /=, write x = x / n."
+        )
+
+
+def _awk_fault(program: str) -> str:
+    token_at, regex_at = re.compile(_AWK_TOKEN, re.ASCII).match, re.compile(f"/{_regex('/')}/").match
+    opened: list[str] = []  # what came before each open parenthesis
+    printing_at: int | None = None  # how many were open where the current print began
+    previous, position = ";", 0
+    while position < len(program):
+        if program[position] in " \t":
+            position += 1
+            continue
+        slash = program[position] == "/"
+        divides = previous[-1] in ')]"_.' or previous[-1].isalnum()
+        match = (regex_at if slash and not divides else token_at)(program, position)
+        unclear = previous in _AWK_UNCLEAR_SLASH or (divides and program.startswith("/=", position))
+        if not match or (slash and unclear):  # a division taken for a pattern, or the reverse, could hide code
+            return program[position : position + 20]
+        token, position = match[0], match.end()
+        if token in _AWK_REACHES_OUT or (token == ">" and printing_at is not None and len(opened) <= printing_at):
+            return token
+        if re.match(r"\.?\d", token) and not re.fullmatch(r"[\d.]+([eE]\d*)?", token):  # a name may hide behind it
+            return token
+        if token in ("print", "printf"):
+            printing_at = len(opened)
+        elif token in (";", "}"):
+            printing_at = None
+        elif token == "(":
+            opened.append(previous)
+        elif token == ")" and opened and opened.pop() in ("if", "while", "for"):
+            token = "condition"
+        previous = '"' if slash and not divides else token
+    return ""
