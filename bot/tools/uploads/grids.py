@@ -1,0 +1,140 @@
+"""From a file's bytes to rows of text cells."""
+
+import csv
+import io
+import re
+import unicodedata
+import zipfile
+import zlib
+from collections import Counter
+from typing import NamedTuple
+
+from charset_normalizer import from_bytes
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, PasswordError, SheetVisibleEnum
+
+from bot.tools.uploads.report import Notes, Refusal
+from bot.tools.uploads.values import SheetNumber
+
+MAX_COLUMNS, MAX_ROWS, MAX_CELLS, MAX_SHEETS, MAX_UNPACKED_MB = 500, 2_000_000, 10_000_000, 50, 300
+ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "gb18030": "GBK", "cp1252": "Windows-1252"}
+SEPARATORS = "\t;|,，"  # a tie goes to the one that is less likely to be part of a value
+ZIP, OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+
+
+class Row(NamedTuple):
+    number: int  # as the person's editor shows it
+    cells: list[str]
+
+
+def decode(data: bytes) -> tuple[str, str]:
+    matches = from_bytes(data, cp_isolation=list(ENCODINGS), preemptive_behaviour=False, threshold=10)
+    match = min(matches, key=lambda each: each.encoding != "utf_8", default=None)  # its ranking errs on short UTF-8
+    if match is None or (text := str(match)).count("\0") > len(text) / 5:
+        raise Refusal("not_text")
+    if not text.strip():
+        raise Refusal("empty")
+    return text, ENCODINGS[match.encoding]
+
+
+def read_csv(text: str) -> tuple[list[Row], str]:
+    """Returns the rows that hold anything, and the separator."""
+    lines = io.StringIO(_plain(text)).readlines()
+    _check_size(len(lines), 1)
+    csv.field_size_limit(2**31 - 1)
+    if declared := re.fullmatch(r'"?sep=(.)"?[,;\s]*', lines[0], re.I):
+        lines[0] = ""
+    separator = declared[1] if declared else _separator([line for line in lines[:300] if line.strip()])
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows, start = [], 0
+    for cells in reader:
+        if reader.line_num > start + 1:  # a quote left open would swallow the rows after it
+            try:
+                list(csv.reader(lines[start : reader.line_num], reader.dialect, strict=True))
+            except csv.Error:
+                raise Refusal("open_quote", number=start + 1) from None
+        if any(cells := [cell.strip() for cell in cells]):
+            rows.append(Row(start + 1, cells))
+        start = reader.line_num
+    _check_size(len(rows), max((len(row.cells) for row in rows), default=0))
+    return rows, separator
+
+
+def _separator(lines: list[str]) -> str:
+    def agreeing_rows(separator: str) -> int:
+        widths = Counter(len(row) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True))
+        agreeing = max((count for width, count in widths.items() if width > 1), default=0)
+        return agreeing if agreeing > 1 and (agreeing > widths[1] or separator != "，") else 0
+
+    if lines and "," not in lines[0] and all(re.fullmatch(r"-?[\d.]+(,\d+)?\s*", line) for line in lines[1:]):
+        return ";"  # one column, with decimal commas
+    best = max(SEPARATORS, key=agreeing_rows)
+    return best if agreeing_rows(best) else ","
+
+
+def read_workbook(data: bytes, notes: Notes) -> dict[str, list[Row]]:
+    try:
+        if data.startswith(ZIP):
+            _inspect_archive(data, notes)
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        if len(workbook.sheet_names) > MAX_SHEETS:
+            raise Refusal("many_sheets", limit=MAX_SHEETS)
+        sheets, cells = {}, 0
+        for about in workbook.sheets_metadata:
+            if about.visible != SheetVisibleEnum.Visible:
+                notes.add("hidden_sheets", about.name)
+            elif (sheet := workbook.get_sheet_by_name(about.name)).start:
+                _check_size(sheet.height, sheet.width, cells)
+                cells += sheet.height * sheet.width
+                sheets[about.name] = _sheet_rows(sheet, notes)
+        return sheets
+    except PasswordError:
+        raise Refusal("password") from None
+    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
+        raise Refusal("unreadable" if "limit exceeded" in str(error) else "corrupt") from None
+
+
+def _inspect_archive(data: bytes, notes: Notes) -> None:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_MB << 20:
+            raise Refusal("unpacks_large", limit=MAX_UNPACKED_MB)
+        for name in archive.namelist():
+            if name.startswith("xl/worksheets/"):  # calamine returns these cells as empty, with no sign
+                xml = archive.read(name)
+                for failed in re.finditer(rb' t="e"|</f>(?:<v ?/>|<v></v>)?</c>', xml):
+                    start = xml.rfind(b"<c ", 0, failed.start())
+                    tag = xml[start : xml.find(b">", start)]
+                    if b't="str"' not in tag and (place := re.search(rb' r="(\w+)"', tag)):
+                        notes.add("failed_cells", place[1].decode())
+
+
+def _sheet_rows(sheet: CalamineSheet, notes: Notes) -> list[Row]:
+    top, left = sheet.start or (0, 0)
+    grid = [[_cell_text(value) for value in row] for row in sheet.to_python()]
+    for (first, column), (last, _) in sheet.merged_cell_ranges or ():
+        below = grid[first - top + 1 : last - top + 1] if first >= top and 0 <= column - left < sheet.width else []
+        # A merged label belongs to each of its rows. A merged amount does not: it would be added up again.
+        if below and (label := grid[first - top][column - left]) and not isinstance(label, SheetNumber):
+            notes.add("merged", label)
+            for cells in filter(any, below):
+                cells[column - left] = label
+    return [Row(number, cells) for number, cells in enumerate(grid, top + 1) if any(cells)]
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, float):
+        return SheetNumber(f"{value:.15g}")  # the digits that a spreadsheet shows, without binary noise
+    return _plain(str(value)).strip()
+
+
+def plain_lines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
+
+
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFC", plain_lines(text)).replace("\ufeff", "").replace("\xa0", " ")
+
+
+def _check_size(rows: int, columns: int, earlier_cells: int = 0) -> None:
+    if columns > MAX_COLUMNS or rows > MAX_ROWS or earlier_cells + rows * columns > MAX_CELLS:
+        limits = {"max_rows": MAX_ROWS, "max_columns": MAX_COLUMNS, "max_cells": MAX_CELLS}
+        raise Refusal("many_cells", rows=rows, columns=columns, **limits)

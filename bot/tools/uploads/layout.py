@@ -1,0 +1,178 @@
+"""Finds the table among the titles, units, totals and footers around it. Every row that it drops is named."""
+
+import math
+import re
+from itertools import zip_longest
+
+from bot.tools.uploads.columns import Column, decimal_mark, read_column
+from bot.tools.uploads.grids import Row
+from bot.tools.uploads.names import identifier, unique
+from bot.tools.uploads.report import Notes
+from bot.tools.uploads.values import shape
+
+TOP = 50  # rows in which the header is looked for
+_VALUES = ("number", "date")
+_SURE_TOTAL = r"(grand|sub)[ -]?totals?|[合总小共總] *[计計]|汇总|总和"
+_TOTAL = re.compile(
+    rf"(?:(?P<sure>{_SURE_TOTAL})|totals?|sum|summe|gesamt|average|平均值?|(?P<group>.+(?: total|[合总小]计|汇总)))"
+    r"\s*(?:[(（].*[)）])?[:：]?",
+    re.I,
+)
+_REMARK = re.compile(r"[#*(（`]|-{3}|注|共|.*(:\s|:$|：)|(source|note|generated|exported|page|end of)\b|\d+ rows", re.I)
+_UNIT = re.compile(r"[(\[（].*[)\]）]|units?|单位|-*", re.I)
+
+
+def read_table(rows: list[Row], separator: str, notes: Notes) -> list[Column]:
+    """Returns no columns if there are no data rows."""
+    rows = rows[_titles(rows, notes) :]
+    if not rows:
+        return []
+    header, body = _header(rows, notes)
+    body = _without_totals(_without_footer(body, notes), notes)
+    if not body:
+        return []
+    named = max(index for index, name in enumerate(header, 1) if name)
+    for number, cells in body:
+        if len(cells) < named or any(cells[named:]):
+            notes.add_row("ragged", number, cells)
+    grid = list(zip_longest(*(row.cells for row in body), fillvalue=""))
+    kept = [(name or "", cells or [""] * len(body)) for name, cells in zip_longest(header, grid)]
+    kept = [(name, cells) for name, cells in kept if name or any(cells)]
+    names = unique(identifier(name) or f"column_{index}" for index, (name, _) in enumerate(kept, 1))
+    numbers, mark = [row.number for row in body], decimal_mark(grid, separator)
+    columns = [read_column(name, cells, numbers, mark, notes) for name, (_, cells) in zip(names, kept, strict=True)]
+    if _ends_in_a_sum(columns):
+        notes.add_row("total_kept", *body[-1])
+    return columns
+
+
+def _filled(row: Row) -> list[str]:
+    return list(filter(None, row.cells))
+
+
+def _only_labels(row: Row) -> bool:
+    return not any(shape(cell) in _VALUES for cell in row.cells)
+
+
+def _titles(rows: list[Row], notes: Notes) -> int:
+    """How many rows stand above the header."""
+    top = rows[:TOP]
+    widths = [len(_filled(row)) for row in top]
+    for index, row in enumerate(top[:-1]):
+        width, first, later = widths[index], _filled(row)[0], range(index + 1, len(top))
+        usual = sorted(widths[index + 1 :])[(len(later) * 3) // 4]
+        wider_header = any(widths[i] > width and _only_labels(top[i]) for i in later)
+        names_index = not row.cells[0] and all(top[index + 1].cells[: width + 1]) and usual == width + 1
+        is_title = (
+            (width == 1 and usual > 1 and not names_index)
+            or (
+                wider_header
+                and not names_index
+                and (width == 2 or width <= usual / 2)
+                and not _groups(*top[index:][:2])
+            )
+            or (width <= 2 and first.endswith((":", "：")))
+            or first.startswith(("# ", "```"))
+        )
+        if not is_title or (width > 1 and _starts_data(top[index:])):
+            return index
+        notes.add_row("titles", *row)
+    return max(len(top) - 1, 0)
+
+
+def _starts_data(rows: list[Row]) -> bool:
+    """Whether the first row, however few its names, stands right above wider rows of values."""
+    return len(_filled(rows[1])) > 2 and not _only_labels(rows[1]) and rows[1].number == rows[0].number + 1
+
+
+def _groups(upper: Row, lower: Row) -> bool:
+    """Whether `upper` holds names that span the columns of `lower`, as merged cells do."""
+    pairs = list(zip_longest(upper.cells, lower.cells, fillvalue=""))
+    starts = next(index for index, (name, _) in enumerate(pairs) if name)
+    spans = any(name and not group for group, name in pairs[starts:])
+    spread = any(group for group, _ in pairs[2:])
+    return spans and spread and lower.number == upper.number + 1 and _only_labels(lower)
+
+
+def _header(rows: list[Row], notes: Notes) -> tuple[list[str], list[Row]]:
+    first, *body = rows
+    header, repeats = first.cells, [first.cells]
+    if body and _is_data(first, body[0]):
+        notes.add_row("no_header", *first)
+        return [f"column_{index}" if any(header[index - 1 :]) else "" for index in range(1, len(header) + 1)], rows
+    if len(body) > 1 and _groups(first, body[0]) and not _only_labels(body[1]):
+        lower = body.pop(0).cells
+        notes.add_row("groups", *first)
+        header, group = [], ""
+        for above, name in zip_longest(first.cells, lower, fillvalue=""):
+            group = above or group
+            header.append(f"{group} {name}" if name and lower.count(name) > 1 else name or above)
+        repeats.append(lower)
+    if len(body) > 1 and _is_units(body[0], body[1]):
+        notes.add_row("units_row", *body[0])
+        repeats.append(body.pop(0).cells)
+    for row in body:
+        if row.cells in repeats:
+            notes.add_row("repeated_header", row.number, row.cells[:2])
+    return header, [row for row in body if row.cells not in repeats]
+
+
+def _is_data(first: Row, second: Row) -> bool:
+    def kind(cell: str) -> str:
+        return "year" if re.fullmatch(r"(19|20)\d\d", cell) else shape(cell)
+
+    pairs = [(kind(above), kind(below)) for above, below in zip(first.cells, second.cells, strict=False)]
+    alike = [above == below for above, below in pairs if below in (*_VALUES, "year")]
+    return any(alike) and not any(above == "text" and below not in ("text", "missing") for above, below in pairs)
+
+
+def _is_units(row: Row, below: Row) -> bool:
+    pairs = [(cell, shape(under) in _VALUES) for cell, under in zip(row.cells, below.cells, strict=False)]
+    fits = all(_UNIT.fullmatch(cell) or (over_value and shape(cell) == "text") for cell, over_value in pairs)
+    return fits and _only_labels(row) and any(over_value for _, over_value in pairs)
+
+
+def _without_footer(body: list[Row], notes: Notes) -> list[Row]:
+    width = max((len(_filled(row)) for row in body[:TOP]), default=0)
+    end = len(body)
+    for index in range(len(body) - 1, max(len(body) - TOP, 0), -1):
+        row, previous = body[index], body[index - 1]
+        text, *rest = _filled(row)
+        model = "".join(body[0].cells[row.cells.index(text) :][:1])
+        if shape(text) != "text" or _TOTAL.fullmatch(text) or len(rest) >= max(width / 2, 1):
+            break
+        set_apart = row.number > previous.number + 1 or _TOTAL.fullmatch(_filled(previous)[0])
+        alone = not rest and width > 1 and row.cells[0] and (set_apart or shape(model) in _VALUES)
+        if alone or (_REMARK.match(text) and not _REMARK.match(model) and (width > 1 or text == "```")):
+            end = index
+    for row in body[end:]:
+        notes.add_row("footer", *row)
+    return body[:end]
+
+
+def _without_totals(body: list[Row], notes: Notes) -> list[Row]:
+    kept: list[Row] = []
+    for row in body:
+        labels = [match for cell in row.cells[:3] if cell and (match := _TOTAL.fullmatch(cell))]
+        if not labels and (first := next(filter(None, row.cells))) not in row.cells[:3]:
+            labels = [match] if (match := _TOTAL.fullmatch(first)) else []
+        shapes = [shape(cell) for cell in row.cells] if labels else []
+        if "number" in shapes:
+            closes = row is body[-1] and kept and not labels[0]["group"]
+            if shapes.count("text") == 1 and "date" not in shapes and (labels[0]["sure"] or closes):
+                notes.add_row("totals", *row)
+                continue
+            notes.add_row("total_kept", *row)
+        kept.append(row)
+    return kept
+
+
+def _ends_in_a_sum(columns: list[Column]) -> bool:
+    """Finds a total row that has no label, or one in a language that _TOTAL does not know."""
+    sums = []
+    for _, kind, values in columns:
+        if kind.startswith(("BIGINT", "DECIMAL", "DOUBLE")) and values[-1]:
+            *parts, last = map(float, filter(None, values))
+            sums.append(sum(map(bool, parts)) > 1 and last != 0 and math.isclose(sum(parts), last))
+    # In a short table one column may add up by chance, as the ids 1, 2, 3 do.
+    return any(sums) and (all(sums) or len(columns[0].values) > 3 or not all(column.values[-1] for column in columns))
