@@ -1,0 +1,30 @@
+"""Runs in the confined child."""
+
+import base64
+import os
+
+from bot.content import clip
+from bot.tools.charts.plan import Cells, Plan, plan, printable
+
+
+def draw(columns: list[str], rows: list[Cells], kind: str, title: str, scratch: str, fonts: list[str]) -> list[str]:
+    """Returns a summary for the model, and the picture in base64."""
+    chart = plan(columns, rows, kind)
+    # On import, matplotlib would index every font on the machine and keep the list in the home folder.
+    os.environ.update(MPLCONFIGDIR=scratch, MPL_IGNORE_SYSTEM_FONTS="1")
+    from bot.tools.charts.picture import png
+
+    del os.environ["MPL_IGNORE_SYSTEM_FONTS"]
+    picture = png(chart, kind, printable(title) if title.strip() else "", fonts)
+    return [_summary(chart, kind), base64.b64encode(picture).decode()]
+
+
+def _summary(chart: Plan, kind: str) -> str:
+    span = f" from {chart.labels[0]} to {chart.labels[-1]}" if chart.positions else ""
+    lines = [f"Sent a {kind} chart of {len(chart.labels)} values of {chart.axis}{span}."]
+    for panel in chart.panels:
+        values = [value for series in panel.series for value in series.present]
+        names = ", ".join(clip(series.name, 40) for series in panel.series)
+        extent = f"{min(values):.12g} to {max(values):.12g}" if values else "no values"
+        lines.append(f"{panel.title or 'On one scale'} ({extent}): {names}.")
+    return "\n".join([*lines, *chart.left_out])

@@ -1,0 +1,164 @@
+"""Draws a plan at the size of a phone's screen."""
+
+import io
+import math
+from datetime import datetime
+from itertools import pairwise
+from typing import Any
+
+import matplotlib
+from matplotlib import dates, ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from wcwidth import wrap
+
+from bot.tools.charts.fonts import families_for
+from bot.tools.charts.plan import Panel, Plan
+
+WIDTH, DPI = 5.4, 200  # 1080 pixels, on which 11 pt is about as large as a chat's own text
+COLOURS = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#6b4c9a", "#999999"]
+STYLE: Any = {
+    "font.size": 11,
+    "text.parse_math": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.titlesize": 11,
+    "axes.titlelocation": "left",
+    "grid.color": "#e3e3e3",
+    "legend.frameon": False,
+}
+
+
+def png(chart: Plan, kind: str, title: str, font_folders: list[str]) -> bytes:
+    heading = "\n".join(filter(None, [_fit(title, 42), *(_fit(line, 42) for line in chart.shown)]))
+    names = [chart.axis, *(panel.title for panel in chart.panels), *(series.name for series in chart.series)]
+    text = "".join([heading.replace("\n", ""), *names, *chart.labels])
+    matplotlib.rcParams.update(STYLE | {"font.family": families_for(text, font_folders)})
+    colours = dict(zip(dict.fromkeys(series.name for series in chart.series), COLOURS, strict=False))
+    figure = Figure(layout="constrained")
+    if kind == "pie":
+        height = _pie(figure, chart)
+    elif kind == "bar" and not chart.positions:
+        height = _sideways(figure, chart, colours)
+    else:
+        height = _upright(figure, chart, kind, colours)
+    if any(len(panel.series) > 1 for panel in chart.panels):
+        handles = [Patch(color=colour) for colour in colours.values()]
+        figure.legend(handles, [_fit(name, 20) for name in colours], loc="outside lower center", ncols=2)
+        height += 0.3 * math.ceil(len(colours) / 2)
+    if heading:
+        figure.suptitle(heading, fontsize=13)
+    figure.set_size_inches(WIDTH, height + 0.3 * len(heading.splitlines()))
+    figure.savefig(file := io.BytesIO(), format="png", dpi=DPI)
+    return file.getvalue()
+
+
+def _upright(figure: Figure, chart: Plan, kind: str, colours: dict[str, str]) -> float:
+    positions: Any = chart.positions or range(len(chart.labels))
+    is_time = isinstance(positions[0], datetime)
+    places = list(dates.date2num(positions) if is_time else positions)  # type: ignore[no-untyped-call]
+    step = min((b - a for a, b in pairwise(places) if b > a), default=1)
+    column = figure.subplots(len(chart.panels), sharex=True, squeeze=False)[:, 0]
+    for axes, panel in zip(column, chart.panels, strict=True):
+        for index, series in enumerate(panel.series):
+            colour = colours[series.name]
+            if kind == "bar":
+                shifted, width = _side_by_side(places, step, index, panel)
+                axes.bar(shifted, series.values, width, color=colour)
+            else:  # a point between two gaps is invisible without a marker
+                gaps = [True, *map(math.isnan, series.values), True]
+                marked = [len(places) <= 31 or (gaps[i] and gaps[i + 2]) for i in range(len(places))]
+                axes.plot(places, series.values, "o-", color=colour, markersize=4, markevery=marked)
+        _finish(axes, panel, "y", 42)
+    axes.set_xlabel(_fit(chart.axis, 42))
+    if is_time:
+        _date_ticks(axes, positions, places, step)
+    elif chart.positions:
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(5, integer=step >= 1))
+        axes.xaxis.set_major_formatter("{x:.12g}")
+    else:
+        every = math.ceil(len(places) / 8)
+        labels = [_fit(label, 16) for label in chart.labels[::every]]
+        axes.set_xticks(places[::every], labels, rotation=45, ha="right", rotation_mode="anchor")
+    return 1.8 + 2.2 * len(chart.panels)
+
+
+def _date_ticks(axes: Axes, moments: list[datetime], places: list[float], step: float) -> None:
+    """Digits only, so that they read the same in every language."""
+    days = places[-1] - places[0]
+    if step >= 1:  # ticks stand on the data's own days or months, never between them
+        form = "%Y-%m" if step >= 28 and all(moment.day == 1 for moment in moments) else "%m-%d\n%Y"
+        chosen = [0]
+        for index, place in enumerate(places):
+            if place - places[chosen[-1]] >= days / (4.5 if form == "%Y-%m" else 6.5):
+                chosen.append(index)
+        axes.set_xticks([places[i] for i in chosen], [moments[i].strftime(form) for i in chosen])
+    else:
+        form = "%m-%d\n%Y" if days > 6 else "%H:%M\n%m-%d" if days > 0.005 else "%H:%M:%S\n%m-%d"
+        calendar: Any = dates  # which has no annotations
+        axes.xaxis.set_major_locator(calendar.AutoDateLocator(minticks=3, maxticks=7))
+        axes.xaxis.set_major_formatter(calendar.DateFormatter(form))
+
+
+def _sideways(figure: Figure, chart: Plan, colours: dict[str, str]) -> float:
+    """Bars lie on their side, so that long labels stay level."""
+    places, count = range(len(chart.labels)), len(chart.panels)
+    row = figure.subplots(1, count, sharey=True, squeeze=False)[0]
+    for axes, panel in zip(row, chart.panels, strict=True):
+        for index, series in enumerate(panel.series):
+            shifted, width = _side_by_side(list(places), 1, index, panel)
+            bars = axes.barh(shifted, series.values, width, color=colours[series.name])
+            axes.bar_label(bars, [_short(value, 3) for value in series.values], padding=2, fontsize=9)
+        values = [0, *(value for series in panel.series for value in series.present)]
+        room = (max(values) - min(values) or 1) * (0.1 + 0.22 * count)
+        axes.set_xlim(min(values) - room * (min(values) < 0), max(values) + room)
+        axes.xaxis.set_visible(False)  # every bar has its value
+        axes.spines["bottom"].set_visible(False)
+        _finish(axes, panel, "x", 28 // count)
+    row[0].set_yticks(places, [_fit(label, 26 - 4 * count) for label in chart.labels], fontsize=10)
+    row[0].set_ylim(len(places) - 0.5, -0.5)
+    return 1 + len(places) * max(0.4, 0.2 * max(len(panel.series) for panel in chart.panels))
+
+
+def _pie(figure: Figure, chart: Plan) -> float:
+    axes, (series,) = figure.subplots(), chart.series
+    shares = [value / sum(series.values) for value in series.values]
+    labels = [f"{share:.0%}" if share >= 0.04 else "" for share in shares]
+    axes.pie(shares, labels=labels, colors=COLOURS, startangle=90, counterclock=False, wedgeprops={"edgecolor": "w"})
+    axes.set_title(_fit(series.name, 42), loc="center")
+    rows = zip(chart.labels, series.values, shares, strict=True)
+    keys = [f"{_fit(label, 26)}: {_short(value, 3)} ({share:.1%})" for label, value, share in rows]
+    figure.legend(axes.patches, keys, loc="outside lower center")
+    return 4 + 0.3 * len(keys)
+
+
+def _side_by_side(places: list[float], step: float, index: int, panel: Panel) -> tuple[list[float], float]:
+    width = 0.8 * step / len(panel.series)
+    return [place + width * (index + 0.5) - 0.4 * step for place in places], width
+
+
+def _finish(axes: Axes, panel: Panel, value_axis: str, title_width: int) -> None:
+    axes.set_title(_fit(panel.title or (panel.series[0].name if len(panel.series) == 1 else ""), title_width))
+    if value_axis == "y":
+        axes.grid(axis="y")
+        axes.yaxis.set_major_formatter(lambda value, _: _short(round(value, 12), 9))
+
+
+def _short(value: float, digits: int) -> str:
+    """Such as 1.23M. Below 10,000 a number keeps all its whole digits."""
+    if math.isnan(value):
+        return ""
+    for size, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= max(size, 1e4):
+            return f"{float(f'{value / size:.{digits}g}'):.12g}{suffix}"
+    return f"{value:,.{max(digits, 4)}g}"
+
+
+def _fit(text: str, width: int) -> str:
+    """At most two lines. The end is kept, since long names often differ only there."""
+    lines = wrap(text[:200] + text[200:][-50:], width)
+    if len(lines) > 2:
+        lines = [lines[0], "…" + wrap(text[:-51:-1], width - 1)[0][::-1]]
+    return "\n".join(lines)

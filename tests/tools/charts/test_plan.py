@@ -1,0 +1,59 @@
+import math
+from datetime import datetime
+
+import pytest
+
+from bot.tools.charts.plan import plan
+
+
+def planned(kind, text):
+    columns, *rows = [[cell or None for cell in line.split(",")] for line in text.split(";")]
+    return plan(columns, rows, kind)
+
+
+def panels(chart):
+    return [{s.name: [None if math.isnan(v) else v for v in s.values] for s in panel.series} for panel in chart.panels]
+
+
+def test_dates_are_sorted_nulls_are_gaps_and_a_rate_gets_its_own_scale():
+    chart = planned("line", "day,paid,rate,cost,note;2026-03-09,900,0.02,300,x;,1,1,1,y;2026-03-01,,inf,200,z")
+    assert chart.positions == [datetime(2026, 3, 1), datetime(2026, 3, 9)]
+    assert panels(chart) == [{"paid": [None, 900], "cost": [200, 300]}, {"rate": [None, 0.02]}]
+    assert "note" in chart.left_out[0] and "1 rows whose day is NULL" in chart.left_out[1]
+
+
+@pytest.mark.parametrize(("a", "b"), [("Go", "Maze"), ("101", "102")])
+def test_a_group_column_becomes_series(a, b):
+    chart = planned("line", f"month,game,n;2026-01,{a},5;2026-01,{b},1;2026-02,{a},6;2026-03,{b},2")
+    assert panels(chart) == [{a: [5, 6, None], b: [1, None, 2]}] and chart.positions[1] == datetime(2026, 2, 1)
+
+
+def test_of_too_many_categories_the_largest_stay_in_their_order():
+    chart = planned("bar", "k,n;" + ";".join(f"k{n},{n if n else -99}" for n in range(30)))
+    assert chart.labels == ["k0", *(f"k{n}" for n in range(11, 30))] and chart.shown == ["k: 20 / 30"]
+
+
+def test_a_pie_keeps_its_whole():
+    chart = planned("pie", "k,n;" + ";".join(f"k{n},{n}" for n in range(13)))
+    assert chart.labels[-1] == "… (+5)" and chart.series[0].values == [12, 11, 10, 9, 8, 7, 6, 15]
+
+
+def test_ids_are_categories_and_hours_are_an_axis():
+    assert planned("bar", "id,n;1001,5;7,6").positions is None
+    assert planned("bar", "hour,n;" + ";".join(f"{hour},1" for hour in range(24))).positions == list(range(24))
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "advice"),
+    [
+        ("bar", "k,n", "no rows"),
+        ("bar", "k;1", "numbers"),
+        ("bar", "k,n;a,;b,", "numbers"),
+        ("pie", "k,n;a,5;b,-1", "kind=bar"),
+        ("pie", "k,n;a,0", "zeros"),
+        ("line", "day,game,n;1,Go,5;1,Go,6", "GROUP BY"),
+    ],
+)
+def test_what_cannot_be_drawn_gets_advice(kind, text, advice):
+    with pytest.raises(ValueError, match=advice):
+        planned(kind, text)
