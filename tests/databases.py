@@ -10,6 +10,13 @@ import tempfile
 import time
 from dataclasses import dataclass
 
+from bot import settings
+from bot.agent.tools import Context, Person
+from bot.tools.child.launcher import Launcher
+from bot.tools.sql.databases import Databases
+
+OWNER = Context(Person(1, "owner"))
+
 
 @dataclass(frozen=True)
 class Server:
@@ -56,6 +63,15 @@ def mariadb(*options):
         client = [_program("mariadb"), "--no-defaults", "-uroot", "-N", "-S", path, "--default-character-set=utf8mb4"]
         with _serving([*command, *options], [*client, "-e", "create database shop charset utf8mb4"], 9):
             yield Server("mysql", port, path, [*client, "shop"])
+
+
+@contextlib.asynccontextmanager
+async def opened(**values):
+    """The bot's databases, with these settings."""
+    async with Launcher() as launcher:
+        databases = Databases(settings.parse({name: str(value) for name, value in values.items()}), launcher)
+        yield databases
+        await databases.close()
 
 
 def free_port():

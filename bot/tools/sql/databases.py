@@ -82,7 +82,7 @@ class Databases:
         except ChildTimeout:
             raise ToolError(timed_out(seconds)) from None
         except ChildError as error:
-            raise ToolError(clip(str(error).replace('DECLARE "answer" CURSOR FOR ', ""), 2000)) from None
+            raise ToolError(clip(str(error), 2000)) from None
 
     def names(self, context: Context) -> dict[str, str]:
         return {name: DIALECTS[source.engine] for name, source in self._readable(context).items()}

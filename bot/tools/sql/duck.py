@@ -35,7 +35,9 @@ class Connection(Engine):
         gate.check(sql, "duck")
         if len(self.db.extract_statements(sql)) != 1:
             raise gate.Refused("send one statement at a time.")
-        result = self.db.sql(sql)
+        data = sql.encode()  # it becomes a subquery below, so it must lose its semicolon
+        end = next((start for start, _ in duckdb.tokenize(sql) if data[start : start + 1] == b";"), None)
+        result = self.db.sql(data[:end].decode())
         yield list(result.columns)
         # Python's types cannot hold every value, so the engine turns each one into text.
         kinds = [kind.id for kind in result.types]

@@ -97,7 +97,7 @@ def untype(sql: str) -> str:
         return match["kept"] or " "
 
     kept = r"""'[^']*'|"[^"]*"|`[^`]*`|\$\$.*?\$\$|--[^\n]*|/\*.*?\*/"""
-    single = r"['‘’‚](?P<single>(?:[^'‘’]|(?<=\w)’(?=[a-z]))*)['‘’]"  # ’ inside a word is an apostrophe
+    single = r"['‘’‚](?P<single>(?:[^'‘’]|(?<=\w)’(?=[A-Za-z]))*)['‘’]"  # ’ inside a word is an apostrophe
     double = r'["“”„](?P<double>[^"“”]*)["“”]'
     return re.sub(f"(?P<kept>{kept})|{single}|{double}|[\xa0\u2007\u202f\u3000\u200b\ufeff]", plain, sql, flags=re.S)
 

@@ -23,7 +23,7 @@ FORBIDDEN = re.compile(
 ADMIN = r"GRANT .*\b(ALL PRIVILEGES|SUPER|FILE|SHUTDOWN|CREATE USER|SYSTEM_VARIABLES_ADMIN)\b.* ON \*\.\* TO "
 OWN = "table_schema not in ('mysql', 'sys', 'information_schema', 'performance_schema')"
 TABLES = f"""
-select table_schema, table_name, if(table_type = 'VIEW', 'view', concat('~', table_rows, ' rows')),
+select table_schema, table_name, if(table_type = 'VIEW', 'view', concat('~', nullif(table_rows, 0), ' rows')),
   if(table_type = 'VIEW', null, table_comment)
 from information_schema.tables where {OWN} order by not table_schema <=> database(), 1, 2
 """
@@ -109,7 +109,8 @@ class Connection(Server):
             "CREATE USER pocketops@'%' IDENTIFIED BY 'choose-a-password';\n"
             f"GRANT SELECT, SHOW VIEW ON {database}.* TO pocketops@'%';\n"
             "GRANT PROCESS ON *.* TO pocketops@'%';\n"
-            "GRANT SELECT ON performance_schema.* TO pocketops@'%';"
+            "GRANT SELECT ON performance_schema.* TO pocketops@'%';\n"
+            "GRANT SELECT, EXECUTE ON sys.* TO pocketops@'%';"
         )
 
     def end(self, session: str) -> None:

@@ -106,7 +106,10 @@ class Connection(Server):
         # Both ways use the extended protocol, in which the server refuses a second statement.
         declared = None
         if gate.tokens(sql, "postgres")[0][1] not in ("explain", "show"):  # which DECLARE does not take
-            declared = self.db.cursor("answer").execute(sql)
+            try:
+                declared = self.db.cursor("answer").execute(sql)
+            except psycopg.Error as error:  # its excerpt would show the DECLARE
+                raise gate.Refused(re.sub(r"\nLINE .*\n *\^", "", str(error))) from None
             sql = f"fetch {limit} from answer"
         cursor = self.db.cursor()
         with closing(cast(Generator[Any], cursor.stream(sql))) as stream:

@@ -1,5 +1,6 @@
 """SQLite: opened read-only, with an authorizer that sees every action."""
 
+import fcntl
 import os
 import re
 import sqlite3
@@ -17,17 +18,19 @@ VALUES = (
     r"\w+_(version|count|size)|journal_mode|encoding|compile_options|auto_vacuum|foreign_keys|synchronous"
     "|application_id"
 )
+READER_LOCK = 510, (1 << 30) + 2  # the length and start of the bytes that SQLite's readers lock
 COUNTED_ROWS = 1_000_000  # for one schema, shared among its tables
 
 
 class Connection(Engine):
     def __init__(self, options: dict[str, str], seconds: float) -> None:
         self.path = path = Path(options["path"])
-        self.before = self._stamp()
-        with path.open("rb") as file:
-            wal = file.read(20)[18:] == b"\2\2"
+        self.file = path.open("rb")
+        if wal := self.file.read(20)[18:] == b"\2\2":
+            fcntl.lockf(self.file, fcntl.LOCK_SH, *READER_LOCK)  # a writer that leaves now keeps its log
         # A WAL database that nobody has open lacks its side files, and a reader must not create them.
-        # It is read without locks instead, and the result is dropped if a writer came by meanwhile.
+        # It is read without them, and the result is dropped if a writer's checkpoint came meanwhile.
+        self.before = self._stamp()
         logged, shared = os.path.exists(f"{path}-wal"), os.path.exists(f"{path}-shm")
         self.unlocked = wal and not (logged and shared)
         how = "" if not self.unlocked else "&vfs=unix-none" if logged else "&immutable=1"
@@ -35,6 +38,7 @@ class Connection(Engine):
         self.db.text_factory = lambda data: data.decode(errors="replace")
         if self.unlocked:
             self.db.execute("pragma locking_mode = exclusive")  # keeps the log's index in memory
+        self._await_log()
         self.db.executescript("pragma query_only = on; pragma temp_store = memory")
         self.db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 100 << 20)
         self.db.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
@@ -46,7 +50,7 @@ class Connection(Engine):
         try:
             cursor = self.db.execute(sql)
         except sqlite3.Error as error:
-            if re.search("not authorized|authorization denied|attempt to write", str(error)):
+            if re.match("not authorized|authorization denied|attempt to write", str(error)):
                 raise Refused("the database is read-only. Send one SELECT, WITH or EXPLAIN statement.") from None
             raise
         if not cursor.description:
@@ -71,8 +75,20 @@ class Connection(Engine):
 
     def close(self) -> None:
         self.db.close()
+        self.file.close()
         if self.unlocked and self._stamp() != self.before:
             raise Refused("the file changed while it was being read. Try again.")
+
+    def _await_log(self) -> None:
+        """Only a writer can set up the log's index, and one that has just arrived needs a moment for it."""
+        for tries_left in reversed(range(50)):
+            try:
+                self.db.execute("pragma schema_version")
+                return
+            except sqlite3.OperationalError as error:
+                if not (tries_left and error.sqlite_errorname.startswith("SQLITE_READONLY")):
+                    raise
+                time.sleep(0.01)
 
     def _relation(self, name: str, kind: str, sql: str, indexes: str, most: int) -> Relation:
         quoted = '"' + name.replace('"', '""') + '"'
