@@ -38,12 +38,12 @@ FORBIDDEN = {
 
 
 @cache
-def libc() -> ctypes.CDLL:
+def _libc() -> ctypes.CDLL:
     return ctypes.CDLL(None, use_errno=True)
 
 
 def _call(name: str, *arguments: object) -> int:
-    result: int = getattr(libc(), name)(*[ctypes.c_long(a) if isinstance(a, int) else a for a in arguments])
+    result: int = getattr(_libc(), name)(*[ctypes.c_long(a) if isinstance(a, int) else a for a in arguments])
     if result < 0:
         raise OSError(ctypes.get_errno(), f"{name} {arguments[0]!r}: {os.strerror(ctypes.get_errno())}")
     return result
@@ -64,6 +64,13 @@ def landlock_abi() -> int:
 
 def confine(sandbox: dict[str, Any], grants: Iterable[tuple[int, int]], seconds: float) -> None:
     """Cannot be undone, and raises if any step fails. `grants` are open paths, each with its rights."""
+    try:
+        _confine(sandbox, grants, seconds)
+    except OSError as error:
+        raise RuntimeError(f"the child process could not be confined, so nothing ran ({error})") from None
+
+
+def _confine(sandbox: dict[str, Any], grants: Iterable[tuple[int, int]], seconds: float) -> None:
     _limit(resource.RLIMIT_CORE, 0)
     _limit(resource.RLIMIT_CPU, int(seconds + 2) * (os.cpu_count() or 1))
     _limit(resource.RLIMIT_FSIZE, 4 << 30 if sandbox["write"] else 0)

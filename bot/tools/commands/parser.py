@@ -102,7 +102,7 @@ def _word(source: str) -> Word:
     for single, double, escaped, plain in _PIECE.findall(source):
         if escaped == "\n":
             continue
-        if _EXPANSION.search(re.sub(r"(?s)\\.", " ", double.replace("\\\n", ""))):
+        if _EXPANSION.search(re.sub(r"(\\\n)|\\.", lambda found: "" if found[1] else " ", double)):
             raise ToolError(_NO_EXPANSION)
         quoted = single + escaped + re.sub(r'\\([$`"\\])|\\\n', r"\1", double)
         text += plain or quoted

@@ -199,6 +199,8 @@ def _extend(policy: Policy, data: dict[str, Any]) -> None:
     policy.files = policy.files + added.files
     policy.hints = policy.hints | added.hints
     for name, new in added.programs.items():
+        if new.like and new.like not in policy.programs:
+            raise SetupError(f"COMMAND_POLICY: {name} is like {new.like}, which is not listed before it.")
         old = policy.programs.get(new.like or name, new)
         changes = {key: getattr(new, key) for key in new.model_fields_set}
         if old is not new:

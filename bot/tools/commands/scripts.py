@@ -46,7 +46,8 @@ def check_awk(program: str) -> None:
     if fault := _awk_fault(program):
         raise ToolError(
             f"awk may only compute and print, so {fault!r} is refused here: no system, getline, ENVIRON, ARGV, pipes, "
-            "redirects or comments. In print, put a comparison in parentheses; in a /pattern/, escape / and [; for /=, write x = x / n."
+            "redirects or comments. In print, put a comparison in parentheses; in a /pattern/, escape / and [; "
+            "for x /= n, write x = x / n."
         )
 
 

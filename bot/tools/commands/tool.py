@@ -43,6 +43,10 @@ class Commands:
         planner = Planner(self._policy, files, self._launcher.landlock > 0)
         try:
             plans = await asyncio.wait_for(asyncio.to_thread(planner.plan, pipelines, folder), timeout)
+        except ToolError as error:
+            named = {command.words[0].text.rpartition("/")[2] for each in pipelines for command in each.commands}
+            near = [text for argv, text in self._actions.items() if named & set(argv[:2])]
+            raise ToolError(f"{error} Actions must match exactly: {'; '.join(near)}" if near else error) from None
         except TimeoutError:
             raise ToolError(f"checking the paths took over {timeout:g} s. Name fewer files.") from None
         return await Runner(self._launcher, folder, timeout).run(pipelines, plans)
