@@ -138,6 +138,20 @@ class Settings(BaseModel):
 
     unused_keys: tuple[str, ...] = ()  # other providers' keys, known only so that they can be masked
 
+    def key_for(self, url: str, key: str) -> str:
+        """A second service at the model's own address may share its key."""
+        return key or (self.llm_api_key if url == self.llm_base_url else "none")
+
+    def as_fallback(self) -> "Settings":
+        url = self.llm_fallback_base_url or self.llm_base_url
+        changes = {
+            "llm_base_url": url,
+            "llm_api_key": self.key_for(url, self.llm_fallback_api_key),
+            "llm_model": self.llm_fallback_model,
+            "llm_extra_body": self.llm_fallback_extra_body,
+        }
+        return self.model_copy(update=changes)
+
 
 NAMES = [name.upper() for name in Settings.model_fields if name not in ("database_urls", "unused_keys")]
 _PROVIDERS = {"DEEPSEEK": DEEPSEEK_URL, "OPENAI": OPENAI_URL}
@@ -150,7 +164,11 @@ _NEEDS = {
 
 
 def load(environment: Mapping[str, str] = os.environ, file: Path = Path(".env")) -> Settings:
-    return parse(read_env_file(file) | {name: value.strip() for name, value in environment.items() if value.strip()})
+    return parse(gather(environment, file))
+
+
+def gather(environment: Mapping[str, str], file: Path) -> dict[str, str]:
+    return read_env_file(file) | {name: value.strip() for name, value in environment.items() if value.strip()}
 
 
 def parse(values: Mapping[str, str]) -> Settings:

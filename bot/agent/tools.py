@@ -48,8 +48,10 @@ class Result:
     # The rest is the bare data, for /sql, /run and watches, which use no model.
     table: Table | None = None
     stdout: str | None = None
+    stderr: str = ""
     exit_code: int = 0
     truncated: bool = False
+    host: str = ""  # set by the bot, for a call that belongs to one machine
 
 
 class ToolError(Exception):

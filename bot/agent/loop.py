@@ -1,0 +1,144 @@
+"""One turn: ask the model, run its calls, and go round until it answers or meets a bound."""
+
+import asyncio
+import secrets
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+from bot.agent import window
+from bot.agent.events import Answered, Emit, Outcome, Running, Waiting
+from bot.agent.messages import Call, Cut, Message, Output, Question, Reply, repaired, split_turns, steps
+from bot.agent.model import Model, ModelError, Request
+from bot.agent.prompt import WRAP_UP
+from bot.agent.tools import NeedsApproval, Result, ToolError
+from bot.content import Attachment
+
+MAX_CALLS_PER_REPLY = 16
+MAX_REPEATS = 3
+WRAP_UP_SECONDS = 150
+
+
+class History(Protocol):
+    messages: list[Message]
+
+    async def append(self, message: Message, files: Sequence[Attachment] = ()) -> None: ...
+    async def rewrite(self, messages: list[Message]) -> None: ...
+
+
+class Tools(Protocol):
+    specs: list[dict[str, Any]]
+
+    async def run(self, call: Call) -> Result:
+        """Raises nothing but ToolError and NeedsApproval."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    rounds: int
+    seconds: float
+    tokens: int
+
+
+@dataclass
+class Loop:
+    history: History
+    model: Model
+    tools: Tools
+    system: str
+    limits: Limits
+    emit: Emit
+
+    async def run(self) -> Outcome:
+        """Carries on the history's last turn, whether it is new, crashed or was waiting. May raise ModelError."""
+        try:
+            async with asyncio.timeout(self.limits.seconds):
+                while True:
+                    turn = split_turns(self.history.messages)[-1]
+                    if calls := [call for call, output in steps(turn) if output is None]:
+                        if waiting := await self._run_calls(calls):
+                            return waiting
+                    elif isinstance(last := turn[-1], Reply):
+                        return Answered(last.text, last.cut)
+                    elif cut := self._bound_met(turn):
+                        break
+                    else:
+                        await self.history.append(self._checked(await self._ask(self.tools.specs)))
+        except TimeoutError:
+            cut = "time"
+        return await self._wrap_up(cut)
+
+    async def _run_calls(self, calls: list[Call]) -> Waiting | None:
+        self.emit(Running(tuple(calls)))
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(self._run_call(call)) for call in calls]
+        return next((waiting for task in tasks if (waiting := task.result())), None)
+
+    async def _run_call(self, call: Call) -> Waiting | None:
+        began = time.monotonic()
+        try:
+            if call.fault:
+                raise ToolError(call.fault)
+            result, failed = await self.tools.run(call), False
+        except ToolError as error:
+            result, failed = Result(f"Error: {error}"), True
+        except NeedsApproval as need:
+            return Waiting(call, str(need))
+        await self.history.append(Output(call.id, result.text, failed, time.monotonic() - began), result.files)
+        return None
+
+    def _bound_met(self, turn: list[Message]) -> Cut | None:
+        replies = [message for message in turn if isinstance(message, Reply)]
+        repeats = Counter((call.name, call.arguments, output.text) for call, output in steps(turn) if output)
+        if replies and len(replies[-1].calls) > MAX_CALLS_PER_REPLY:
+            return "calls"
+        if max(repeats.values(), default=0) >= MAX_REPEATS:
+            return "repeats"
+        return "rounds" if len(replies) >= self.limits.rounds else None
+
+    def _checked(self, reply: Reply) -> Reply:
+        """Gives each call an id of its own, which outputs and approvals are bound to, and stops those past the cap."""
+        taken = {"", *(call.id for call, _ in steps(self.history.messages))}
+        calls: list[Call] = []
+        for call in reply.calls:
+            if call.id in taken:
+                call = replace(call, id=f"call_{secrets.token_hex(8)}")
+            if len(calls) >= MAX_CALLS_PER_REPLY:
+                call = replace(call, fault=f"not run: one reply may make {MAX_CALLS_PER_REPLY} calls at most.")
+            taken.add(call.id)
+            calls.append(call)
+        return replace(reply, calls=tuple(calls))
+
+    async def _wrap_up(self, cut: Cut) -> Answered:
+        try:
+            async with asyncio.timeout(WRAP_UP_SECONDS):
+                reply = await self._ask([], Question(WRAP_UP))
+        except (ModelError, TimeoutError):
+            return Answered("", cut)
+        await self.history.append(replace(reply, calls=(), cut=cut))
+        return Answered(reply.text, cut)
+
+    async def _ask(self, tools: list[dict[str, Any]], *instruction: Question) -> Reply:
+        request = Request(self.system, [], tools)
+        budget = max(self.limits.tokens - window.overhead(request), self.limits.tokens // 4)
+        if not window.fits(self.history.messages, budget):
+            await self.history.rewrite(await window.compacted(self.history.messages, budget, self.model))
+        messages = self.history.messages
+        while True:
+            try:
+                reply = await self.model.reply(
+                    replace(request, messages=[*repaired(messages), *instruction]), self.emit
+                )
+                break
+            except ModelError as error:
+                if error.kind != "overflow":
+                    raise
+                size = window.tokens(messages)  # the model's window is smaller than the budget
+                messages = await window.compacted(messages, size * 2 // 3, self.model)
+                if window.tokens(messages) >= size:
+                    raise
+        if messages is not self.history.messages:  # only now: a question that can never fit costs no history
+            await self.history.rewrite(messages)
+        return reply

@@ -1,0 +1,15 @@
+"""Reasoning and tool-call markup that some models leave in their text."""
+
+import re
+
+# A tag right after a backtick is being talked about, not used.
+_THINKING = re.compile(r"(?<!`)<(think|thinking|thought)>.*?(?:</\1>|\Z)", re.DOTALL)
+_UNOPENED_THINKING = re.compile(r"\A.*(?<!`)</think>", re.DOTALL)
+_CALL = re.compile(r"(?<!`)</?(?:tool_call|function_calls|function=|[|｜\s]{1,4}(?:DSML|tool[▁_]call))")
+
+
+def split_markup(content: str) -> tuple[str, bool]:
+    """Returns the text that a person may see, and whether a tool call was written out after it."""
+    text = _UNOPENED_THINKING.sub("", _THINKING.sub("", content))
+    call = _CALL.search(text)
+    return text[: call.start() if call else None].strip(), call is not None
