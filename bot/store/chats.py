@@ -1,0 +1,166 @@
+"""What is kept for a chat or forum topic: its inbox, turn, history, notes and switches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from bot.agent.messages import Call, Message
+from bot.store.connection import Batch, Store, pairs
+
+KEPT_TRACES = 20
+_message: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="kind")])
+
+
+class Media(BaseModel):
+    kind: Literal["document", "image", "voice"]
+    file_id: str
+    name: str
+    size: int
+    quoted: bool = False  # forwarded or replied to, so not the sender's own words
+
+
+class Reading(BaseModel):
+    told: str = ""  # to the model
+    image: str = ""  # a data URL
+
+
+class Item(BaseModel):
+    """One message, waiting in an inbox."""
+
+    id: int
+    sender: int
+    name: str
+    language: str
+    text: str
+    media: Media | None = None
+    reading: Reading | None = None  # of the media, once that is done
+    call: Call | None = None  # for /sql and /run
+    hold_until: float = 0  # the rest of a paste or an album may follow
+
+
+class Approval(BaseModel):
+    id: str
+    call_id: str
+    prompt: str
+    expires: float
+    state: Literal["waiting", "approved", "started", "denied", "cancelled"] = "waiting"
+
+
+class Turn(BaseModel):
+    items: list[Item]
+    began: float
+    asked: bool = False  # its question is in the history
+    crashes: int = 0  # since its last finished step
+    approval: Approval | None = None
+
+    @property
+    def sender(self) -> int:
+        return self.items[0].sender
+
+    @property
+    def waiting(self) -> Approval | None:
+        return self.approval if self.approval and self.approval.state == "waiting" else None
+
+
+class Chat:
+    """A chat's state as it was read, and the writes that change it. Its key is `id` or `id/topic`."""
+
+    def __init__(self, key: str, turn: bytes | None, inbox: list[bytes], fields: list[bytes]) -> None:
+        self.key, self.job = key, f"turn:{key}"
+        self._stored_turn = turn
+        self.turn = Turn.model_validate_json(turn) if turn else None
+        self._inbox = [(Item.model_validate_json(raw), raw) for raw in inbox]
+        self.inbox = [item for item, _ in self._inbox]
+        values = pairs(fields)
+        self.trace = values.get("trace") == b"1"
+        self.resets = int(values.get("resets", 0))
+        notes = {int(name[5:]): text.decode() for name, text in values.items() if name.startswith("note:")}
+        self.notes = dict(sorted(notes.items(), key=lambda note: note[0]))
+
+    @classmethod
+    async def load(cls, store: Store, key: str) -> "Chat":
+        commands = ("HGET", "turns", key), ("LRANGE", f"inbox:{key}", 0, -1), ("HGETALL", f"chat:{key}")
+        return cls(key, *await store.read(*commands))
+
+    def expect_same_turn(self, batch: Batch) -> None:
+        batch.expect(self._stored_turn, "HGET", "turns", self.key)
+
+    def expect_no_reset(self, batch: Batch) -> None:
+        batch.expect(self.resets or None, "HGET", f"chat:{self.key}", "resets")
+
+    def enqueue(self, batch: Batch, item: Item) -> None:
+        batch.add("RPUSH", f"inbox:{self.key}", item.model_dump_json())
+        batch.wake(self.job)
+
+    def dequeue(self, batch: Batch, items: Sequence[Item]) -> None:
+        for item, raw in self._inbox:
+            if item in items:
+                batch.add("LREM", f"inbox:{self.key}", 1, raw)
+        self.inbox = [item for item in self.inbox if item not in items]
+
+    def save_turn(self, batch: Batch, turn: Turn) -> None:
+        batch.add("HSET", "turns", self.key, turn.model_dump_json())
+
+    def end_turn(self, batch: Batch) -> None:
+        batch.add("HDEL", "turns", self.key)
+
+    def set_trace(self, batch: Batch, on: bool) -> None:
+        batch.add("HSET", f"chat:{self.key}", "trace", int(on))
+
+    def add_note(self, batch: Batch, id_: int, text: str) -> None:
+        batch.add("HSET", f"chat:{self.key}", f"note:{id_}", text)
+
+    def delete_note(self, batch: Batch, id_: int) -> None:
+        batch.add("HDEL", f"chat:{self.key}", f"note:{id_}")
+
+    def reset(self, batch: Batch) -> None:
+        batch.add("HINCRBY", f"chat:{self.key}", "resets", 1)
+        for kind in ("history", "traces"):
+            batch.add("DEL", f"{kind}:{self.key}")
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """A chat's history and the traces of its latest answers. Both expire when the chat falls silent."""
+
+    store: Store
+    key: str
+    keep_seconds: int
+
+    async def messages(self) -> list[Message]:
+        return [_message.validate_json(raw) for raw in await self.store.get("LRANGE", f"history:{self.key}", 0, -1)]
+
+    def append(self, batch: Batch, *messages: Message) -> None:
+        if messages:
+            batch.add("RPUSH", f"history:{self.key}", *map(_message.dump_json, messages))
+            batch.add("EXPIRE", f"history:{self.key}", self.keep_seconds)
+
+    def rewrite(self, batch: Batch, messages: Sequence[Message]) -> None:
+        batch.add("DEL", f"history:{self.key}")
+        self.append(batch, *messages)
+
+    def keep_trace(self, batch: Batch, id_: int, trace: str) -> None:
+        batch.add("LPUSH", f"traces:{self.key}", f"{id_} {trace}")
+        batch.add("LTRIM", f"traces:{self.key}", 0, KEPT_TRACES - 1)
+        batch.add("EXPIRE", f"traces:{self.key}", self.keep_seconds)
+
+    async def trace(self, id_: str) -> str | None:
+        entries = (raw.decode().partition(" ") for raw in await self.store.get("LRANGE", f"traces:{self.key}", 0, -1))
+        return next((trace for name, _, trace in entries if name == id_), None)
+
+
+async def chats_with_turn_of(store: Store, person: int) -> list[str]:
+    turns = pairs(await store.get("HGETALL", "turns"))
+    return [key for key, raw in turns.items() if Turn.model_validate_json(raw).sender == person]
+
+
+def address(key: str) -> tuple[int, int | None]:
+    """The chat id and the topic, if any."""
+    chat, _, topic = key.partition("/")
+    return int(chat), int(topic) if topic else None
+
+
+def is_group(key: str) -> bool:
+    return key.startswith("-")

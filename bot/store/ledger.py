@@ -1,0 +1,54 @@
+"""The audit log and token counts. /reset leaves both alone."""
+
+import time
+from dataclasses import asdict
+from datetime import date
+
+from pydantic import BaseModel
+
+from bot.agent.messages import Usage
+from bot.agent.tools import Person
+from bot.content import clip
+from bot.store.connection import DAY, Batch, Store, pairs
+
+KEPT_ENTRIES = 10_000
+
+
+class Entry(BaseModel):
+    at: float
+    person: int
+    name: str
+    chat: str
+    verb: str
+    what: str
+
+
+def audit(batch: Batch, person: Person, chat: str, verb: str, what: str) -> None:
+    entry = Entry(at=time.time(), person=person.id, name=person.name, chat=chat, verb=verb, what=clip(what, 1000))
+    batch.add("LPUSH", "audit", entry.model_dump_json())
+    batch.add("LTRIM", "audit", 0, KEPT_ENTRIES - 1)
+
+
+async def audit_entries(store: Store, count: int) -> list[Entry]:
+    return [Entry.model_validate_json(raw) for raw in reversed(await store.get("LRANGE", "audit", 0, count - 1))]
+
+
+def begin_turn(batch: Batch, chat: str) -> None:
+    batch.add("DEL", f"usage:turn:{chat}")
+
+
+def count(batch: Batch, usage: Usage, chat: str, person: int, day: date) -> None:
+    for key in _usage_keys(chat, person, day):
+        for name, tokens in asdict(usage).items():
+            batch.add("HINCRBY", key, name, tokens)
+    batch.add("EXPIRE", _usage_keys(chat, person, day)[1], 2 * DAY)
+
+
+async def usage(store: Store, chat: str, person: int, day: date) -> list[Usage]:
+    """Of the chat's last turn, of the person's day, and of the whole chat."""
+    counts = await store.read(*(("HGETALL", key) for key in _usage_keys(chat, person, day)))
+    return [Usage(**{name: int(tokens) for name, tokens in pairs(flat).items()}) for flat in counts]
+
+
+def _usage_keys(chat: str, person: int, day: date) -> tuple[str, str, str]:
+    return f"usage:turn:{chat}", f"usage:day:{day}:{person}", f"usage:chat:{chat}"

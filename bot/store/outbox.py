@@ -1,0 +1,88 @@
+"""Messages on their way to a chat, and the rate windows that all processes share."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from bot.content import Attachment, Block
+from bot.store.chats import address
+from bot.store.connection import DAY, Batch, Store
+from bot.store.work import Lease, LeaseLost
+
+
+class Button(NamedTuple):
+    label: str
+    data: str
+
+
+class Post(BaseModel):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    blocks: Sequence[Block] = ()
+    buttons: Sequence[Sequence[Button]] = ()
+    file: Attachment | None = None
+    reply_to: int | None = None
+    at: float = Field(default_factory=time.time)
+
+
+class Window(NamedTuple):
+    """At most `most` sends, 40 or fewer, in any `ms` milliseconds."""
+
+    name: str
+    most: int
+    ms: int
+
+
+def send(batch: Batch, chat: str, post: Post) -> None:
+    batch.add("RPUSH", f"outbox:{chat}", post.model_dump_json())
+    batch.wake(f"send:{chat}")
+
+
+def discard(batch: Batch, chat: str) -> None:
+    batch.add("DEL", f"outbox:{chat}")
+    batch.add("HDEL", "sent", chat)
+    batch.release(f"send:{chat}")
+
+
+async def head(store: Store, chat: str) -> tuple[Post | None, int, int]:
+    """The oldest post, how many of its pieces have gone out, and how many posts wait in all."""
+    key = f"outbox:{chat}"
+    raw, sent, waiting = await store.read(("LINDEX", key, 0), ("HGET", "sent", chat), ("LLEN", key))
+    return Post.model_validate_json(raw) if raw else None, int(sent or 0), waiting
+
+
+async def mark_sent(lease: Lease, pieces: int) -> None:
+    batch = Batch()
+    batch.add("HSET", "sent", lease.subject, pieces)
+    await lease.write(batch)
+
+
+async def pop(lease: Lease, last: bool) -> None:
+    batch = Batch()
+    batch.add("LPOP", f"outbox:{lease.subject}")
+    batch.add("HDEL", "sent", lease.subject)
+    await lease.write(batch, release=last)
+
+
+async def pace(lease: Lease, windows: Sequence[Window]) -> float:
+    """Takes a place in every window and returns 0, or returns the seconds to wait."""
+    flat = [part for name, most, ms in windows for part in (3, f"rate:{name}", most, ms)]
+    wait: int = await lease.store.script("pace", lease.job, lease.token, f"pause:{address(lease.subject)[0]}", *flat)
+    if wait < 0:
+        raise LeaseLost
+    return wait / 1000
+
+
+async def pause(store: Store, chat_id: int, seconds: float) -> None:
+    await store.get("SET", f"pause:{chat_id}", 1, "PX", int(seconds * 1000) + 50)
+
+
+async def remember_progress_message(store: Store, chat: str, message_id: int) -> None:
+    """So that whoever resumes the turn after a crash can take it over."""
+    await store.get("SET", f"progress:{chat}", message_id, "EX", DAY)
+
+
+async def progress_message(store: Store, chat: str) -> int | None:
+    return int(await store.get("GET", f"progress:{chat}") or 0) or None
