@@ -1,0 +1,7 @@
+"""Pocketops. The names in `__all__` are the whole public API: enough to add a tool and start the bot."""
+
+from bot.agent.tools import Result, ToolError
+from bot.cli import main
+from bot.content import Attachment
+
+__all__ = ["Attachment", "Result", "ToolError", "main"]

@@ -1,0 +1,152 @@
+"""The only place that wires objects together."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import signal
+from collections.abc import AsyncIterator, Coroutine, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from bot import background
+from bot.agent.tools import Tool
+from bot.masking import Secrets
+from bot.provider.provider import Provider
+from bot.service import hosts, team
+from bot.service.assistant import Assistant
+from bot.service.services import Services
+from bot.service.toolbox import Toolbox
+from bot.service.turns import take_turn
+from bot.service.uploads import Uploads
+from bot.service.watches import run_watch, watch_tool
+from bot.settings import Settings, SetupError
+from bot.store.connection import Store
+from bot.store.people import People
+from bot.store.private_server import private_redis
+from bot.store.work import Work, exclusively
+from bot.telegram.client import new_bot, publish_menu, sign_in
+from bot.telegram.messenger import TelegramMessenger
+from bot.telegram.receive import poll
+from bot.telegram.send import deliver
+from bot.tools.charts.tool import chart_tool
+from bot.tools.child.launcher import Launcher
+from bot.tools.commands.tool import Commands
+from bot.tools.exports import export_tool
+from bot.tools.sql.databases import Databases
+
+log = logging.getLogger(__name__)
+
+
+@contextlib.asynccontextmanager
+async def assistant(settings: Settings, secrets: Secrets, extra_tools: Sequence[Tool]) -> AsyncIterator[Assistant]:
+    async with machine(settings, secrets) as (databases, commands):
+        for warning in [*await databases.start(), *commands.notices()]:
+            log.warning("%s", warning)
+        toolbox = Toolbox(settings, secrets)
+        toolbox.add(
+            [*databases.tools, commands.tool, export_tool(databases), chart_tool(databases, databases.launcher)]
+        )
+        toolbox.add(extra_tools)
+        async with contextlib.aclosing(Provider(settings, secrets)) as provider:
+            yield Assistant(settings, secrets, provider, toolbox, databases)
+
+
+@contextlib.asynccontextmanager
+async def machine(settings: Settings, secrets: Secrets) -> AsyncIterator[tuple[Databases, Commands]]:
+    try:
+        settings.pocketops_home.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise SetupError(f"Cannot make the data folder: {error}. Set POCKETOPS_HOME to another place.") from None
+    async with Launcher() as launcher:
+        databases = Databases(settings, launcher)
+        secrets.add(databases.secrets)
+        try:
+            yield databases, Commands(settings, launcher, [Path(".env"), settings.pocketops_home, *databases.files])
+        finally:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(databases.close(), 1)
+
+
+@contextlib.asynccontextmanager
+async def store(settings: Settings, secrets: Secrets) -> AsyncIterator[Store]:
+    server = (
+        contextlib.nullcontext(settings.redis_url) if settings.redis_url else private_redis(settings.pocketops_home)
+    )
+    bot_id = settings.telegram_bot_token.partition(":")[0]  # it outlives a change of token
+    async with server as url, contextlib.aclosing(Store(url, bot_id)) as opened:
+        secrets.add_password_of(url)
+        yield opened
+
+
+async def serve(settings: Settings, secrets: Secrets, extra_tools: Sequence[Tool]) -> None:
+    """Runs the bot until it is told to stop."""
+    running = asyncio.create_task(_serve(settings, secrets, extra_tools))
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            asyncio.get_running_loop().add_signal_handler(number, lambda: running.cancelling() or running.cancel())
+    with contextlib.suppress(asyncio.CancelledError):
+        await running
+
+
+async def _serve(settings: Settings, secrets: Secrets, extra_tools: Sequence[Tool]) -> None:
+    async with contextlib.AsyncExitStack() as stack:
+        helper = await stack.enter_async_context(assistant(settings, secrets, extra_tools))
+        redis = await stack.enter_async_context(store(settings, secrets))
+        bot = new_bot(settings)
+        stack.push_async_callback(bot.request.shutdown)
+        await redis.open()
+        await sign_in(bot)
+
+        people = People(redis, settings.telegram_allowed_users)
+        await people.adopt_listed_owner()
+        uploads = Uploads(redis, helper.databases.launcher, settings.pocketops_home)
+        services = Services(helper, redis, people, uploads, TelegramMessenger(bot))
+        helper.toolbox.add([watch_tool(services)])
+        jobs = {
+            "turn": partial(take_turn, services),
+            "send": partial(deliver, services, bot),
+            "watch": partial(run_watch, services),
+        }
+        duties = [Work(redis, jobs).run(), uploads.sweep_forever()]
+
+        if settings.command_host == settings.host_name:
+            duties.append(hosts.serve_others(services))
+        elif settings.command_host:
+            helper.toolbox.hand_over = partial(hosts.hand_over, services)
+        if settings.telegram_webhook_url or settings.health_listen:
+            from bot.telegram import web  # aiohttp is slow to import, and most bots open no port
+        if settings.health_listen:
+            duties.append(web.serve_health(redis, settings.health_listen))
+        if settings.telegram_webhook_url:
+            duties.append(web.serve_webhook(services, bot))
+        else:
+            duties.append(exclusively(redis, "poller", partial(poll, services, bot)))
+
+        await _announce(services, bot.username)
+        background.spawn(publish_menu(bot))
+        gc.freeze()  # or every full collection walks the SDKs' thousands of classes
+        await _until_one_fails(duties)
+
+
+async def _announce(services: Services, username: str) -> None:
+    settings = services.assistant.settings
+    log.info("Running as @%s on %s, with %s", username, settings.host_name, settings.llm_model)
+    if not settings.llm_api_key:
+        log.warning("LLM_API_KEY is not set, so only /sql and /run will work. `pocketops setup` adds it.")
+    if link := await team.pairing_link(services):
+        minutes = team.PAIRING_MINUTES
+        print(
+            f"Open this link within {minutes} minutes to become the owner (a restart makes a new one):\n{link}",
+            flush=True,
+        )
+
+
+async def _until_one_fails(duties: list[Coroutine[Any, Any, None]]) -> None:
+    try:
+        async with asyncio.TaskGroup() as group:
+            for duty in duties:
+                group.create_task(duty)
+    except* SetupError as errors:
+        raise errors.exceptions[0] from None

@@ -1,0 +1,72 @@
+"""One update being dealt with. All that it changes, its replies included, is written in one batch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from bot.agent.tools import Person
+from bot.content import Block, Text
+from bot.service.services import Services
+from bot.store import ledger, outbox
+from bot.store.chats import Chat, Media, is_group
+from bot.store.connection import Batch
+from bot.store.outbox import Button, Post
+from bot.texts import say
+
+
+@dataclass(frozen=True)
+class Incoming:
+    """A message or a tap, in terms that owe nothing to Telegram."""
+
+    update: int
+    chat: str
+    sender: int | None  # None for anonymous admins and channels
+    name: str = ""
+    language: str = "en"
+    message: int = 0
+    command: str = ""  # without the slash; for a tap, the button's verb
+    text: str = ""  # what follows the command, if there is one
+    quoted: str = ""  # other people's text, ready for the model
+    media: Media | None = None
+    tap: bool = False
+    unsupported: bool = False
+    addressed: bool = True  # in a group: it names the bot or replies to it
+    hold: float = 0  # seconds in which more of it may follow
+
+
+@dataclass
+class Visit:
+    services: Services
+    incoming: Incoming
+    person: Person
+    chat: Chat
+    batch: Batch = field(default_factory=Batch)
+    toast: str = ""  # the answer to a tap
+    spent: bool = False  # the tapped message's buttons have served their purpose
+
+    def words(self, key: str, **values: object) -> str:
+        return say(self.incoming.language, key, **values)
+
+    def tell(self, key: str, **values: object) -> None:
+        self.show(Text(self.words(key, **values)))
+
+    def show(self, *blocks: Block, buttons: Sequence[Sequence[Button]] = ()) -> None:
+        reply(self.batch, self.incoming, *blocks, buttons=buttons)
+
+    def audit(self, verb: str, what: str) -> None:
+        ledger.audit(self.batch, self.person, self.chat.key, verb, what)
+
+    def require(self, allowed: bool, key: str) -> None:
+        if not allowed:
+            raise Refused(self.words(key))
+
+    def require_operator_in_groups(self) -> None:
+        self.require(self.person.operates or not is_group(self.chat.key), "needs_operator")
+
+
+class Refused(Exception):
+    """Nothing is changed. The message is for the person."""
+
+
+def reply(batch: Batch, incoming: Incoming, *blocks: Block, buttons: Sequence[Sequence[Button]] = ()) -> None:
+    reply_to = incoming.message if incoming.tap or is_group(incoming.chat) else None
+    outbox.send(batch, incoming.chat, Post(blocks=blocks, buttons=buttons, reply_to=reply_to))

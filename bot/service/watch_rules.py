@@ -1,0 +1,90 @@
+"""When a watch runs, and what its result means."""
+
+import hashlib
+import itertools
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+
+from bot.agent.tools import Result, ToolError
+from bot.content import clip
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_EVERY = re.compile(r"every *(\d{1,6})? *(s|sec|second|m|min|minute|h|hr|hour|d|day)s?", re.ASCII)
+_NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?"
+_SIZE = r"\d+(?:[.,]\d+)?[kKMGTPB]i?B?"
+
+
+def next_run(schedule: str, after: float, zone: ZoneInfo, previous: float | None = None) -> float:
+    """The first run later than `after`. Intervals keep the beat of `previous`, and skip the runs that were missed."""
+    if every := _EVERY.fullmatch(schedule.strip().lower()):
+        interval = max(1, int(every[1] or 1) * _SECONDS[every[2][0]])
+        start = after if previous is None else previous
+        return start + ((after - start) // interval + 1) * interval
+    try:
+        return next(CronSim(schedule, datetime.fromtimestamp(after, zone))).timestamp()
+    except (CronSimError, StopIteration, ValueError):
+        raise ToolError("schedule must be a cron line such as `0 9 * * *`, or like `every 90s`, `every 5m`.") from None
+
+
+def shortest_gap(schedule: str, now: float, zone: ZoneInfo) -> float:
+    runs = [next_run(schedule, now, zone)]
+    while len(runs) < 12:
+        runs.append(next_run(schedule, runs[-1], zone))
+    return round(min(later - earlier for earlier, later in itertools.pairwise(runs)))
+
+
+@dataclass(frozen=True)
+class Condition:
+    kind: str  # above, below, not_empty, changed or always
+    limit: Decimal = Decimal(0)
+
+    @classmethod
+    def parse(cls, text: str) -> "Condition":
+        text = text.strip().lower()
+        if text in ("not_empty", "changed", "always"):
+            return cls(text)
+        if threshold := re.fullmatch(rf"(above|below) *({_NUMBER}) *%?", text, re.ASCII):
+            return cls(threshold[1], Decimal(threshold[2]))
+        raise ToolError("when must be `above N`, `below N`, `not_empty`, `changed` or `always`.")
+
+    @property
+    def numeric(self) -> bool:
+        return self.kind in ("above", "below")
+
+    def breached(self, result: Result) -> bool:
+        if not self.numeric:
+            return self.kind == "not_empty" and bool(
+                result.table.rows if result.table else (result.stdout or "").strip()
+            )
+        value = Decimal(the_number(result).rstrip("%"))
+        return value > self.limit if self.kind == "above" else value < self.limit
+
+
+def require_sound(result: Result) -> None:
+    """Exit code 1 in silence is an answer, as from grep. A complaint means that the output cannot be trusted."""
+    if result.stderr.strip() or result.exit_code < 0 or result.exit_code > 125:
+        raise ToolError(f"the command complained (exit code {result.exit_code}): {clip(result.stderr.strip(), 300)}")
+
+
+def the_number(result: Result) -> str:
+    if result.table:
+        words = [cell.strip() for row in result.table.rows for cell in row if cell]
+    else:
+        words = (result.stdout or "").split()
+    numbers = [word for word in words if re.fullmatch(rf"{_NUMBER}[%,]?|{_SIZE}", word, re.ASCII)]
+    if len(numbers) != 1 or result.truncated or not re.fullmatch(rf"{_NUMBER}%?", numbers[0]):
+        found = clip(" ".join(numbers), 100) or "none"
+        raise ToolError(
+            f"above and below need exactly one plain number, and the result has: {found}. "
+            "Use a form that gives one, like `df --output=pcent /` or `select coalesce(sum(x), 0) from t`."
+        )
+    return numbers[0]
+
+
+def digest(result: Result) -> str:
+    return hashlib.sha256(repr((result.table, result.stdout)).encode()).hexdigest()

@@ -1,0 +1,57 @@
+"""The Bot API client."""
+
+import asyncio
+import logging
+import warnings
+
+from telegram import Bot, BotCommand
+from telegram.error import InvalidToken, RetryAfter, TelegramError
+from telegram.request import HTTPXRequest
+
+from bot.service.intake import COMMANDS
+from bot.settings import Settings, SetupError
+from bot.texts import say
+
+log = logging.getLogger(__name__)
+
+
+def new_bot(settings: Settings) -> Bot:
+    request = HTTPXRequest(
+        proxy=settings.telegram_proxy, connect_timeout=10, read_timeout=30, pool_timeout=30, media_write_timeout=120
+    )
+    return Bot(
+        settings.telegram_bot_token,
+        base_url=f"{settings.telegram_api_url}/bot",
+        base_file_url=f"{settings.telegram_api_url}/file/bot",
+        request=request,
+        get_updates_request=request,
+    )
+
+
+async def sign_in(bot: Bot, patiently: bool = True) -> None:
+    while True:
+        try:
+            return await bot.initialize()
+        except InvalidToken:
+            raise SetupError("Telegram rejected TELEGRAM_BOT_TOKEN. Get the token from @BotFather.") from None
+        except TelegramError as error:
+            fault = f"Cannot reach Telegram ({error}). If it is blocked here, set TELEGRAM_PROXY."
+            if not patiently:
+                raise SetupError(fault) from None
+            log.warning(fault)
+        await asyncio.sleep(3)
+
+
+async def publish_menu(bot: Bot) -> None:
+    try:
+        for language in ("", "zh"):
+            menu = [BotCommand(name, say(language, f"menu_{name}")) for name in COMMANDS]
+            await bot.set_my_commands(menu, language_code=language or None)
+    except TelegramError as error:
+        log.warning("The command menu was not updated: %s", error)
+
+
+def retry_seconds(error: RetryAfter) -> float:
+    with warnings.catch_warnings(action="ignore"):  # about its coming change from a number to a timedelta
+        wait = error.retry_after
+    return wait if isinstance(wait, int) else wait.total_seconds()

@@ -1,0 +1,108 @@
+"""Fetches updates. Telegram hears that one was received only after its effects are in Redis."""
+
+import asyncio
+import contextlib
+import logging
+import warnings
+from typing import Any
+
+from telegram import Bot, CallbackQuery, Update
+from telegram.error import Conflict, InvalidToken, RetryAfter, TelegramError
+
+from bot import background
+from bot.service import intake, team
+from bot.service.services import Services
+from bot.service.visit import Visit
+from bot.settings import SetupError
+from bot.telegram import updates
+from bot.telegram.client import new_bot, retry_seconds
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 20
+STALL_SECONDS = 15  # past the poll's own timeout
+MAX_STALLS = 3
+
+
+async def accept(services: Services, bot: Bot, data: dict[str, Any]) -> None:
+    try:
+        update = Update.de_json(data, bot)
+        if update.message and update.message.migrate_to_chat_id:
+            await team.move_group(services, update.message.chat_id, update.message.migrate_to_chat_id)
+        if incoming := updates.read(update, bot.bot):
+            visit = await intake.receive(services, incoming)
+            if update.callback_query:
+                background.spawn(_acknowledge(update.callback_query, visit))
+    except Exception:  # one unreadable update must not hold up all those behind it
+        log.exception("Update %s was skipped", data.get("update_id"))
+
+
+async def _acknowledge(query: CallbackQuery, visit: Visit | None) -> None:
+    with contextlib.suppress(TelegramError):
+        await query.answer(visit.toast or None if visit else None)
+    if visit and visit.spent:
+        with contextlib.suppress(TelegramError, TypeError):  # TypeError: the message is no longer accessible
+            await query.edit_message_reply_markup(None)
+
+
+async def poll(services: Services, bot: Bot) -> None:
+    """Raises SetupError when it cannot go on, so that the process exits and its supervisor takes over."""
+    poller = _Poller(services, bot)
+    try:
+        await poller.run()
+    finally:
+        await poller.drop_connection()
+
+
+class _Poller:
+    def __init__(self, services: Services, bot: Bot) -> None:
+        self._services, self._bot = services, bot
+        self._connection: Bot | None = None  # its own, so that it can be thrown away
+        # Raw updates, because with Bot.get_updates one that cannot be parsed fails its whole batch, for ever.
+        warnings.filterwarnings("ignore", "Please use 'Bot.getUpdates'")
+
+    async def run(self) -> None:
+        offset, stalls, failures = None, 0, 0
+        while True:
+            try:
+                batch = await self._fetch(offset, wait=0 if stalls else POLL_SECONDS)
+            except InvalidToken:
+                raise SetupError(
+                    "Telegram no longer accepts TELEGRAM_BOT_TOKEN. Get a new one from @BotFather."
+                ) from None
+            except TimeoutError:
+                if (stalls := stalls + 1) >= MAX_STALLS:
+                    raise SetupError(
+                        "Polling keeps stalling, even on new connections. Check the network or proxy."
+                    ) from None
+                log.warning("The poll stalled; connecting afresh")
+                await self.drop_connection()
+            except TelegramError as error:
+                failures += 1
+                await self._recover(error, failures)
+            else:
+                stalls = failures = 0
+                for data in batch:
+                    await accept(self._services, self._bot, data)
+                # No lasting high-water mark: after a quiet week, Telegram picks the next id at random.
+                offset = batch[-1]["update_id"] + 1 if batch else None
+
+    async def drop_connection(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(connection.request.shutdown(), 1)
+
+    async def _fetch(self, offset: int | None, wait: int) -> list[dict[str, Any]]:
+        self._connection = self._connection or new_bot(self._services.assistant.settings)
+        parameters = {"offset": offset, "timeout": wait, "allowed_updates": updates.KINDS}
+        async with asyncio.timeout(wait + STALL_SECONDS):
+            return list(await self._connection.do_api_request("getUpdates", parameters, read_timeout=None))
+
+    async def _recover(self, error: TelegramError, failures: int) -> None:
+        log.warning("Polling failed: %s", error)
+        if isinstance(error, Conflict) and "webhook" in error.message.lower():
+            with contextlib.suppress(TelegramError):
+                await self._bot.delete_webhook()
+        await self.drop_connection()
+        await asyncio.sleep(retry_seconds(error) if isinstance(error, RetryAfter) else min(failures / 2, 5))
