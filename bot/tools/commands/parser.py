@@ -18,10 +18,10 @@ _TOKEN = re.compile(
     r"""(?P<blank> [ \t]+ | \\\n | \#[^\n]* )
       | (?P<redirect> &>>? | [0-9]*(?: <<<? | <[>&(]? | >[>&|(]? ) )
       | (?P<operator> && | \|[|&]? | [;\n&()] )
-      | (?P<word> (?: '[^']*' | "(?:\\.|[^"\\])*+" | \\. | [^ \t\n;&|<>()'"\\] )++ )""",
+      | (?P<word> (?: '[^']*' | "(?:\\.|[^"\\])*" | \\. | [^ \t\n;&|<>()'"\\] )+ )""",
     re.VERBOSE | re.DOTALL,
 )
-_PIECE = re.compile(r"""'([^']*)'|"((?:\\.|[^"\\])*+)"|\\(.)|([^'"\\]+)""", re.DOTALL)
+_PIECE = re.compile(r"""'([^']*)'|"((?:\\.|[^"\\])*)"|\\(.)|([^'"\\]+)""", re.DOTALL)
 _EXPANSION = re.compile(r"`|\$[A-Za-z0-9_{(\[@*#?$!-]")
 _NO_EXPANSION = (
     "variables and substitutions ($x, $(…), `…`, $'…') are not supported. Write the value out, running one command "
@@ -139,7 +139,7 @@ def _redirect(command: Command, operator: str, kind: str, source: str) -> None:
 
 
 _TYPED = re.compile(
-    r"""(?P<kept> '[^']*' | "(?:\\.|[^"\\])*+" | \\. )
+    r"""(?P<kept> '[^']*' | "(?:\\.|[^"\\])*" | \\. )
       | [“”„＂] (?P<double>[^“”„＂"]*) [“”＂"]
       | [‘’‚＇] (?P<single>[^‘’‚＇']*) [‘’＇']
       | (?P<space> [^\S\n] )

@@ -65,7 +65,7 @@ class Planner:
         states = {(start, True)}  # the folder, and whether the last pipeline succeeded
         for pipeline in pipelines:
             reached = {state for state in states if pipeline.runs(state[1])}
-            folders = {folder for folder, _ in reached or states}
+            folders = sorted({folder for folder, _ in reached or states})
             if len(folders) > MAX_FOLDERS:
                 raise ToolError("too many cd commands depend on a condition. Use absolute paths.")
             plans.append(steps := {folder: self._pipeline(pipeline.commands, folder) for folder in folders})

@@ -10,7 +10,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
 
 from bot.agent.tools import ToolError
 from bot.settings import SetupError
@@ -25,9 +33,18 @@ def _words(value: Any) -> Any:
     return value.split() if isinstance(value, str) else value
 
 
+def _each(pattern: str, expected: str) -> AfterValidator:
+    def check(words: list[str]) -> list[str]:
+        if wrong := [word for word in words if not re.fullmatch(pattern, word)]:
+            raise ValueError(f"{wrong[0]!r} must be {expected}")
+        return words
+
+    return AfterValidator(check)
+
+
 Words = Annotated[list[str], BeforeValidator(_words)]
-Options = Annotated[list[Annotated[str, StringConstraints(pattern=r"^-[^\s,]+$")]], BeforeValidator(_words)]
-Paths = Annotated[list[Annotated[str, StringConstraints(pattern=r"^/")]], BeforeValidator(_words)]
+Options = Annotated[Words, _each(r"-[^\s,]+", "one option, starting with a dash and with no comma")]
+Paths = Annotated[Words, _each(r"/.*[^,]", "an absolute path")]
 
 
 @dataclass

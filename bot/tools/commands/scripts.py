@@ -4,19 +4,21 @@ import re
 
 from bot.agent.tools import ToolError
 
+# Here and in the parser, no group is repeated possessively, as in (…)*+: Python 3.11.2 mismatches that.
+
 
 def _regex(end: str) -> str:
     """A regular expression up to `end`. Implementations disagree on `end` inside brackets, so that must be escaped."""
-    bracket = rf"\[\^?+\]?+(?:\[:\w+:\]|\\.|[^][\\\n{end}])*+\]"
-    return rf"(?:\\.|{bracket}|[^[\\\n{end}])*+"
+    bracket = rf"\[\^?+\]?+(?:\[:\w+:\]|\\.|[^][\\\n{end}])*\]"
+    return rf"(?:\\.|{bracket}|[^[\\\n{end}])*"
 
 
 _ADDRESS = rf"(?:\d++(?:~\d++)?|\$|/{_regex('/')}/I?)"
-_SUBSTITUTE = "|".join(rf"s[{end}]{_regex(end)}[{end}](?:\\.|[^\\\n{end}])*+[{end}][gpiI\d]*+" for end in "/|#,@!")
-_SELECT = rf"(?:{_ADDRESS}(?: *, *(?:{_ADDRESS}|\+\d++))?)? *+!? *+"
-_SED = rf"(?:[\s;}}]|{_SELECT}(?:\{{|(?:[pdqn=]|{_SUBSTITUTE}) *+(?![^;}}\n])))*+"
+_SUBSTITUTE = "|".join(rf"s[{end}]{_regex(end)}[{end}](?:\\.|[^\\\n{end}])*[{end}][gpiI\d]*+" for end in "/|#,@!")
+_SELECT = rf"(?! )(?:{_ADDRESS}(?: *, *(?:{_ADDRESS}|\+\d++))?)? *+!? *+"
+_SED = rf"(?:[\s;}}]|{_SELECT}(?:\{{|(?:[pdqn=]|{_SUBSTITUTE}) *+(?![^;}}\n])))*"
 
-_AWK_TOKEN = r'"(?:\\.|[^"\\\n])*+"|\.?\d[\w.]*|[A-Za-z_]\w*|\|\||\+\+|--|>=|[-+*/%^<>=!~?:&$,;(){}\[\]\n]'
+_AWK_TOKEN = r'"(?:\\.|[^"\\\n])*"|\.?\d[\w.]*|[A-Za-z_]\w*|\|\||\+\+|--|>=|[-+*/%^<>=!~?:&$,;(){}\[\]\n]'
 _AWK_REACHES_OUT = {"system", "getline", "ENVIRON", "ARGV", "ARGC", "PROCINFO", "SYMTAB", "FUNCTAB", "extension"}
 _AWK_UNCLEAR_SLASH = {
     "++",

@@ -106,6 +106,7 @@ async def test_a_dead_launcher_is_replaced(launcher):
 def bot_process(body):
     script = f"""
 import asyncio
+import sys; sys.path.insert(0, {str(PROJECT)!r})
 from bot.tools.child.launcher import *
 from tests.tools.child.test_launcher import call, confine
 async def main():

@@ -156,3 +156,19 @@ def test_a_bad_policy_names_its_fault(tmp_path, text, reason):
         (tmp_path / "policy.toml").write_text(text)
     with pytest.raises(SetupError, match=f"COMMAND_POLICY.*{reason}"):
         policy.load([], tmp_path / "policy.toml")
+
+
+@pytest.mark.timeout(20)  # backtracking would take for ever, and hold up the whole bot
+@pytest.mark.parametrize(
+    "line",
+    [
+        "sed '" + "  p ; 1 { " * 700 + "w'",
+        "sed 's/" + "[a]\\." * 1500 + "'",
+        "systemctl show x -p " + "MemoryState," * 600 + "!",
+        "vmstat -S" + "-a" * 3000 + " 1",
+    ],
+    ids=lambda line: line[:12],
+)
+def test_a_long_near_miss_is_refused(line):
+    with pytest.raises(ToolError):
+        check(line)
