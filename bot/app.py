@@ -38,6 +38,8 @@ from bot.tools.sql.databases import Databases
 
 log = logging.getLogger(__name__)
 
+STOP_SECONDS = 9
+
 
 @contextlib.asynccontextmanager
 async def assistant(settings: Settings, secrets: Secrets, extra_tools: Sequence[Tool]) -> AsyncIterator[Assistant]:
@@ -81,16 +83,23 @@ async def store(settings: Settings, secrets: Secrets) -> AsyncIterator[Store]:
 
 
 async def serve(settings: Settings, secrets: Secrets, extra_tools: Sequence[Tool]) -> None:
-    """Runs the bot until it is told to stop."""
-    running = asyncio.create_task(_serve(settings, secrets, extra_tools))
+    """Runs the bot until a signal tells it to stop."""
+    running = asyncio.create_task(run_bot(settings, secrets, extra_tools))
+
+    def stop() -> None:
+        if not running.cancelling():
+            running.cancel()
+            signal.alarm(STOP_SECONDS)  # ends the process, whatever is stuck; the next start resumes its turns
+
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            asyncio.get_running_loop().add_signal_handler(number, lambda: running.cancelling() or running.cancel())
+            asyncio.get_running_loop().add_signal_handler(number, stop)
     with contextlib.suppress(asyncio.CancelledError):
         await running
 
 
-async def _serve(settings: Settings, secrets: Secrets, extra_tools: Sequence[Tool]) -> None:
+async def run_bot(settings: Settings, secrets: Secrets, extra_tools: Sequence[Tool]) -> None:
+    """Until it is cancelled, or cannot go on."""
     async with contextlib.AsyncExitStack() as stack:
         helper = await stack.enter_async_context(assistant(settings, secrets, extra_tools))
         redis = await stack.enter_async_context(store(settings, secrets))

@@ -52,7 +52,6 @@ def _shaped(pattern: str, expected: str) -> AfterValidator:
 
 
 def _zone(name: Any) -> Any:
-
     if zone := next((ZoneInfo(each) for each in available_timezones() if each.lower() == str(name).lower()), None):
         return zone
     raise ValueError("must be a time zone name such as Asia/Shanghai")

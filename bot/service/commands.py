@@ -35,7 +35,7 @@ async def ask(visit: Visit) -> None:
 
 async def typed(visit: Visit) -> None:
     """/sql and /run"""
-    command, text = visit.incoming.command, visit.incoming.text
+    command, text = visit.incoming.verb, visit.incoming.text
     visit.require(command == "sql" or visit.person.operates, "needs_operator")
     visit.require(bool(text), f"usage_{command}")
     _enqueue(visit, text, visit.services.assistant.typed_call(command, text))
@@ -85,7 +85,7 @@ async def decide(visit: Visit) -> None:
         visit.spent = True
         raise Refused(visit.words("approval_gone"))
     visit.require(visit.person.operates or visit.person.id == turn.sender, "needs_operator")
-    approval.state = "approved" if visit.incoming.command == "approve" else "denied"
+    approval.state = "approved" if visit.incoming.verb == "approve" else "denied"
     visit.audit(approval.state, approval.prompt)
     visit.toast, visit.spent = visit.words(approval.state), True
     _resume(visit)

@@ -61,7 +61,7 @@ async def _admit(services: Services, incoming: Incoming, batch: Batch) -> Visit 
         reply(batch, incoming, Text(say(incoming.language, key, id=incoming.sender)))
 
     person = await people.find(incoming.sender) if incoming.sender else None
-    if incoming.command == "start" and incoming.text and not group and not (person and person.role == "owner"):
+    if incoming.verb == "start" and incoming.text and not group and not (person and person.role == "owner"):
         person = await team.join(services, incoming, batch) or person
     if not person:
         heard = incoming.addressed and not incoming.tap
@@ -85,7 +85,7 @@ async def _admit(services: Services, incoming: Incoming, batch: Batch) -> Visit 
 
 async def _dispatch(visit: Visit) -> None:
     incoming = visit.incoming
-    command = (TAPS if incoming.tap else COMMANDS | {"start": commands.help_}).get(incoming.command)
+    command = (TAPS if incoming.tap else COMMANDS | {"start": commands.help_}).get(incoming.verb)
     try:
         if command:
             await command(visit)

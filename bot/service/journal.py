@@ -122,7 +122,9 @@ class Calls:
             self.journal.services.assistant.toolbox.run(call, replace(context, approval=approval.id))
         )
         try:
-            return await asyncio.shield(running)  # half an action is worse than a whole one
+            result = await asyncio.shield(running)  # half an action is worse than a whole one
+            await self.journal.lease.write(self._audit(context, "finished", call))  # fails if /stop just came
+            return result
         except asyncio.CancelledError:
             background.spawn(self._report_late(running, approval))
             raise

@@ -23,7 +23,7 @@ class Incoming:
     name: str = ""
     language: str = "en"
     message: int = 0
-    command: str = ""  # without the slash; for a tap, the button's verb
+    command: str = ""  # as typed, without the slash; for a tap, the button's verb
     text: str = ""  # what follows the command, if there is one
     quoted: str = ""  # other people's text, ready for the model
     media: Media | None = None
@@ -31,6 +31,10 @@ class Incoming:
     unsupported: bool = False
     addressed: bool = True  # in a group: it names the bot or replies to it
     hold: float = 0  # seconds in which more of it may follow
+
+    @property
+    def verb(self) -> str:
+        return self.command.lower()
 
 
 @dataclass

@@ -29,7 +29,7 @@ async def show(visit: Visit) -> None:
 
 
 async def change(visit: Visit) -> None:
-    verb, watch = visit.incoming.command, await watches.find(visit.services.store, visit.incoming.text)
+    verb, watch = visit.incoming.verb, await watches.find(visit.services.store, visit.incoming.text)
     if not watch or watch.chat != visit.chat.key:
         raise Refused(visit.words("already_gone"))
     visit.require(visit.person.operates or visit.person.id == watch.creator, "needs_operator")

@@ -90,7 +90,7 @@ class Store:
     async def patiently(self, request: Callable[[], Awaitable[T]], starting: bool = False) -> T:
         while True:
             try:
-                reply = await request()
+                reply = await _cancellable(request())
             except exceptions.RedisError as error:
                 if not _passing(error) or (starting and isinstance(error, exceptions.AuthenticationError)):
                     raise
@@ -114,6 +114,18 @@ class Store:
 
 def pairs(flat: Sequence[bytes]) -> dict[str, bytes]:
     return {name.decode(): value for name, value in zip(flat[::2], flat[1::2], strict=True)}
+
+
+async def _cancellable(request: Awaitable[T]) -> T:
+    """The client uses `wait_for`, which on Python 3.11 can swallow a cancellation."""
+    task = asyncio.current_task()
+    assert task
+    before = task.cancelling()
+    try:
+        return await request
+    finally:
+        if task.cancelling() > before:
+            raise asyncio.CancelledError
 
 
 def _flat(commands: Sequence[Command]) -> list[Value]:

@@ -87,9 +87,8 @@ class Work:
         held = [part for lease, _ in self._held.values() for part in (lease.job, lease.token)]
         lost, taken = await self._store.script("tick", self._name, time.time(), LEASE_MS, *held)
         for token in lost:
-            lease, task = self._held.get(token.decode(), (None, None))
-            if lease and task and not task.cancelling():
-                task.cancel()
+            if token.decode() in self._held:
+                self._held[token.decode()][1].cancel()
         for ticket, job in taken:
             log.info("Taking over %s", job.decode())
             await self._start(ticket, job.decode(), after_crash=True)

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 
 def new_bot(settings: Settings) -> Bot:
+    warnings.filterwarnings("ignore", ".*`retry_after`")  # it will become a timedelta; retry_seconds takes both
     request = HTTPXRequest(
         proxy=settings.telegram_proxy, connect_timeout=10, read_timeout=30, pool_timeout=30, media_write_timeout=120
     )
@@ -52,6 +53,5 @@ async def publish_menu(bot: Bot) -> None:
 
 
 def retry_seconds(error: RetryAfter) -> float:
-    with warnings.catch_warnings(action="ignore"):  # about its coming change from a number to a timedelta
-        wait = error.retry_after
+    wait = error.retry_after
     return wait if isinstance(wait, int) else wait.total_seconds()

@@ -32,12 +32,13 @@ log = logging.getLogger(__name__)
 
 MAX_MESSAGES = 4  # the rest of a longer post goes as a file
 KEEP_SECONDS = DAY
+CHAT_WINDOW_MS = 3000  # one message a second, in bursts of three
 NO_LINK_PREVIEW = LinkPreviewOptions(is_disabled=True)  # fetching one would send the URL's data to its host
 Piece = Chunk | Attachment
 
 
 def flood_limits(chat_id: int) -> list[Window]:
-    limits = [Window("all", 30, 1000), Window(str(chat_id), 3, 3000)]
+    limits = [Window("all", 30, 1000), Window(str(chat_id), 3, CHAT_WINDOW_MS)]
     return [*limits, Window(str(chat_id), 20, 60_000)] if chat_id < 0 else limits
 
 

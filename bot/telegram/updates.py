@@ -50,7 +50,7 @@ def _message(update: int, message: Message, me: User) -> Incoming | None:
     elif match := _COMMAND.match(text):
         if match[2] and match[2].lower() != (me.username or "").lower():
             return None
-        command, text, addressed = match[1].lower(), text[match.end() :], addressed or bool(match[2])
+        command, text, addressed = match[1], text[match.end() :], addressed or bool(match[2])
     else:
         text, mentions = re.subn(rf"(?<!\w)@{me.username}(?!\w)", "", text, flags=re.IGNORECASE | re.ASCII)
         addressed = addressed or mentions > 0

@@ -13,7 +13,7 @@ from bot.telegram.render.runs import BOLD, Mark, Run, marked
 CODE_SPAN = r"(?<!`)(?P<ticks>`{1,3})(?!`)(?P<code>.+?)(?<!`)(?P=ticks)(?!`)"
 _TOKEN = re.compile(
     CODE_SPAN
-    + r"|(?:(?<!\w)!)?\[(?P<label>[^\[\]\n]*+)\]\((?P<url>[a-zA-Z]++://(?:[^\s()]|\([^\s()]*+\)){1,2000}+)"
+    + r"|(?:(?<!\w)!)?\[(?P<label>[^\[\]\n]*+)\]\((?P<url>[a-zA-Z]++://(?>(?:[^\s()]|\([^\s()]*+\)){1,2000}))"
     + r'(?P<title> "[^"\n]*+")?\)'
     + r"|(?P<glob>(?<!\S)(?:--?\w++|ls|rm|cp|mv|du|cat|tail|grep) \*(?!\*))"
     + r"|\*+|~+"

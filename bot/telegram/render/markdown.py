@@ -27,7 +27,7 @@ _NARROWED = {  # what a line must look like for the rule to apply
     "heading": (rules_block.heading, r"#+\s+[^\s#](?!.*\s#+$)"),  # not # a banner #
 }
 _LANGUAGE = re.compile(r"[a-zA-Z][\w+#-]{0,19}", re.ASCII)
-_TABLE_RULE = re.compile(r"\|?+ *+:?-++:? *+(\| *+:?-++:? *+)*+\|?")
+_TABLE_RULE = re.compile(r"\|?+ *+:?-++:? *+(?>(\| *+:?-++:? *+)*)\|?")
 _CELL_BORDER = re.compile(CODE_SPAN + r"|\\\||(?P<border>\|)")
 
 

@@ -49,4 +49,5 @@ class Output:
         parts += [f"[{note}]" for note in dict.fromkeys(self.notes)]
         parts += [f"[exit code {exit_code}]"] if exit_code else []
         truncated = self.stdout.truncated or self.stderr.truncated
-        return Result("\n".join(filter(None, parts)), stdout=stdout, exit_code=exit_code, truncated=truncated)
+        text = "\n".join(filter(None, parts))
+        return Result(text, stdout=stdout, stderr=stderr, exit_code=exit_code, truncated=truncated)

@@ -16,16 +16,14 @@ from bot.settings import Settings, SetupError
 from bot.tools.child.launcher import ChildError, ChildTimeout, Launcher, Sandbox
 from bot.tools.sql import demo, urls
 from bot.tools.sql.engine import CONNECT_SECONDS
-from bot.tools.sql.gate import untype
 from bot.tools.sql.results import MAX_BYTES, Rows
 from bot.tools.sql.urls import Source
 from bot.tools.sql.worker import Target, timed_out
 
-__all__ = ["Check", "Databases", "Rows", "untype"]
-
 DIALECTS = {"sqlite": "SQLite", "postgres": "PostgreSQL", "mysql": "MySQL", "duck": "DuckDB"}
 MAX_QUERIES = 4  # at once, for each database
 MAX_SQL = 100_000
+SQLITE_RETRIES = 8  # a child cannot open side files that a writer made after it was confined
 GRACE_SECONDS = 1  # for the engine to report its own timeout before its child is killed
 
 
@@ -42,8 +40,7 @@ class Databases:
         self.settings, self.launcher = settings, launcher
         self.is_demo = not settings.database_urls
         self.sources = {name: _source(name, url) for name, url in settings.database_urls.items()}
-        paths = [source.options["path"] for source in self.sources.values() if source.engine == "sqlite"]
-        self.files = [Path(path + suffix) for path in paths for suffix in ("", "-wal", "-shm", "-journal")]
+        self.files = [Path(file) for source in self.sources.values() for file in _sqlite_files(source)]
         self.secrets = [secret for source in self.sources.values() for secret in source.secrets]
         if self.is_demo:
             self.sources["main"] = Source("sqlite", {"path": str(settings.pocketops_home / "demo" / "demo.db")})
@@ -76,13 +73,17 @@ class Databases:
         if (sql := arguments.get("sql", "")) and (len(sql) > MAX_SQL or "\0" in sql or sql != well_formed(sql)):
             raise ToolError(f"the SQL must be valid text of at most {MAX_SQL:,} characters, with no NUL.")
         seconds = self.settings.tool_timeout
-        try:
-            async with self._slots[name]:
-                return await self._run(source, function, arguments, seconds, folder)
-        except ChildTimeout:
-            raise ToolError(timed_out(seconds)) from None
-        except ChildError as error:
-            raise ToolError(clip(str(error), 2000)) from None
+        retries = SQLITE_RETRIES if source.engine == "sqlite" else 0
+        while True:
+            try:
+                async with self._slots[name]:
+                    return await self._run(source, function, arguments, seconds, folder)
+            except ChildTimeout:
+                raise ToolError(timed_out(seconds)) from None
+            except ChildError as error:
+                if not (retries and "unable to open database file" in str(error)):
+                    raise ToolError(clip(str(error), 2000)) from None
+                retries -= 1
 
     def names(self, context: Context) -> dict[str, str]:
         return {name: DIALECTS[source.engine] for name, source in self._readable(context).items()}
@@ -181,12 +182,17 @@ def _source(name: str, url: str) -> Source:
         raise SetupError(f"{_setting(name)} {error}.") from None
 
 
+def _sqlite_files(source: Source) -> list[str]:
+    suffixes = ("", "-wal", "-shm", "-journal") if source.engine == "sqlite" else ()
+    return [source.options["path"] + suffix for suffix in suffixes]
+
+
 def _sandbox(source: Source) -> Sandbox:
     options = source.options
     if source.engine == "duck":
         return Sandbox(read=[options["path"], options["path"] + ".wal"], memory_mb=1024)
-    if source.engine == "sqlite":  # the folder, because its side files come and go
-        return Sandbox(read=[os.path.dirname(options["path"])])
+    if source.engine == "sqlite":
+        return Sandbox(read=_sqlite_files(source))
     host = options.get("host", "/")
     files = [options[name] for name in urls.TLS_FILES if name in options]
     return Sandbox(read=files, network=True, unix_sockets="/" in host)

@@ -15,21 +15,21 @@ _COMMON = {
     "unclosed": r"""['"`]|/\*""",
     "symbol": r"[!-\[\]-~]",  # no backslash: to MySQL, \NINTO is NULL and then INTO
 }
-_TOKENS = {
+_TOKENS = {  # atomic groups, because Python 3.11.2 gets possessive ones wrong
     "postgres": {
         "space": r"[ \t\n\r\f]+|--[^\n\r]*",
         "nested": r"/\*",
         "unsure": r'[uU]&"',
-        "escaped": r"[eE]'(?:[^'\\]|\\.|'')*+'",
-        "string": rf"'(?:[^']|'')*+'|\$(?P<tag>(?:[{_LETTER}][{_LETTER}0-9]*)?)\$.*?(?:\$(?P=tag)\$|\Z)",
-        "quoted": r'"(?:[^"]|"")*+"',
+        "escaped": r"[eE]'(?>(?:[^'\\]|\\.|'')*)'",
+        "string": rf"'(?>(?:[^']|'')*)'|\$(?P<tag>(?:[{_LETTER}][{_LETTER}0-9]*)?)\$.*?(?:\$(?P=tag)\$|\Z)",
+        "quoted": r'"(?>(?:[^"]|"")*)"',
     },
     "mysql": {
         "hint": r"/\*\+(?![^*]*(?i:max_execution_time|set_var|resource_group))[A-Za-z0-9_ \n(),.@]*\*/",
         "unsure": r"/\*(?:[A-Za-z]?!|\+)",
         "space": r"[ \t\n\r\f\v]+|(?:#|--(?=[\x01- \x7f]|\Z))[^\n]*|/\*.*?\*/",
-        "string": r"""'(?:[^'\\]|\\.|'')*+'|"(?:[^"\\]|\\.|"")*+\"""",
-        "quoted": r"`(?:[^`]|``)*+`",
+        "string": r"""'(?>(?:[^'\\]|\\.|'')*)'|"(?>(?:[^"\\]|\\.|"")*)\"""",
+        "quoted": r"`(?>(?:[^`]|``)*)`",
     },
 }
 _READS = "select|with|values|table"
