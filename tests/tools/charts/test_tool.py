@@ -1,11 +1,12 @@
 import io
 import shutil
 import sqlite3
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from matplotlib.font_manager import findSystemFonts
+from matplotlib.ft2font import FT2Font
 from PIL import Image
 
 from bot.agent.tools import Context, Person, ToolError
@@ -43,7 +44,7 @@ async def test_a_picture_with_data_in_it_arrives(chart, kind, select, said):
 
 
 async def test_chinese_needs_a_font_and_finds_one_installed_later(chart, tmp_path, monkeypatch):
-    listed = subprocess.check_output(["fc-list", ":lang=zh-cn", "-f", "%{file}\n"], text=True).splitlines()
+    listed = [font for font in findSystemFonts() if FT2Font(font).get_char_index(ord("北"))]
     (fonts := tmp_path / "fonts").mkdir()
     monkeypatch.setattr(tool, "FONT_FOLDERS", [str(fonts)])
     with pytest.raises(ToolError, match=r"can draw 北.*fonts-wqy-microhei"):

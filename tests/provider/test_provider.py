@@ -1,0 +1,179 @@
+import asyncio
+import contextlib
+import json
+import random
+
+import pytest
+from aiohttp import web
+
+from bot.agent.events import ignore
+from bot.agent.messages import Call, Output, Question, Reply
+from bot.agent.model import ModelError, Request
+from bot.masking import Secrets
+from bot.provider.assembly import Assembly
+from bot.provider.provider import Provider
+from tests.stand_ins.model import KEY, Model, Step, chunk, in_turn
+
+HELLO = Request("system", [Question("[now]\nhello")])
+
+
+async def reply(stage, request=HELLO, **changes):
+    settings = stage.settings(**changes)
+    async with contextlib.aclosing(Provider(settings, Secrets(settings))) as provider:
+        return await provider.reply(request, ignore)
+
+
+def assemble(*chunks):
+    assembly = Assembly()
+    for each in chunks:
+        assembly.add(each)
+    return assembly.reply("model")
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        Step("busy", status=503),
+        Step("slow down", status=429),
+        Step("half an", finish=None),
+        Step("half an", finish="insufficient_system_resource"),
+        Step(" "),
+        Step("<think>only thoughts</think>"),
+        Step('<tool_call>{"name": "x"}</tool_call>'),
+        Step(chunks=[{"error": {"code": 502, "message": "upstream"}}]),
+        Step(chunks=["not an object"]),
+    ],
+)
+async def test_a_passing_fault_is_retried(stage, fault):
+    stage.model.script("hello", in_turn(fault, Step()))
+    assert (await reply(stage)).text == "re: hello"
+
+
+async def test_endless_keep_alives_are_a_silence(stage):
+    stage.model.script("hello", Step(chunks=[chunk(role="assistant")], gate=asyncio.Event()))
+    with pytest.raises(ModelError, match="sent nothing"):
+        await reply(stage, LLM_TIMEOUT=0.2)
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "kind"),
+    [
+        (400, "API key not valid. Please pass a valid API key.", "key"),
+        (429, "You exceeded your current quota: insufficient_quota", "balance"),
+        (429, "余额不足或无可用资源包", "balance"),
+        (404, "no route", "model"),
+        (400, "the request exceeds the available context size", "overflow"),
+        (400, "Range of input length should be [1, 30720]", "overflow"),
+        (413, "Payload Too Large", "overflow"),
+        (422, "bad parameter", "rejected"),
+    ],
+)
+async def test_a_lasting_fault_is_not_retried(stage, status, message, kind):
+    stage.model.script("hello", Step(message, status=status))
+    with pytest.raises(ModelError) as caught:
+        await reply(stage)
+    assert caught.value.kind == kind and len(stage.model.requests) == 1
+
+
+async def test_the_fallback_gets_its_own_key_and_a_history_it_accepts(stage):
+    backup = Model()
+    stage.model.default = Step("down", status=500)
+    call = Call("1", "tool", "{}", extra={"extra_content": "signed"})
+    extra = {"reasoning_content": "hm", "reasoning_details": [1]}
+    history = [*HELLO.messages, Reply("", (call,), source="deepseek-flash@127.0.0.1", extra=extra), Output("1", "x")]
+    await reply(
+        stage,
+        Request("system", history),
+        LLM_EXTRA_BODY='{"thinking": {"type": "disabled"}, "stream_options": null}',
+        LLM_FALLBACK_BASE_URL=await stage.serve(backup.routes) + "/v1",
+        LLM_FALLBACK_API_KEY="other",
+        LLM_FALLBACK_MODEL="gemini-3",
+    )
+    first, second = stage.model.requests[0], backup.requests[0]
+    assert (stage.model.keys, backup.keys) == ([KEY] * 3, ["other"])
+    assert "thinking" in first and "stream_options" not in first and "thinking" not in second
+    assert first["messages"][2].items() >= extra.items() and "signed" in json.dumps(first)
+    assert not extra.keys() & second["messages"][2].keys() and "skip_thought_signature" in json.dumps(second)
+
+
+async def test_a_demand_for_the_reasoning_field_is_met(stage):
+    demand = Step("reasoning_content is missing", status=400)
+    stage.model.default = lambda body: Step() if "reasoning_content" in body["messages"][2] else demand
+    history = [*HELLO.messages, Reply("by another model"), *HELLO.messages]
+    assert (await reply(stage, Request("system", history), LLM_MODEL="unknown")).text == "re: hello"
+
+
+async def test_each_service_has_its_own_http_proxy(stage):
+    proxied = []
+
+    @web.middleware
+    async def note(request, handler):
+        proxied.append(request.headers["Host"])
+        return await handler(request)
+
+    proxy = await stage.serve(stage.model.routes, [note])
+    nowhere = "127.0.0.1:9"
+    await stage.start(LLM_BASE_URL=f"http://{nowhere}/v1", LLM_PROXY=proxy)
+    await stage.ask("through the proxy")
+    assert proxied == [nowhere]
+
+
+async def test_both_services_work_through_socks(stage):
+    ports = []
+
+    async def pipe(reader, writer):
+        with contextlib.closing(writer), contextlib.suppress(ConnectionError):
+            while data := await reader.read(65536):
+                writer.write(data)
+
+    async def socks(reader, writer):
+        await reader.readexactly(3)
+        writer.write(b"\5\0")
+        ports.append(int.from_bytes((await reader.readexactly(10))[-2:]))
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", stage.url.rpartition(":")[2])
+        writer.write(b"\5\0\0\1" + bytes(6))
+        await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer))
+
+    with contextlib.closing(await asyncio.start_server(socks, "127.0.0.1", 0)) as server:
+        proxy = f"socks5://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        urls = {"TELEGRAM_API_URL": "http://127.0.0.1:7", "LLM_BASE_URL": "http://127.0.0.1:9/v1"}
+        await stage.start(TELEGRAM_PROXY=proxy, LLM_PROXY=proxy, **urls)
+        await stage.ask("through the proxy")
+        await stage.stop()
+    assert set(ports) == {7, 9}
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_calls_assemble_whatever_the_indexes_and_ids(seed):
+    chance = random.Random(seed)
+    indexes, ids = chance.choice(["each", "zero", "none"]), chance.choice(["each", "same", "none"])
+    repeats_head = chance.random() < 0.5
+    calls = [(chance.choice("ab"), json.dumps({"sql": "{}" * n, "n": n})) for n in range(chance.randrange(1, 5))]
+    chunks = []
+    for number, (name, arguments) in enumerate(calls):
+        place = {"each": {"index": number}, "zero": {"index": 0}, "none": {}}[indexes]
+        head = {"each": {"id": f"id{number}"}, "same": {"id": "id"}, "none": {}}[ids]
+        cuts = [0, *sorted(chance.sample(range(len(arguments)), 3)), len(arguments)]
+        for position in range(4):
+            full = position == 0 or repeats_head
+            function = {"name": name if full else None, "arguments": arguments[cuts[position] : cuts[position + 1]]}
+            chunks.append(chunk(tool_calls=[place | (head if full else {"id": ""}) | {"function": function}]))
+    assert [(call.name, call.arguments) for call in assemble(*chunks, chunk("stop")).calls] == calls
+
+
+def test_provider_fields_are_kept_as_they_came():
+    signature = {"google": {"thought_signature": "sig"}}
+    detail = {"type": "reasoning.text", "index": 0, "format": "v1"}
+    built = assemble(
+        chunk(role="assistant", reasoning="a", reasoning_details=[detail | {"text": "a"}], content="\ud83d"),
+        chunk(role="assistant", reasoning="b", reasoning_details=[detail | {"text": "b"}], content="\ude00"),
+        chunk(tool_calls=[{"id": "1", "function": {"name": "tool", "arguments": {"a": 1}}}]),
+        chunk("stop", tool_calls=[{"extra_content": signature}]),
+    )
+    assert built.text == "😀" and built.extra == {"reasoning": "ab", "reasoning_details": [detail | {"text": "ab"}]}
+    assert built.calls == (Call("1", "tool", '{"a": 1}', extra={"extra_content": signature}),)
+
+
+def test_a_cut_off_call_never_runs():
+    part = {"id": "1", "function": {"name": "run_command", "arguments": '{"command": "ls"}'}}
+    assert "cut off" in assemble(chunk("length", tool_calls=[part])).calls[0].fault

@@ -1,0 +1,145 @@
+"""The outbox, previews, polling and the webhook."""
+
+import asyncio
+
+import aiohttp
+import pytest
+
+from bot.settings import SetupError
+from tests.databases import free_port
+from tests.stage import GROUP, OPERATOR, OWNER, until
+from tests.stand_ins.model import Step
+from tests.stand_ins.telegram import Refusal
+
+
+def refuse(stage, refusal, when):
+    async def before(method, parameters):
+        if when(method, parameters):
+            raise refusal
+
+    stage.telegram.before = before
+
+
+async def test_a_long_answer_is_four_messages_and_a_file(bot):
+    lines = [f"line {number:04} of the answer" for number in range(1200)]
+    bot.model.script("all", Step("\n".join(lines)))
+    bot.telegram.write(OWNER, "all")
+    await until(lambda: len(bot.telegram.chats[OWNER]) == 5)
+    *messages, file = bot.telegram.chats[OWNER]
+    assert "\n".join([*(each["text"] for each in messages), file["data"].decode("utf-8-sig")]).splitlines() == lines
+
+
+async def test_a_429_pauses_its_chat_and_sending_resumes_at_that_chunk_after_a_restart(bot):
+    refuse(bot, Refusal(429, "Too Many Requests", retry_after=3600), lambda _, p: p.get("text", "").startswith("b"))
+    bot.model.script("two", Step("a" * 4000 + "\n\n" + "b" * 4000))
+    await bot.say("two", "aaa")
+    await until(lambda: len(bot.telegram.calls("sendMessage")) == 2)
+    bot.telegram.before = None
+    await bot.ask("unaffected", user=OPERATOR)
+    await bot.stop()
+    assert len(bot.telegram.texts(OWNER)) == 1 and await bot.redis.delete("pocketops:7001:pause:1")
+    await bot.start()
+    await bot.shown("bbb")
+    assert [text[0] for text in bot.telegram.texts(OWNER)] == ["a", "b"]
+
+
+async def test_an_answer_waits_out_an_outage_unless_the_chat_is_reset(bot):
+    refuse(bot, Refusal(502, "Bad Gateway"), lambda method, _: method == "sendMessage")
+    for user in (OWNER, OPERATOR):
+        bot.telegram.write(user, "hello")
+    await until(lambda: len({call["chat_id"] for call in bot.telegram.calls("sendMessage")}) == 2)
+    bot.telegram.write(OPERATOR, "/reset")
+    await until(lambda: any("cleared" in call["text"] for call in bot.telegram.calls("sendMessage")))
+    bot.telegram.before = None
+    await bot.settled()
+    assert bot.telegram.texts(OWNER) == ["re: hello"] and len(bot.telegram.texts(OPERATOR)) == 1
+
+
+@pytest.mark.parametrize(
+    "refusal", [Refusal(403, "Forbidden: bot was blocked by the user"), Refusal(400, "message thread not found")]
+)
+async def test_an_undeliverable_message_is_tried_once(bot, refusal):
+    refuse(bot, refusal, lambda _, parameters: parameters.get("text") == "re: lost")
+    bot.telegram.write(OWNER, "lost")
+    await bot.settled()
+    await bot.ask("next")
+    assert len(bot.telegram.calls("sendMessage")) == 2
+
+
+async def test_refused_formatting_is_sent_plain(bot):
+    refuse(bot, Refusal(400, "Bad Request: entity URL is invalid"), lambda _, parameters: "entities" in parameters)
+    bot.model.script("link", Step("see [this](https://example.com/a)"))
+    await bot.say("link", "see this (https://example.com/a)")
+
+
+async def test_a_draft_shows_the_answer_so_far_and_its_button_stops_the_turn(bot):
+    bot.model.script("slow", Step("<think>secret</think>half an answer", gate=asyncio.Event()))
+    bot.telegram.write(OWNER, "slow")
+    (draft,) = await until(lambda: [d for d in bot.telegram.calls("sendMessageDraft") if "half" in d["text"]])
+    assert draft["text"] == "half an answer" and draft["can_stop"]
+    bot.telegram.push(stopped_message_generation={"chat": {"id": OWNER}, "draft_id": draft["draft_id"]})
+    await bot.shown("Stopped")
+
+
+async def test_a_server_without_drafts_shows_typing(bot):
+    refuse(bot, Refusal(404, "Not Found"), lambda method, _: method == "sendMessageDraft")
+    bot.model.script("slow", Step(gate=(gate := asyncio.Event())))
+    bot.telegram.write(OWNER, "slow")
+    await until(lambda: bot.telegram.calls("sendChatAction"))
+    gate.set()
+    await bot.shown("re: slow")
+
+
+async def test_a_groups_progress_message_gives_way_to_the_answer(bot):
+    bot.model.script("slow", Step(gate=(gate := asyncio.Event())))
+    await bot.say("/ask@pocket_bot slow", "⏳", chat=GROUP)
+    gate.set()
+    await until(lambda: bot.telegram.texts(GROUP)[1:] == ["re: slow"])
+
+
+async def test_a_stalled_poll_is_rebuilt_and_a_hopeless_one_ends_the_bot(stage, monkeypatch):
+    monkeypatch.setattr("bot.telegram.receive.POLL_SECONDS", 0)
+    monkeypatch.setattr("bot.telegram.receive.STALL_SECONDS", 1)
+    stalls = [True]
+
+    async def stall(method, _):
+        if method == "getUpdates" and stalls and stalls.pop():
+            await asyncio.Future()
+
+    stage.telegram.before = stall
+    await stage.start()
+    await stage.ask("heard")
+    stalls += [True] * 3
+    await until(stage.task.done)
+    with pytest.raises(SetupError, match="keeps stalling"):
+        await stage.stop()
+
+
+async def test_the_webhook_needs_its_secret_and_stores_before_it_answers(stage, monkeypatch):
+    monkeypatch.setattr("bot.telegram.web.STORE_SECONDS", 1)
+    hook, health, secret = free_port(), free_port(), "s" * 20
+    await stage.start(
+        TELEGRAM_WEBHOOK_URL="https://bot.example.com/hook",
+        TELEGRAM_WEBHOOK_SECRET=secret,
+        TELEGRAM_WEBHOOK_LISTEN=hook,
+        HEALTH_LISTEN=health,
+    )
+    assert stage.telegram.calls("setWebhook")[0]["secret_token"] == secret
+    update = {"update_id": 900, "message": stage.telegram.message(OWNER, "hooked")}
+    async with aiohttp.ClientSession() as client:
+
+        async def post(token):
+            headers = {"X-Telegram-Bot-Api-Secret-Token": token}
+            return (await client.post(f"http://127.0.0.1:{hook}/hook", json=update, headers=headers)).status
+
+        assert await post("wrong") == 403
+        await stage.kill(stage.redis_server)
+        assert await post(secret) == 503 == (await client.get(f"http://127.0.0.1:{health}/healthz")).status
+        await stage.start_redis()
+        monkeypatch.setattr("bot.telegram.web.STORE_SECONDS", 30)
+        assert [await post(secret), await post(secret)] == [200, 200]
+        await stage.settled()
+        assert stage.telegram.texts(OWNER) == ["re: hooked"]
+        assert (await client.get(f"http://127.0.0.1:{health}/healthz")).status == 200
+        figures = await (await client.get(f"http://127.0.0.1:{health}/metrics")).text()
+        assert 'pocketops_turns_total{outcome="answered"}' in figures and "pocketops_redis_up 1" in figures
