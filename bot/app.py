@@ -125,7 +125,7 @@ async def run_bot(settings: Settings, secrets: Secrets, extra_tools: Sequence[To
         elif settings.command_host:
             helper.toolbox.hand_over = partial(hosts.hand_over, services)
         if settings.telegram_webhook_url or settings.health_listen:
-            from bot.telegram import web  # aiohttp is slow to import, and most bots open no port
+            from bot.telegram import web  # slow to import, and most bots open no port
         if settings.health_listen:
             duties.append(web.serve_health(redis, settings.health_listen))
         if settings.telegram_webhook_url:

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
+from urllib.request import getproxies
 from zoneinfo import ZoneInfo, available_timezones
 
 import platformdirs
@@ -160,6 +161,11 @@ _NEEDS = {
     "LLM_FALLBACK_API_KEY": "LLM_FALLBACK_BASE_URL",
     "TRANSCRIBE_API_KEY": "TRANSCRIBE_BASE_URL",
 }
+
+
+def is_proxied(proxy: str | None) -> bool:
+    """By a setting, or by HTTPS_PROXY and the like. The SDKs' own, slower clients know every kind of proxy."""
+    return bool(proxy or getproxies().keys() & {"http", "https", "all"})
 
 
 def load(environment: Mapping[str, str] = os.environ, file: Path = Path(".env")) -> Settings:

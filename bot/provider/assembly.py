@@ -9,6 +9,7 @@ from bot.agent.markup import split_markup
 from bot.agent.messages import Call, Reply, Usage
 from bot.agent.model import ModelError
 from bot.content import clip, well_formed
+from bot.provider.errors import stream_error
 
 MAX_REPLY_CHARS = 2_000_000
 _PIECEWISE = {"reasoning_content", "reasoning", "refusal", "text", "summary"}  # other strings arrive whole
@@ -34,6 +35,8 @@ class Assembly:
 
     def add(self, chunk: dict[str, Any]) -> str:
         """Returns the text that the chunk added."""
+        if chunk.get("error"):
+            raise stream_error(chunk["error"])
         if usage := chunk.get("usage"):
             details = usage.get("prompt_tokens_details") or {}
             cached = usage.get("prompt_cache_hit_tokens") or details.get("cached_tokens")

@@ -6,6 +6,8 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
+import aiohttp
+import httpx2
 import openai
 
 from bot.agent import window
@@ -14,17 +16,19 @@ from bot.agent.messages import Reply, Usage
 from bot.agent.model import ModelError, Request
 from bot.provider.assembly import Assembly
 from bot.provider.errors import model_error
+from bot.provider.stream import events
 from bot.provider.wire import REASONING, wire_messages
-from bot.settings import OPENAI_URL, Settings
+from bot.settings import OPENAI_URL, Settings, is_proxied
 
 
 def connect(url: str, key: str, proxy: str | None) -> openai.AsyncOpenAI:
+    http = openai.DefaultAsyncHttpx2Client(proxy=proxy) if is_proxied(proxy) else openai.DefaultAioHttpClient()
     client = openai.AsyncOpenAI(
         base_url=url,
         api_key=key or "none",
         max_retries=0,
         timeout=openai.Timeout(None, connect=10),
-        http_client=openai.DefaultAsyncHttpx2Client(proxy=proxy),
+        http_client=http,
     )
     if url != OPENAI_URL:  # the SDK takes these from the environment, where they are meant for OpenAI
         client.organization = client.project = None
@@ -69,9 +73,9 @@ class Endpoint:
                     "/chat/completions", body=body, cast_to=object, stream=True, stream_cls=openai.AsyncStream[Any]
                 )
                 async with stream:
-                    async for chunk in stream:
+                    async for chunks in events(stream.response.aiter_bytes()):
                         size = assembly.size
-                        if piece := assembly.add(chunk):
+                        if piece := "".join(map(assembly.add, chunks)):
                             emit(Wrote(piece))
                         if assembly.size > size:
                             silence.reschedule(clock.time() + self._silence)
@@ -80,6 +84,9 @@ class Endpoint:
         except TimeoutError:
             if not assembly.finish_reason:
                 raise ModelError("unavailable", f"the model sent nothing for {self._silence:g} s") from None
+        except (httpx2.RequestError, aiohttp.ClientError, OSError) as error:
+            if not assembly.finish_reason:
+                raise ModelError("unavailable", f"the connection broke ({type(error).__name__})") from None
         except (ValueError, TypeError, AttributeError, LookupError) as error:
             raise ModelError("unavailable", f"the reply was malformed ({type(error).__name__})") from None
         reply = assembly.reply(self.source)

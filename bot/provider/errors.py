@@ -20,12 +20,21 @@ _MODEL = re.compile(
 
 
 def model_error(error: openai.APIError) -> ModelError:
-    body = error.body if isinstance(error.body, dict) else {}
-    detail = clip(well_formed(" ".join(str(body.get("message") or error.message).split())), 400)
-    status, wait = body.get("code"), ""  # an error inside a stream has no HTTP status of its own
     if isinstance(error, openai.APIStatusError):
-        status, wait = error.status_code, error.response.headers.get("retry-after", "")
-    kind = _kind(status if isinstance(status, int) else 500, f"{error.message} {error.body}".lower())
+        return _error(error.status_code, error.message, error.body, error.response.headers.get("retry-after", ""))
+    return _error(500, error.message, error.body)
+
+
+def stream_error(body: object) -> ModelError:
+    """An error inside a stream has no HTTP status of its own."""
+    code = body.get("code") if isinstance(body, dict) else None
+    return _error(code if isinstance(code, int) else 500, str(body), body)
+
+
+def _error(status: int, message: str, body: object, wait: str = "") -> ModelError:
+    said = body.get("message") if isinstance(body, dict) else None
+    detail = clip(well_formed(" ".join(str(said or message).split())), 400)
+    kind = _kind(status, f"{message} {body}".lower())
     return ModelError(kind, detail, float(wait) if re.fullmatch(r"\d+(\.\d+)?", wait) else 0)
 
 

@@ -6,10 +6,10 @@ import warnings
 
 from telegram import Bot, BotCommand
 from telegram.error import InvalidToken, RetryAfter, TelegramError
-from telegram.request import HTTPXRequest
 
 from bot.service.intake import COMMANDS
 from bot.settings import Settings, SetupError
+from bot.telegram.transport import new_request
 from bot.texts import say
 
 log = logging.getLogger(__name__)
@@ -17,9 +17,7 @@ log = logging.getLogger(__name__)
 
 def new_bot(settings: Settings) -> Bot:
     warnings.filterwarnings("ignore", ".*`retry_after`")  # it will become a timedelta; retry_seconds takes both
-    request = HTTPXRequest(
-        proxy=settings.telegram_proxy, connect_timeout=10, read_timeout=30, pool_timeout=30, media_write_timeout=120
-    )
+    request = new_request(settings.telegram_proxy)
     return Bot(
         settings.telegram_bot_token,
         base_url=f"{settings.telegram_api_url}/bot",

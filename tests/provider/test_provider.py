@@ -12,6 +12,7 @@ from bot.agent.model import ModelError, Request
 from bot.masking import Secrets
 from bot.provider.assembly import Assembly
 from bot.provider.provider import Provider
+from bot.provider.stream import events
 from tests.stand_ins.model import KEY, Model, Step, chunk, in_turn
 
 HELLO = Request("system", [Question("[now]\nhello")])
@@ -177,3 +178,20 @@ def test_provider_fields_are_kept_as_they_came():
 def test_a_cut_off_call_never_runs():
     part = {"id": "1", "function": {"name": "run_command", "arguments": '{"command": "ls"}'}}
     assert "cut off" in assemble(chunk("length", tool_calls=[part])).calls[0].fault
+
+
+async def test_events_are_read_however_the_stream_is_cut():
+    dice = random.Random(1)
+    for _ in range(200):
+        values = [{"text": dice.choice(["汉字", "[DONE]", "a\n\nb", "\u2028"])} for _ in range(dice.randrange(5))]
+        blocks = [json.dumps(value, ensure_ascii=False, indent=dice.choice([None, 1])) for value in values]
+        blocks += dice.choice([[], ["[DONE]"], ["[DONE]", "junk"]])
+        text = "\n\n".join(": ping\n\nevent: x\ndata:" + block.replace("\n", "\ndata: ") for block in blocks)
+        data = (text + dice.choice(["", "\n\n"])).replace("\n", dice.choice(["\n", "\r\n"])).encode()
+
+        async def packets(data=data):
+            size = dice.randint(1, 40)
+            for start in range(0, len(data), size):
+                yield data[start : start + size]
+
+        assert [value async for some in events(packets()) for value in some] == values
