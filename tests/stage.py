@@ -122,6 +122,7 @@ class Stage:
                 stdin=stdin,
                 stdout=output,
                 stderr=output,
+                start_new_session=True,  # away from the developer's own terminal
             )
         self.processes.append(process)
         return process

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
+from bot.agent.prompt import WRAP_UP
+
 KEY = "sk-stand-in-key-0123456789"
 
 
@@ -59,7 +61,7 @@ class Model:
         messages = body["messages"]
         if messages[0]["content"].startswith("Summarise"):
             return Step("the summary")
-        asked = max(n for n, m in enumerate(messages) if m["role"] == "user" and _text(m).startswith(("[", "Summary")))
+        asked = max(n for n, m in enumerate(messages) if m["role"] == "user" and _text(m) != WRAP_UP)
         question = _text(messages[asked]).rpartition("\n")[2]
         rounds = sum(message["role"] == "assistant" for message in messages[asked:])
         step = next(iter(self._scripts.get(question, ())[rounds:]), self.default)

@@ -1,6 +1,7 @@
 import io
 import shutil
 import sqlite3
+import subprocess
 import sys
 from pathlib import Path
 

@@ -1,0 +1,112 @@
+"""Asks 1,000 questions in 50 chats while everything fails: python -m benchmarks.chaos [SEED]
+
+Exits non-zero if a question is lost, an answer is out of order, or the model is sent an invalid history.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import random
+import re
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from tests.stage import Stage, until
+from tests.stand_ins.model import Step
+from tests.stand_ins.telegram import Refusal
+
+QUESTIONS, CHATS, PER_SECOND = 1000, range(101, 151), 4
+CALLS = [("query_db", {"sql": "select count(*) from orders"}), ("run_command", {"command": "sleep 0.3; uptime"})]
+
+
+class Chaos:
+    def __init__(self, stage, seed):
+        self.stage, self.dice = stage, random.Random(seed)
+        self.asked = {chat: [] for chat in CHATS}
+        self.faults = Counter()
+        stage.values["TELEGRAM_ALLOWED_USERS"] = ",".join(map(str, CHATS))
+        stage.model.default, stage.telegram.before = self.model_step, self.telegram_fault
+
+    def model_step(self, body):
+        if self.dice.random() < 0.08:
+            fault = self.dice.choice([429, 500, 503, "broken stream"])
+            self.faults[f"model: {fault}"] += 1
+            return Step("half an ans", finish=None) if fault == "broken stream" else Step("busy", status=fault)
+        gate = asyncio.Event()
+        asyncio.get_running_loop().call_later(self.dice.uniform(0.1, 1), gate.set)
+        if body["messages"][-1]["role"] == "user" and self.dice.random() < 0.7:
+            return Step(calls=self.dice.sample(CALLS, self.dice.randint(1, 2)), gate=gate)
+        question = next(message for message in reversed(body["messages"]) if message["role"] == "user")
+        return Step(" ".join(["answer to", *re.findall(r"q\d+", question["content"])]), gate=gate)
+
+    async def telegram_fault(self, method, parameters):
+        if method in ("sendMessage", "getUpdates") and self.dice.random() < 0.05:
+            status = self.dice.choice([429, 502])
+            self.faults[f"Telegram: {status}"] += 1
+            raise Refusal(429, "Too Many Requests", retry_after=1) if status == 429 else Refusal(502, "Bad Gateway")
+
+    async def ask(self):
+        for number in range(QUESTIONS):
+            chat = CHATS[number % len(CHATS)] if number % 2 else self.dice.choice(CHATS)
+            self.asked[chat].append(number)
+            self.stage.telegram.write(chat, f"q{number}")
+            await asyncio.sleep(self.dice.expovariate(PER_SECOND))
+
+    async def disturb(self, bots, asking):
+        while not asking.done():
+            await asyncio.sleep(self.dice.uniform(2, 6))
+            fault, which = self.dice.choice(["kill -9", "kill -9", "freeze", "Redis kill -9"]), self.dice.randrange(2)
+            self.faults[fault] += 1
+            if fault == "kill -9":
+                await self.stage.kill(bots[which])
+                bots[which] = await self.stage.launch()
+            elif fault == "freeze":  # for less than a lease, or for more
+                bots[which].send_signal(signal.SIGSTOP)
+                await asyncio.sleep(self.dice.uniform(2, 14))
+                bots[which].send_signal(signal.SIGCONT)
+            else:
+                await self.stage.kill(self.stage.redis_server)
+                await asyncio.sleep(self.dice.uniform(0, 3))
+                await self.stage.start_redis()
+
+    def answered(self, chat):
+        answers = [text for text in self.stage.telegram.texts(chat) if text.startswith("answer to")]
+        return [[int(number) for number in re.findall(r"q(\d+)", text)] for text in answers]
+
+    def figures(self):
+        found = Counter({"lost": 0, "out of order": 0, "invalid histories": len(self.stage.model.invalid)})
+        for chat, asked in self.asked.items():
+            messages = list(map(tuple, self.answered(chat)))
+            order = [number for message in dict.fromkeys(messages) for number in message]
+            found["lost"] += len(set(asked) - set(order))  # a notice in place of the answer counts as lost
+            found["out of order"] += sum(later <= earlier for earlier, later in itertools.pairwise(order))
+            found["messages"] += len(messages)
+            found["repeated messages"] += len(messages) - len(set(messages))
+        return found
+
+
+async def main(seed):
+    with tempfile.TemporaryDirectory() as folder:
+        async with Stage(Path(folder)) as stage:
+            chaos, began = Chaos(stage, seed), time.monotonic()
+            bots = [await stage.launch(), await stage.launch()]
+            await chaos.disturb(bots, asyncio.create_task(chaos.ask()))
+            with contextlib.suppress(AssertionError):
+                await until(lambda: not chaos.figures()["lost"], 120)
+            await stage.redis.connection_pool.disconnect()
+            await stage.settled()
+            figures = chaos.figures()
+            print(f"{QUESTIONS} questions, {len(CHATS)} chats, seed {seed}, {time.monotonic() - began:.0f} s")
+            for name, count in [*sorted(chaos.faults.items()), *figures.items()]:
+                print(f"{count:6}  {name}")
+            if failed := figures["lost"] or figures["out of order"] or figures["invalid histories"]:
+                print(stage.output, file=sys.stderr)
+            return int(bool(failed))
+
+
+if __name__ == "__main__":
+    sys.exit(asyncio.run(main(int(sys.argv[1]) if sys.argv[1:] else 1)))

@@ -1,0 +1,93 @@
+import asyncio
+import os
+import pty
+import stat
+from pathlib import Path
+
+from bot import settings
+from tests.stage import OWNER, until
+from tests.stand_ins.model import KEY, Step, use
+from tests.stand_ins.telegram import TOKEN
+
+CLOCK = "What time is it on the server? Call read_clock."
+
+
+def calls_the_clock(body):
+    return use("read_clock") if body["messages"][-1]["content"] == CLOCK else Step("noon")
+
+
+async def test_missing_settings_are_all_named(stage):
+    code, printed = await stage.run(TELEGRAM_BOT_TOKEN=None, LLM_API_KEY=None)
+    assert code == 1 and "TELEGRAM_BOT_TOKEN" in printed and "LLM_API_KEY" in printed and "Traceback" not in printed
+
+
+async def test_no_secret_reaches_a_debug_log_the_chat_or_the_model(stage):
+    secrets = [TOKEN.partition(":")[2], KEY, "database-password"]
+    (stage.logs / "app.log").write_text(" ".join(secrets))
+    (stage.folder / ".env").write_text("MAX_ROUND=3")
+    process = await stage.launch(LOG_LEVEL="debug", DATABASE_URL=f"postgres://me:{secrets[2]}@127.0.0.1:9/shop")
+    await stage.say("/trace on", "Trace is on")
+    await stage.ask("look", use("run_command", command="cat app.log"), use("query_db", sql="select 1"))
+    stage.model.script("again", Step(f"bad request from {KEY}", status=400))
+    await stage.say(f"my key is {KEY}\nagain", "refused the request")
+    process.terminate()
+    assert await process.wait() == 0
+    everything = f"{stage.output} {stage.telegram.texts(OWNER)} {stage.model.requests}"
+    assert "Did you mean MAX_ROUNDS" in everything and not [secret for secret in secrets if secret in everything]
+
+
+async def test_doctor_passes_a_sound_set_up(stage):
+    stage.model.default = calls_the_clock
+    code, printed = await stage.run("doctor")
+    assert code == 0, printed
+    assert all(f"ok    {part}:" in printed for part in ("Telegram", "Redis", "Model", "Databases", "Commands"))
+
+
+async def test_doctor_gives_each_failure_its_fix(stage):
+    await stage.redis.config_set("maxmemory-policy", "allkeys-lru")
+    await stage.redis.config_set("appendonly", "no")
+    code, printed = await stage.run("doctor", TELEGRAM_BOT_TOKEN="7001:wrong", DATABASE_URL="mysql://me@127.0.0.1:9/x")
+    fixes = ["@BotFather", "appendonly yes", "noeviction", "made no tool call", "Check DATABASE_URL"]
+    failures = [line for line in printed.splitlines() if line.startswith("FAIL")]
+    assert code == 1 and all(fix in line for fix, line in zip(fixes, failures, strict=True)), printed
+
+
+async def test_on_a_terminal_setup_tries_each_answer_then_the_bot_starts(stage):
+    stage.model.default = calls_the_clock
+    (stage.folder / ".env").write_text("# mine\nMAX_ROUNDS=3")
+    keyboard, terminal = pty.openpty()
+    unset = dict.fromkeys(["TELEGRAM_BOT_TOKEN", "LLM_API_KEY", "LLM_BASE_URL", "COMMAND_ROOTS"])
+    await stage.launch(stdin=terminal, **unset)
+    dialogue = [
+        ("Bot token", "7001:wrong"),
+        ("Bot token", TOKEN),
+        ("Proxy", ""),
+        ("address", f"{stage.url}/v1"),
+        ("Model [", ""),
+        ("API key", KEY),
+        ("Folders", "/no/such/folder"),
+        ("Folders", str(stage.logs)),
+    ]
+    read = 0
+    for prompt, answer in dialogue:
+        await until(lambda prompt=prompt, read=read: prompt in stage.output[read:])
+        read = len(stage.output)
+        await asyncio.to_thread(os.write, keyboard, f"{answer}\n".encode())
+    await stage.say("/run cat app.log", "disk is full")
+    os.close(keyboard)
+    os.close(terminal)
+    saved = settings.load({}, stage.folder / ".env")
+    assert (saved.telegram_bot_token, saved.llm_api_key, saved.max_rounds) == (TOKEN, KEY, 3)
+    assert stat.S_IMODE((stage.folder / ".env").stat().st_mode) == 0o600
+    assert "Telegram rejected" in stage.output and "sent to the model's provider" in stage.output
+
+
+async def test_the_example_adds_a_tool(stage):
+    (stage.folder / "reports").mkdir()
+    (stage.folder / "reports" / "june.pdf").write_bytes(b"%PDF")
+    await stage.launch(program=[str(Path(__file__).parent.parent / "examples" / "send_report.py")])
+    await stage.ask("the report", use("send_report", name="../shop.db"), use("send_report", name="june.pdf"))
+    assert stage.model.outputs() == ["Error: there is no such report. Choose from: june.pdf.", "Sent june.pdf."]
+    assert [(sent["filename"], sent["data"]) for sent in stage.telegram.calls("sendDocument")] == [
+        ("june.pdf", b"%PDF")
+    ]
