@@ -55,7 +55,7 @@ class Conversation:
     def __post_init__(self) -> None:
         self.language = os.environ.get("LC_ALL") or os.environ.get("LANG") or "en"
         self.context = Context(Person(0, "owner"), language=self.language)
-        self.specs = self.assistant.toolbox.specs(self.context.person)
+        self.specs = self.assistant.specs(self.context)
 
     async def answer(self, line: str) -> Answer:
         command, _, text = line.partition(" ")

@@ -93,6 +93,11 @@ class Tool:
         description = " ".join(f"{self.function.__doc__ or ''} {self.details}".split())
         return {"name": self.name, "description": description, "parameters": parameters}
 
+    def spec_with(self, parameter: str, choices: Sequence[str]) -> dict[str, Any]:
+        parameters = self.spec["parameters"]
+        properties = parameters["properties"] | {parameter: {"type": "string", "enum": choices}}
+        return self.spec | {"parameters": parameters | {"properties": properties}}
+
     def parse(self, arguments: str) -> dict[str, Any]:
         try:
             return dict(self._arguments.model_validate_json(arguments))

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from bot.agent.events import Emit
 from bot.agent.loop import History, Limits, Loop, Tools
@@ -33,6 +34,12 @@ class Assistant:
 
     def question(self, text: str, speaker: str = "", images: Sequence[str] = ()) -> Question:
         return Question(dated(self.secrets.mask_known(text), self.now(), speaker), tuple(images))
+
+    def specs(self, context: Context) -> list[dict[str, Any]]:
+        """The person's tools. The SQL ones list their databases, since small models otherwise invent names."""
+        names = list(self.databases.names(context))
+        tools = self.toolbox.offered(context.person).values()
+        return [tool.spec_with("database", names) if tool.for_analysts and names else tool.spec for tool in tools]
 
     def loop(
         self, history: History, model: Model, tools: Tools, context: Context, emit: Emit, notes: Sequence[str] = ()

@@ -37,9 +37,6 @@ class Toolbox:
     def offered(self, person: Person) -> dict[str, Tool]:
         return {name: tool for name, tool in self._tools.items() if person.operates or tool.for_analysts}
 
-    def specs(self, person: Person) -> list[dict[str, Any]]:
-        return [tool.spec for tool in self.offered(person).values()]
-
     def deadline(self, context: Context) -> float:
         return (self._settings.action_timeout if context.approval else self._settings.tool_timeout) + SLACK_SECONDS
 

@@ -84,7 +84,7 @@ class _Turn:
                 if any(item.media and not item.reading for item in self.turn.items):
                     await self._read_media()
                     context = replace(context, uploads=await self.services.uploads.folder(self.chat.key))
-                calls = Calls(self.journal, context, self.assistant.toolbox.specs(context.person))
+                calls = Calls(self.journal, context, self.assistant.specs(context))
                 if self.first.call:
                     return await self._run_typed(self.first.call, calls)
                 self.journal.messages = await self.services.transcript(self.chat.key).messages()

@@ -100,3 +100,11 @@ async def test_the_audit_log_is_the_owners_and_outlives_a_reset(stage):
     assert "User1 (1)\nApproved: mkdir done (host: web-1)" in log
     await stage.say("/audit", "Only the owner", user=OPERATOR)
     await stage.say("/audit lots", "Use /audit")
+
+
+async def test_the_model_is_offered_only_the_askers_databases(stage):
+    await stage.start(DATABASE_URL_SALES=stage.folder / "shop.db")
+    await stage.admit(NEWCOMER, "analyst sales")
+    for user, names in ((OWNER, ["main", "sales"]), (NEWCOMER, ["sales"])):
+        await stage.ask("/Data is full", user=user)
+        assert stage.model.requests[-1]["tools"][0]["function"]["parameters"]["properties"]["database"]["enum"] == names

@@ -129,3 +129,9 @@ def test_the_number_is_taken_from_the_data_alone():
     for result in (Result("", stdout="4.0G\t/var"), Result("", stdout="1 2"), Result("", table=Table(["a"], [[None]]))):
         with pytest.raises(ToolError, match="exactly one"):
             the_number(result)
+
+
+async def test_a_command_that_complains_is_not_watched(bot):
+    step = use("create_watch", name="errors", schedule="every 1s", command="grep x gone.log | wc -l", when="above 0")
+    await bot.ask("watch it", step)
+    assert "complained" in bot.model.outputs()[0]

@@ -58,9 +58,12 @@ def schema(dialect: str, tables: list[Relation], search: str) -> str:
     if words:
         matches = [table for table in tables if any(word in table.definition.lower() for word in words)]
         lines[0] += f" Matching the search: {len(matches)}."
-        if not matches:
+        if matches:
+            tables = sorted(matches, key=lambda table: _rank(table, words), reverse=True)
+        elif sum(len(table.definition) for table in tables) > MAX_BYTES // 4:
             return _names([*lines, "Names only; search for one to see its columns:"], tables)
-        tables = sorted(matches, key=lambda table: _rank(table, words), reverse=True)
+        else:  # cheaper than another round
+            lines[0] += " Here are all of them."
     if sum(len(table.definition.encode()) + 1 for table in tables) <= MAX_BYTES:
         return "\n".join(lines + [table.definition for table in tables])
     room, shown = MAX_BYTES * 7 // 8, 0

@@ -52,6 +52,8 @@ class Connection(Engine):
         except sqlite3.Error as error:
             if re.match("not authorized|authorization denied|attempt to write", str(error)):
                 raise Refused("the database is read-only. Send one SELECT, WITH or EXPLAIN statement.") from None
+            if re.match("no such (table|column)", str(error)):
+                raise Refused(f"{error}. Call get_schema for the names, then try again.") from None
             raise
         if not cursor.description:
             raise Refused("that is not a query. Send one SELECT, WITH or EXPLAIN statement.")
