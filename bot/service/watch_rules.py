@@ -16,7 +16,8 @@ from bot.content import clip
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _EVERY = re.compile(r"every *(\d{1,6})? *(s|sec|second|m|min|minute|h|hr|hour|d|day)s?", re.ASCII)
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?"
-_SIZE = r"\d+(?:[.,]\d+)?[kKMGTPB]i?B?"
+# Also 1,234, ¥12, 4.0G and 12 MB: were they taken for labels, another column would be compared in their place.
+_QUANTITY = re.compile(rf"[-+]?[$¥￥€£]?{_NUMBER}(?:,\d+(?:\.\d+)?)* ?(?:[%,元]|[kKMGTPB]i?B?|m?s)?", re.ASCII)
 
 
 def next_run(schedule: str, after: float, zone: ZoneInfo, previous: float | None = None) -> float:
@@ -26,7 +27,8 @@ def next_run(schedule: str, after: float, zone: ZoneInfo, previous: float | None
         start = after if previous is None else previous
         return start + ((after - start) // interval + 1) * interval
     try:
-        return next(CronSim(schedule, datetime.fromtimestamp(after, zone))).timestamp()
+        runs = (run.timestamp() for run in CronSim(schedule, datetime.fromtimestamp(after, zone)))
+        return next(run for run in runs if run > after)  # in the hour that repeats, the first may be in the past
     except (CronSimError, StopIteration, ValueError):
         raise ToolError("schedule must be a cron line such as `0 9 * * *`, or like `every 90s`, `every 5m`.") from None
 
@@ -57,10 +59,11 @@ class Condition:
         return self.kind in ("above", "below")
 
     def breached(self, result: Result) -> bool:
+        if self.kind == "changed" and result.table and result.truncated:
+            raise ToolError("the result is truncated, so a change could go unseen. Aggregate it, or select less.")
         if not self.numeric:
-            return self.kind == "not_empty" and bool(
-                result.table.rows if result.table else (result.stdout or "").strip()
-            )
+            output = (result.stdout or "").strip().removesuffix("-- No entries --")  # journalctl's word for nothing
+            return self.kind == "not_empty" and bool(result.table.rows if result.table else output)
         value = Decimal(the_number(result).rstrip("%"))
         return value > self.limit if self.kind == "above" else value < self.limit
 
@@ -76,7 +79,7 @@ def the_number(result: Result) -> str:
         words = [cell.strip() for row in result.table.rows for cell in row if cell]
     else:
         words = (result.stdout or "").split()
-    numbers = [word for word in words if re.fullmatch(rf"{_NUMBER}[%,]?|{_SIZE}", word, re.ASCII)]
+    numbers = [word for word in words if _QUANTITY.fullmatch(word)]
     if len(numbers) != 1 or result.truncated or not re.fullmatch(rf"{_NUMBER}%?", numbers[0]):
         found = clip(" ".join(numbers), 100) or "none"
         raise ToolError(

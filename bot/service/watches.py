@@ -52,6 +52,7 @@ def watch_tool(services: Services) -> Tool:
         )
         condition = Condition.parse(when)
         result = await _check(services, check, Context(context.person, context.chat, uploads=context.uploads))
+        condition.breached(result)  # refuses a result that it cannot judge
         value = the_number(result) if condition.numeric else clip(result.text, 600)
         watch = Watch(
             id=context.approval,
@@ -67,7 +68,7 @@ def watch_tool(services: Services) -> Tool:
         )
         first = f"{datetime.fromtimestamp(watch.due, settings.timezone):%Y-%m-%d %H:%M} {settings.timezone}"
         if not context.approval:
-            value += f" ({result.host})" if result.host and condition.numeric else ""
+            value += f" ({result.host})" if result.host and not value.endswith(f"{result.host})") else ""
             fields = {"check": answers.arguments_of(check), "first": first, "value": value}
             raise NeedsApproval(
                 say(context.language, "watch_preview", name=name, schedule=schedule, when=when, **fields)

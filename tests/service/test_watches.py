@@ -7,7 +7,7 @@ import pytest
 
 from bot.agent.tools import Result, ToolError
 from bot.content import Table
-from bot.service.watch_rules import next_run, the_number
+from bot.service.watch_rules import Condition, next_run, the_number
 from tests.stage import OPERATOR, OWNER
 from tests.stand_ins.model import use
 from tests.stand_ins.telegram import BOT
@@ -93,6 +93,7 @@ async def test_a_command_watch_sees_a_change_and_follows_its_creators_rights(bot
         ({"command": "mkdir done"}, "never runs an action"),
         ({"command": "grep x absent.log | wc -l", "when": "above 0"}, "absent.log"),
         ({"sql": "select 1", "command": "uptime"}, "either sql or command"),
+        ({"sql": "select 1 from orders a, orders b, orders c, orders d, orders e"}, "could go unseen"),
         ({"sql": "select 1", "when": "sometimes"}, "`above N`"),
         ({"sql": "select 1", "schedule": "0 0 31 2 *"}, "cron"),
         ({"sql": "select 1", "schedule": "every 5s"}, "at least 60 s"),
@@ -117,6 +118,25 @@ def test_a_daily_run_happens_once_when_the_clocks_change(start, expected):
     for each in expected:
         moment = next_run("30 2 * * *", moment + 1, BERLIN)
         assert f"{datetime.fromtimestamp(moment, BERLIN):%m-%d %H:%M}" == each
+
+
+def test_a_run_planned_in_the_repeated_hour_is_not_in_the_past():
+    moment = next_run("30 2 * * *", datetime(2027, 10, 31, 2, 10, fold=1, tzinfo=BERLIN).timestamp(), BERLIN)
+    assert f"{datetime.fromtimestamp(moment, BERLIN):%m-%d %H:%M}" == "11-01 02:30"
+
+
+@pytest.mark.parametrize("amount", ["1,234", "1,234.50", "85,5%", "¥1200", "1200元", "12 MB", "4,0G", "30ms"])
+def test_a_formatted_amount_is_not_passed_over_for_another_column(amount):
+    with pytest.raises(ToolError, match="exactly one"):
+        the_number(Result("", table=Table(["amount", "days"], [[amount, "7"]])))
+
+
+def test_an_empty_journal_is_empty():
+    assert not Condition("not_empty").breached(Result("", stdout="-- No entries --\n"))
+
+
+async def test_a_long_preview_still_names_the_host(bot):
+    assert "(web-1)" in (await create(bot, command="seq 1000", when="changed"))["text"]
 
 
 def test_missed_runs_do_not_pile_up():
