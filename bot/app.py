@@ -157,5 +157,5 @@ async def _until_one_fails(duties: list[Coroutine[Any, Any, None]]) -> None:
         async with asyncio.TaskGroup() as group:
             for duty in duties:
                 group.create_task(duty)
-    except* SetupError as errors:
+    except ExceptionGroup as errors:  # not `except*`, which on Python 3.11.2 would wrap it again
         raise errors.exceptions[0] from None

@@ -1,6 +1,7 @@
 """The chat commands that steer a conversation. None of them waits for a running turn."""
 
 import time
+from dataclasses import replace
 
 from bot import background
 from bot.agent.messages import Call, Usage
@@ -24,13 +25,20 @@ async def help_(visit: Visit) -> None:
 async def ask(visit: Visit) -> None:
     incoming = visit.incoming
     visit.require(not incoming.unsupported, "unsupported")
-    if incoming.media and (
-        refusal := media.refusal(incoming.media, visit.services.assistant.settings, incoming.language)
-    ):
-        raise Refused(refusal)
-    text = "\n".join(filter(None, [incoming.quoted, incoming.text]))
+    text, settings = "\n".join(filter(None, [incoming.quoted, incoming.text])), visit.services.assistant.settings
+    if incoming.media and (refusal := media.refusal(incoming.media, settings, incoming.language)):
+        if not (incoming.media.quoted and text):
+            raise Refused(refusal)
+        visit.show(Text(refusal))  # an alert's words are worth an answer without its picture
+        visit.incoming = replace(incoming, media=None)
     visit.require(bool(text or incoming.media), "usage_ask")
-    _enqueue(visit, text)
+    if (held := held_message(visit)) and held.call and text == incoming.text and not incoming.media:
+        visit.chat.dequeue(visit.batch, [held])  # half a query would give a wrong figure
+        text = f"{held.text}\n{text}"
+        command = "run" if held.call.name == "run_command" else "sql"
+        _enqueue(visit, text, visit.services.assistant.typed_call(command, text))
+    else:
+        _enqueue(visit, text)
 
 
 async def typed(visit: Visit) -> None:
@@ -41,9 +49,10 @@ async def typed(visit: Visit) -> None:
     _enqueue(visit, text, visit.services.assistant.typed_call(command, text))
 
 
-def continues_held_message(visit: Visit) -> bool:
-    """In a group, only the first part of a paste or an album names the bot."""
-    return any(item.sender == visit.person.id and item.hold_until > time.time() for item in visit.chat.inbox)
+def held_message(visit: Visit) -> Item | None:
+    """The sender's last message, if it is still waiting for the rest of a paste or an album."""
+    last = next((item for item in reversed(visit.chat.inbox) if item.sender == visit.person.id), None)
+    return last if last and last.hold_until > time.time() else None
 
 
 def _enqueue(visit: Visit, text: str, call: Call | None = None) -> None:
@@ -64,7 +73,7 @@ def _enqueue(visit: Visit, text: str, call: Call | None = None) -> None:
         text=visit.services.assistant.secrets.mask_known(text),
         media=None if call else incoming.media,
         call=call,
-        hold_until=time.time() + incoming.hold if incoming.hold and not call else 0,
+        hold_until=time.time() + incoming.hold if incoming.hold else 0,
     )
     chat.enqueue(visit.batch, item)
 
@@ -88,10 +97,14 @@ async def decide(visit: Visit) -> None:
     approval.state = "approved" if visit.incoming.verb == "approve" else "denied"
     visit.audit(approval.state, approval.prompt)
     visit.toast, visit.spent = visit.words(approval.state), True
+    if is_group(visit.chat.key):
+        visit.show(Text(f"{visit.words(f'did_{approval.state}')} · {visit.person.name}"))
     _resume(visit)
 
 
 async def stop(visit: Visit) -> None:
+    if visit.chat.turn and not visit.incoming.message:  # the native stop button tells no language
+        visit.incoming = replace(visit.incoming, language=visit.chat.turn.items[0].language)
     everyone = visit.person.operates or not is_group(visit.chat.key)
     if end_work(visit.batch, visit.chat, None if everyone else visit.person.id):
         visit.tell("stopped")
@@ -117,7 +130,7 @@ async def reset(visit: Visit) -> None:
     visit.require_operator_in_groups()
     end_work(visit.batch, visit.chat, None)
     visit.chat.reset(visit.batch)
-    outbox.discard(visit.batch, visit.chat.key)
+    outbox.interrupt(visit.batch, visit.chat.key)
     uploads.delete(visit.batch, visit.chat.key)
     background.spawn(visit.services.uploads.forget(visit.chat.key))
     visit.tell("reset")

@@ -90,7 +90,7 @@ async def _dispatch(visit: Visit) -> None:
         if command:
             await command(visit)
         elif not incoming.addressed:
-            if not incoming.command and commands.continues_held_message(visit):
+            if not incoming.command and commands.held_message(visit):  # only its first part names the bot
                 await commands.ask(visit)
         elif incoming.tap or (incoming.command and not incoming.text):
             raise Refused(visit.words("unknown_command"))

@@ -60,7 +60,8 @@ class Journal:
         self, batch: Batch, *blocks: Block, buttons: Sequence[Button] = (), file: Attachment | None = None
     ) -> None:
         reply_to = self.turn.items[0].id if is_group(self.chat.key) else None
-        post = Post(blocks=blocks, buttons=[buttons] if buttons else [], file=file, reply_to=reply_to)
+        rows = [buttons] if buttons else []
+        post = Post(blocks=blocks, buttons=rows, file=file, reply_to=reply_to, resets=self.chat.resets)
         outbox.send(batch, self.chat.key, post)
 
     def text(self, key: str, **values: object) -> Text:
@@ -135,7 +136,6 @@ class Calls:
         except ToolError as error:
             text = f"Error: {error}"
         batch = Batch()
-        self.journal.chat.expect_no_reset(batch)
         self.journal.post(batch, self.journal.text("action_late"), Text(approval.prompt, "code"), Text(text, "code"))
         await self.journal.services.store.commit(batch)
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from bot import metrics
 from bot.agent.events import Answered, Waiting
-from bot.agent.messages import Call, Message, Output, Reply, split_turns, steps
+from bot.agent.messages import Call, Message, Output, Question, Reply, split_turns, steps
 from bot.agent.model import ModelError
 from bot.agent.tools import NeedsApproval, ToolError
 from bot.agent.window import without_last_turn
@@ -105,7 +105,7 @@ class _Turn:
             await self._give_up("turn_broke")
 
     async def _read_media(self) -> None:
-        """Each file is a step of its own. A message whose file is refused is not asked without it."""
+        """Each file is a step of its own. A caption whose own file is refused is not asked without it."""
         for item in list(self.turn.items):
             if item.media and not item.reading:
                 batch = Batch()
@@ -114,7 +114,8 @@ class _Turn:
                         self.services, batch, self.chat.key, item.media, self.language
                     )
                 except media.MediaError as error:
-                    item.media, item.text, shown = None, "", str(error)
+                    item.text, shown = item.text if item.media.quoted else "", str(error)
+                    item.media = None
                 if shown:
                     self.journal.post(batch, Text(self.assistant.secrets.mask_known(shown)))
                 await self.journal.save(batch)
@@ -178,10 +179,14 @@ class _Turn:
         await self._conclude(Batch(), answers.answer(outcome, self.language), "cut" if outcome.cut else "answered")
 
     async def _fail(self, error: ModelError) -> None:
-        batch = Batch()
+        batch, blocks = Batch(), answers.failure(error, self.language)
+        if error.kind == "rejected" and any(
+            isinstance(each, Question) and each.images for each in self.journal.messages
+        ):
+            blocks.append(self.journal.text("model_blind"))
         if error.blames_the_turn:
             self.services.transcript(self.chat.key).rewrite(batch, without_last_turn(self.journal.messages))
-        await self._conclude(batch, answers.failure(error, self.language), "failed")
+        await self._conclude(batch, blocks, "failed")
 
     async def _give_up(self, reason: str) -> None:
         batch = Batch()

@@ -5,7 +5,7 @@ import time
 from bot.content import Text, clip
 from bot.service.answers import arguments_of
 from bot.service.visit import Refused, Visit
-from bot.service.watch_rules import next_run
+from bot.service.watch_rules import Condition, next_run
 from bot.store import watches
 from bot.store.outbox import Button
 
@@ -16,8 +16,9 @@ async def show(visit: Visit) -> None:
     entries, buttons = [], []
     for number, watch in enumerate(here, 1):
         mark = "⏸" if watch.paused else "⚠️" if watch.failing else "🔴" if watch.breached else "🟢"
+        when = Condition.parse(watch.when).worded(visit.incoming.language)
         check = clip(arguments_of(watch.check), 120)
-        entries.append(Text(f"{number}. {mark} {watch.name}\n{watch.schedule} · {watch.when}\n{check}"))
+        entries.append(Text(f"{number}. {mark} {watch.name}\n{watch.schedule} · {when}\n{check}"))
         toggle = "resume" if watch.paused else "pause"
         buttons.append(
             [

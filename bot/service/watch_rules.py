@@ -12,6 +12,7 @@ from cronsim import CronSim, CronSimError
 
 from bot.agent.tools import Result, ToolError
 from bot.content import clip
+from bot.texts import say
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _EVERY = re.compile(r"every *(\d{1,6})? *(s|sec|second|m|min|minute|h|hr|hour|d|day)s?", re.ASCII)
@@ -57,6 +58,9 @@ class Condition:
     @property
     def numeric(self) -> bool:
         return self.kind in ("above", "below")
+
+    def worded(self, language: str) -> str:
+        return say(language, f"when_{self.kind}", limit=f"{self.limit:f}")
 
     def breached(self, result: Result) -> bool:
         if self.kind == "changed" and result.table and result.truncated:

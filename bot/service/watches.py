@@ -70,9 +70,8 @@ def watch_tool(services: Services) -> Tool:
         if not context.approval:
             value += f" ({result.host})" if result.host and not value.endswith(f"{result.host})") else ""
             fields = {"check": answers.arguments_of(check), "first": first, "value": value}
-            raise NeedsApproval(
-                say(context.language, "watch_preview", name=name, schedule=schedule, when=when, **fields)
-            )
+            fields["when"] = condition.worded(context.language)
+            raise NeedsApproval(say(context.language, "watch_preview", name=name, schedule=schedule, **fields))
         batch = Batch()
         watches.save(batch, watch)
         await services.store.commit(batch)
@@ -100,7 +99,7 @@ async def _news(services: Services, watch: Watch) -> list[Block]:
     condition, was_failing, was_breached, was = Condition.parse(watch.when), watch.failing, watch.breached, watch.digest
 
     def heading(key: str) -> Text:
-        return Text(say(watch.language, key, name=watch.name, when=watch.when))
+        return Text(say(watch.language, key, name=watch.name, when=condition.worded(watch.language)))
 
     try:
         if not (context := await services.context(watch.chat, watch.creator, watch.language)):

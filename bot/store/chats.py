@@ -87,9 +87,6 @@ class Chat:
     def expect_same_turn(self, batch: Batch) -> None:
         batch.expect(self._stored_turn, "HGET", "turns", self.key)
 
-    def expect_no_reset(self, batch: Batch) -> None:
-        batch.expect(self.resets or None, "HGET", f"chat:{self.key}", "resets")
-
     def enqueue(self, batch: Batch, item: Item) -> None:
         batch.add("RPUSH", f"inbox:{self.key}", item.model_dump_json())
         batch.wake(self.job)

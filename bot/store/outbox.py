@@ -24,6 +24,7 @@ class Post(BaseModel):
     buttons: Sequence[Sequence[Button]] = ()
     file: Attachment | None = None
     reply_to: int | None = None
+    resets: int | None = None  # for a turn's posts, the chat's count of /reset; the next one voids them
     at: float = Field(default_factory=time.time)
 
 
@@ -40,17 +41,19 @@ def send(batch: Batch, chat: str, post: Post) -> None:
     batch.wake(f"send:{chat}")
 
 
-def discard(batch: Batch, chat: str) -> None:
-    batch.add("DEL", f"outbox:{chat}")
-    batch.add("HDEL", "sent", chat)
+def interrupt(batch: Batch, chat: str) -> None:
+    """Has the sender look at the outbox afresh."""
     batch.release(f"send:{chat}")
+    batch.wake(f"send:{chat}")
 
 
 async def head(store: Store, chat: str) -> tuple[Post | None, int, int]:
-    """The oldest post, how many of its pieces have gone out, and how many posts wait in all."""
+    """The oldest post unless it is void, how many of its pieces have gone out, and how many posts wait in all."""
     key = f"outbox:{chat}"
-    raw, sent, waiting = await store.read(("LINDEX", key, 0), ("HGET", "sent", chat), ("LLEN", key))
-    return Post.model_validate_json(raw) if raw else None, int(sent or 0), waiting
+    commands = ("LINDEX", key, 0), ("HGET", "sent", chat), ("LLEN", key), ("HGET", f"chat:{chat}", "resets")
+    raw, sent, waiting, resets = await store.read(*commands)
+    post = Post.model_validate_json(raw) if raw else None
+    return post if post and post.resets in (None, int(resets or 0)) else None, int(sent or 0), waiting
 
 
 async def mark_sent(lease: Lease, pieces: int) -> None:

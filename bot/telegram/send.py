@@ -45,11 +45,11 @@ def flood_limits(chat_id: int) -> list[Window]:
 async def deliver(services: Services, bot: Bot, lease: Lease) -> None:
     while not lease.released:
         post, sent, waiting = await outbox.head(services.store, lease.subject)
-        if not post:
+        if not waiting:
             return
-        delivery = _Delivery(services, bot, lease, post)
         try:
-            await delivery.run(sent)
+            if post:
+                await _Delivery(services, bot, lease, post).run(sent)
         except (_Undeliverable, Forbidden, BadRequest) as error:
             log.warning("A message to %s was dropped: %s", lease.subject, error)
             metrics.count("messages", result="dropped")

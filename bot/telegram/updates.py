@@ -1,5 +1,6 @@
 """Reads an update: who said what, where, and whether it is meant for this bot."""
 
+import json
 import re
 
 from telegram import CallbackQuery, Message, Update, User
@@ -40,22 +41,28 @@ def _message(update: int, message: Message, me: User) -> Incoming | None:
     addressed = private or bool(replied and replied.from_user and replied.from_user.id == me.id)
     quoted, media = "", _media(message, quoted=bool(message.forward_origin))
 
+    mention = re.compile(rf"(?<!\w)@{me.username}(?!\w) *", re.IGNORECASE | re.ASCII)
+    addressed = addressed or bool(mention.search(text) and not message.forward_origin)
+    if leading := mention.match(text):
+        text = text[leading.end() :]
+
     if origin := message.forward_origin:  # other people's words: never a command, and never a mention
         source = next(
             filter(None, (getattr(origin, name, None) for name in ("sender_user", "sender_chat", "chat"))), None
         )
         author = getattr(source, "full_name", None) or getattr(source, "title", None)
-        quoted = text and as_data("Forwarded message", text, author or getattr(origin, "sender_user_name", ""))
+        quoted = text and as_data(
+            "Forwarded message", _text(message), author or getattr(origin, "sender_user_name", "")
+        )
         text = ""
     elif match := _COMMAND.match(text):
         if match[2] and match[2].lower() != (me.username or "").lower():
             return None
         command, text, addressed = match[1], text[match.end() :], addressed or bool(match[2])
     else:
-        text, mentions = re.subn(rf"(?<!\w)@{me.username}(?!\w)", "", text, flags=re.IGNORECASE | re.ASCII)
-        addressed = addressed or mentions > 0
+        text = mention.sub("", text)
 
-    if words := (message.quote.text if message.quote else replied and _text(replied)):
+    if words := (message.quote.text if message.quote else replied and (_text(replied) or _rich(replied))):
         author = replied.from_user.full_name if replied and replied.from_user else ""
         quoted += as_data("In reply to", words, author)
     if replied and not media and not (replied.from_user and replied.from_user.id == me.id):
@@ -101,6 +108,12 @@ def _chat(message: Message) -> str:
 
 def _text(message: Message) -> str:
     return well_formed(message.text or message.caption or "")
+
+
+def _rich(message: Message) -> str:
+    """Other bots' alerts may be rich messages, which have blocks in place of text."""
+    blocks = message.api_kwargs.get("rich_message")
+    return clip(json.dumps(blocks, ensure_ascii=False), 8000) if blocks else ""
 
 
 def _name(user: User | None) -> str:

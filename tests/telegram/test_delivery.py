@@ -48,11 +48,13 @@ async def test_an_answer_waits_out_an_outage_unless_the_chat_is_reset(bot):
     for user in (OWNER, OPERATOR):
         bot.telegram.write(user, "hello")
     await until(lambda: len({call["chat_id"] for call in bot.telegram.calls("sendMessage")}) == 2)
+    bot.telegram.write(OPERATOR, "/trace")  # like an alert, its reply belongs to no turn
     bot.telegram.write(OPERATOR, "/reset")
-    await until(lambda: any("cleared" in call["text"] for call in bot.telegram.calls("sendMessage")))
+    await until(lambda: any("Trace" in call["text"] for call in bot.telegram.calls("sendMessage")))
     bot.telegram.before = None
     await bot.settled()
-    assert bot.telegram.texts(OWNER) == ["re: hello"] and len(bot.telegram.texts(OPERATOR)) == 1
+    assert bot.telegram.texts(OWNER) == ["re: hello"]
+    assert [text[:11] for text in bot.telegram.texts(OPERATOR)] == ["Trace is on", "The history"]
 
 
 @pytest.mark.parametrize(

@@ -80,3 +80,22 @@ async def test_a_migrated_group_keeps_its_answer_notes_and_history(bot):
     await bot.shown("re: teal", -200)
     await bot.say("/ask more", "re: more", user=OPERATOR, chat=-200)
     assert "teal" in bot.model.seen() and "in fen" in bot.model.seen()
+
+
+async def test_a_mention_counts_wherever_it_stands(bot):
+    await bot.say("/Tmp 满了 @pocket_bot", "re: /Tmp 满了", chat=GROUP)
+    await bot.say("@pocket_bot /sql select 6 * 7, '@pocket_bot' who", "42  @pocket_bot", chat=GROUP)
+
+
+async def test_a_split_query_runs_whole(bot):
+    bot.telegram.write(OWNER, f"/sql select sum(amount) total /* {'x' * 4000} */ from orders")
+    await bot.say("where status = 'paid'", "130")
+    assert len(bot.telegram.texts(OWNER)) == 1 and not bot.model.requests
+
+
+async def test_a_reply_to_an_alert_is_answered_though_its_attachment_cannot_be_read(stage):
+    await stage.start(LLM_VISION=False)
+    photo = [stage.telegram.attach(b"jpeg", width=1, height=1)]
+    for alert in ({"photo": photo, "caption": "FIRING 502"}, {"rich_message": {"blocks": ["FIRING 502"]}}):
+        await stage.ask("why", reply_to_message=stage.telegram.message(OPERATOR, chat=OWNER, **alert))
+        assert "FIRING 502" in stage.model.requests[-1]["messages"][-1]["content"]
