@@ -8,6 +8,7 @@ from datetime import datetime
 
 MAX_SERIES, MAX_PANELS, MAX_BARS, MAX_CATEGORIES, MAX_SLICES = 8, 3, 48, 20, 8
 SCALE_GAP = 15  # a series this many times smaller than another would be a flat line beside it
+_DATE = re.compile(r"(19|2\d)\d\d[-/]?\d\d")
 Cells = list[str | None]
 
 
@@ -64,6 +65,8 @@ def plan(columns: list[str], rows: list[Cells], kind: str) -> Plan:
     names = [f"{name} ({index})" if names.count(name) > 1 else name for index, name in enumerate(names, 1)]
     numbers = [_numbers(column) for column in cells]
     grouped = kind != "pie" and len(cells) > 2 and _names_groups(cells[0], cells[1], numbers[1], kind)
+    if grouped and numbers[1] is None and _DATE.match(cells[1][0] or "") and not _DATE.match(cells[0][0] or ""):
+        names[:2], cells[:2] = names[1::-1], cells[1::-1]  # in (game, day, amount), the day is the axis
     first = 2 if grouped else 1
     measures = [Series(name, values) for name, values in zip(names[first:], numbers[first:], strict=True) if values]
     if not measures:
@@ -155,6 +158,8 @@ def _place(chart: Plan, kind: str) -> None:
         steps = numbers == sorted(set(numbers)) and numbers[-1] - numbers[0] < 2 * len(numbers)
         if any(map(math.isnan, numbers)) or not (kind == "line" or (steps and len(numbers) > 12)):
             return
+        if all(map(_DATE.fullmatch, known.values())):  # 202612 and 202701 are one month or week apart, not 89
+            return
         order = [index for _, index in sorted(zip(numbers, known, strict=True))]
         chart.positions = sorted(numbers)
     if len(set(chart.positions)) < 2 or (kind == "bar" and len(set(chart.positions)) < len(order)):
@@ -166,7 +171,7 @@ def _place(chart: Plan, kind: str) -> None:
 
 
 def _date(text: str) -> datetime:
-    if not re.match(r"(19|2\d)\d\d[-/]?\d\d", text):
+    if not _DATE.match(text):
         raise ValueError(text)
     return datetime.fromisoformat(text.replace("/", "-") + ("-01" if len(text) == 7 else ""))
 

@@ -9,7 +9,9 @@ from typing import NamedTuple, TypeVar
 from bot.tools.uploads.report import Notes
 from bot.tools.uploads.values import CURRENCY, DATE_ORDERS, MISSING, SheetNumber, moment, number, shape
 
-_ID = re.compile(r"0\d+|\d{16,}|\+\d{8,}|\d{17}[xX]")
+_OCTET = r"(1\d\d|2[0-5]\d)"  # 192.168.100.200 is also a number with dots between its thousands
+_ID = re.compile(rf"0\d[\d.]*|\d{{16,}}|\+\d{{8,}}|\d{{17}}[xX]|{_OCTET}(\.{_OCTET}){{3}}")
+_DOTTED_NAME = re.compile(r"(.*_)?version|.*版本号?|month|月份|年月")  # where 1.10 is not 1.1
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?[eE]\+(1[1-9]|2\d)")
 _DATE_NAME = re.compile(r"date|day|time|month|created|updated|_at$|_on$|日|时间")
 _TEXT_GUARD = re.compile(r'="(.*)"|[`\']([^`\']*)')  # how exports stop a spreadsheet from changing a value
@@ -77,9 +79,11 @@ def _readings(cells: list[str], read: Callable[[str, str], T | None], styles: Se
 
 
 def _numbers(name: str, cells: list[str], usual_mark: str, notes: Notes) -> Typed | None:
-    if example := next(filter(_ROUNDED_ID.fullmatch, cells), None):
+    padded = all(re.fullmatch(r"\d{15}0+", cell) for cell in cells)
+    if example := next((cell for cell in cells if padded or _ROUNDED_ID.fullmatch(cell)), None):
         notes.add("rounded", f"{name} ({example})")
-    if example := next(filter(_ID.fullmatch, cells), None):
+    dotted = _DOTTED_NAME.fullmatch(name)
+    if example := next((cell for cell in cells if _ID.fullmatch(cell) or (dotted and "." in cell)), None):
         notes.add("ids", f"{name} ({example})")
         return None
     certain = any(isinstance(cell, SheetNumber) and "." in cell for cell in cells)
@@ -117,6 +121,10 @@ def _dates(name: str, cells: list[str], notes: Notes) -> Typed | None:
         example = next(cell for i, cell in enumerate(cells) if any(other[i] != moments[i] for other in others))
         notes.add("ambiguous_date", f"{name} ({example})")
         return None
+    for cell, each in zip(cells, moments, strict=True):
+        if each.year >= 2040 and str(each.year) not in cell:
+            notes.add("century", f"{name} ({cell} → {each.year})")
+            break
     offsets = {each.utcoffset(): cell for each, cell in zip(moments, cells, strict=True)}
     if len(offsets) > 1:
         if None in offsets:

@@ -28,7 +28,7 @@ class Row(NamedTuple):
 
 def decode(data: bytes) -> tuple[str, str]:
     matches = from_bytes(data, cp_isolation=list(ENCODINGS), preemptive_behaviour=False, threshold=10)
-    match = min(matches, key=lambda each: each.encoding != "utf_8", default=None)  # its ranking errs on short UTF-8
+    match = min(matches, key=lambda each: each.encoding != "utf_8", default=None)  # best() takes UTF-8 °C for GBK
     if match is None or (text := str(match)).count("\0") > len(text) / 5:
         raise Refusal("not_text")
     if not text.strip():
@@ -60,15 +60,16 @@ def read_csv(text: str) -> tuple[list[Row], str]:
 
 
 def _separator(lines: list[str]) -> str:
-    def agreeing_rows(separator: str) -> int:
+    def agreement(separator: str) -> float:
+        """A share of the rows, since the wrong separator also makes rows of the lines inside a quoted cell."""
         widths = Counter(len(row) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True))
         agreeing = max((count for width, count in widths.items() if width > 1), default=0)
-        return agreeing if agreeing > 1 and (agreeing > widths[1] or separator != "，") else 0
+        return agreeing / widths.total() if agreeing > 1 and (agreeing > widths[1] or separator != "，") else 0
 
     if lines and "," not in lines[0] and all(re.fullmatch(r"-?[\d.]+(,\d+)?\s*", line) for line in lines[1:]):
         return ";"  # one column, with decimal commas
-    best = max(SEPARATORS, key=agreeing_rows)
-    return best if agreeing_rows(best) else ","
+    best = max(SEPARATORS, key=agreement)
+    return best if agreement(best) else ","
 
 
 def read_workbook(data: bytes, notes: Notes) -> dict[str, list[Row]]:
@@ -122,7 +123,8 @@ def _sheet_rows(sheet: CalamineSheet, notes: Notes) -> list[Row]:
 
 def _cell_text(value: object) -> str:
     if isinstance(value, float):
-        return SheetNumber(f"{value:.15g}")  # the digits that a spreadsheet shows, without binary noise
+        digits = 16 if 1e15 <= value < 2**53 else 15  # an id that a program stored whole; otherwise no binary noise
+        return SheetNumber(f"{value:.{digits}g}")
     return _plain(str(value)).strip()
 
 

@@ -12,10 +12,13 @@ from bot.tools.uploads.values import shape
 
 TOP = 50  # rows in which the header is looked for
 _VALUES = ("number", "date")
-_SURE_TOTAL = r"(grand|sub)[ -]?totals?|[合总小共總] *[计計]|汇总|总和"
+_SURE_TOTAL = (
+    r"(grand|sub|sous)[ -]?total[es]?|total g[eé]n[eé]ral|(zwischen|gesamt)(summe|ergebnis)"
+    r"|[合总小共總] *[计計]|汇总|总和"
+)
 _TOTAL = re.compile(
-    rf"(?:(?P<sure>{_SURE_TOTAL})|totals?|sum|summe|gesamt|average|平均值?|(?P<group>.+(?: total|[合总小]计|汇总)))"
-    r"\s*(?:[(（].*[)）])?[:：]?",
+    rf"(?:(?P<sure>{_SURE_TOTAL})|totaa?l[est]?|sum(a|m[ae])?|gesamt|razem|итого|average|平均值?"
+    r"|(?P<group>.+(?: total| ergebnis|[合总小]计|汇总)))\s*(?:[(（].*[)）])?[:：]?",
     re.I,
 )
 _REMARK = re.compile(r"[#*(（`]|-{3}|注|共|.*(:\s|:$|：)|(source|note|generated|exported|page|end of)\b|\d+ rows", re.I)
@@ -41,8 +44,8 @@ def read_table(rows: list[Row], separator: str, notes: Notes) -> list[Column]:
     names = unique(identifier(name) or f"column_{index}" for index, (name, _) in enumerate(kept, 1))
     numbers, mark = [row.number for row in body], decimal_mark(grid, separator)
     columns = [read_column(name, cells, numbers, mark, notes) for name, (_, cells) in zip(names, kept, strict=True)]
-    if _ends_in_a_sum(columns):
-        notes.add_row("total_kept", *body[-1])
+    for index in sorted(_sums_of_the_rest(columns), reverse=True):
+        notes.add_row("total_kept", *body[index])
     return columns
 
 
@@ -145,6 +148,8 @@ def _without_footer(body: list[Row], notes: Notes) -> list[Row]:
         alone = not rest and width > 1 and row.cells[0] and (set_apart or shape(model) in _VALUES)
         if alone or (_REMARK.match(text) and not _REMARK.match(model) and (width > 1 or text == "```")):
             end = index
+    if end > 2 and 2 < len(names := _filled(body[end - 2])) < width and all("总" in name for name in names):
+        end -= 2  # totals under a header of their own, as in a WeChat Pay bill
     for row in body[end:]:
         notes.add_row("footer", *row)
     return body[:end]
@@ -167,12 +172,12 @@ def _without_totals(body: list[Row], notes: Notes) -> list[Row]:
     return kept
 
 
-def _ends_in_a_sum(columns: list[Column]) -> bool:
-    """Finds a total row that has no label, or one in a language that _TOTAL does not know."""
-    sums = []
+def _sums_of_the_rest(columns: list[Column]) -> set[int]:
+    """Finds a first or last row that is a total with no label, or with one that _TOTAL does not know."""
+    found = set()
     for _, kind, values in columns:
-        if kind.startswith(("BIGINT", "DECIMAL", "DOUBLE")) and values[-1]:
-            *parts, last = map(float, filter(None, values))
-            sums.append(sum(map(bool, parts)) > 1 and last != 0 and math.isclose(sum(parts), last))
-    # In a short table one column may add up by chance, as the ids 1, 2, 3 do.
-    return any(sums) and (all(sums) or len(columns[0].values) > 3 or not all(column.values[-1] for column in columns))
+        if kind.startswith(("BIGINT", "DECIMAL", "DOUBLE")):
+            numbers = [float(value or 0) for value in values]
+            if sum(map(bool, numbers)) > 2 and sorted(numbers) != [1, 2, 3] and (total := sum(numbers)):
+                found |= {end for end in (0, -1) if math.isclose(total, 2 * numbers[end], rel_tol=1e-4)}  # rounding
+    return found

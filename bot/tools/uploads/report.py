@@ -16,17 +16,17 @@ class Notes:
 
     def __init__(self, language: str) -> None:
         self.language = language
-        self._examples: dict[str, list[str]] = {}
+        self._examples: dict[str, dict[str, None]] = {}
 
     def add(self, kind: str, example: str) -> None:
-        self._examples.setdefault(kind, []).append(clip(" ".join(example.split()), 100))
+        self._examples.setdefault(kind, {})[clip(" ".join(example.split()), 100)] = None
 
     def add_row(self, kind: str, number: int, cells: list[str]) -> None:
         self.add(kind, say(self.language, "upload_row", number=number, text=clip(" | ".join(filter(None, cells)), 60)))
 
     def lines(self) -> list[str]:
         return [
-            "• " + say(self.language, f"upload_{kind}", examples=self.some(examples, MAX_EXAMPLES, "; "))
+            "• " + say(self.language, f"upload_{kind}", examples=self.some(list(examples), MAX_EXAMPLES, "; "))
             for kind, examples in self._examples.items()
         ]
 

@@ -8,9 +8,10 @@ from typing import Literal
 
 Shape = Literal["missing", "number", "date", "text"]
 
-MISSING = re.compile(r"|null|\(null\)|\\n|none|nil|nan|nat|n/?a|[-–—/]+|无|暂无|#(n/a|[a-z/0]+[!?])", re.I)
-CURRENCY = r"[A-Z]{0,2}[$¥€£₹₩₽]|USD|EUR|GBP|CNY|RMB|JPY|HKD|CHF|[美欧日港]?元"
-_UNIT = rf"%|{CURRENCY}|[mµμn]?s|[KMGT]i?B|[kmc]?[gm]|[万亿]元?|[个件次人天秒]|(?<= )[A-Za-z°][A-Za-z/]{{0,3}}"
+MISSING = re.compile(r"|null|\(null\)|\\n|none|nil|nan|nat|n/?a|[-–—/]{1,4}|无|暂无|#(n/a|[a-z/0]+[!?])", re.I)
+CURRENCY = r"[A-Z]{0,2}[$¥€£₹₩₽]|USD|EUR|GBP|CNY|RMB|JPY|HKD|CHF|zł|Kč|[美欧日港]?元"
+_UNIT = rf"%|{CURRENCY}|[mµμn]?s|[KMGT]i?B|[kmc]?[gm]|[万亿]元?|[个件次人天秒]|(?<= )(?!row)[A-Za-z°][A-Za-z/]{{0,3}}"
+_POWERS = {"%": -2, "万": 4, "亿": 8}
 _NUMBER = {
     mark: re.compile(
         rf"(?P<sign>[-+]?) ?(?P<currency>{CURRENCY})? ?(?P<late_sign>-?)(?=[{mark}]?\d)"
@@ -54,8 +55,8 @@ def number(text: str, mark: str) -> tuple[str, str] | None:
     whole = match["whole"].replace(match["gap"] or " ", "") or "0"
     digits = sign + whole + (f".{match['fraction']}" if match["fraction"] else "")
     unit = (match["currency"] or "") + (match["unit"] or "")
-    if match["exponent"] or unit == "%":
-        digits = f"{Decimal(digits + (match['exponent'] or '')).scaleb(-2 if unit == '%' else 0):f}"
+    if (power := _POWERS.get((match["unit"] or "")[:1], 0)) or match["exponent"]:
+        digits = f"{Decimal(digits + (match['exponent'] or '')).scaleb(power):f}"
     return digits, unit
 
 

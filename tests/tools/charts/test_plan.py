@@ -28,6 +28,15 @@ def test_a_group_column_becomes_series(a, b):
     assert panels(chart) == [{a: [5, 6, None], b: [1, None, 2]}] and chart.positions[1] == datetime(2026, 2, 1)
 
 
+def test_dates_are_the_axis_even_after_their_group():
+    chart = planned("line", "game,day,n;Go,2026-01-01,5;Go,2026-01-02,6;Maze,2026-01-01,1")
+    assert chart.axis == "day" and panels(chart) == [{"Go": [5, 6], "Maze": [1, None]}]
+
+
+def test_months_written_as_numbers_are_evenly_spaced():
+    assert planned("line", "month,n;202611,1;202612,2;202701,3").positions is None
+
+
 def test_of_too_many_categories_the_largest_stay_in_their_order():
     chart = planned("bar", "k,n;" + ";".join(f"k{n},{n if n else -99}" for n in range(30)))
     assert chart.labels == ["k0", *(f"k{n}" for n in range(11, 30))] and chart.shown == ["k: 20 / 30"]

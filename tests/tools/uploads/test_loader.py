@@ -50,13 +50,20 @@ async def test_a_workbook(send, tmp_path):
         sheet.write_formula("D4", "=1/0", None, "#DIV/0!")
 
     june = [["报表"], ["game", "day", "rate", "n"], ["", date(2026, 6, 1), 1.234, 5], ["", date(2026, 6, 2), 1.1 + 2.2]]
-    sheets = {"Cover": [["Hello"]], "六月": june, "Q 2": [["id"], ["007"]], "Old": [["a"], [1]], "Blank": []}
+    sheets = {
+        "Cover": [["Hello"]],
+        "六月": june,
+        "Q 2": [["id"], ["007"], [1234567890123456]],
+        "Old": [["a"], [1]],
+        "Blank": [],
+    }
     report = await send("Fees.xlsx", workbook(sheets, edit))
     assert query(tmp_path, "show tables") == [("fees_q_2",), ("fees_六月",)]
     assert query(tmp_path, "from fees_六月") == [
         ("北斗", date(2026, 6, 1), Decimal("1.234"), 5),
         ("北斗", date(2026, 6, 2), Decimal("3.3"), None),
     ]
+    assert query(tmp_path, "from fees_q_2") == [("007",), ("1234567890123456",)]
     assert all(word in report for word in ("Cover", "Old", "D4", "报表", "Merged")) and "Ambiguous" not in report
 
 

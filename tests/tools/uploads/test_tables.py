@@ -48,6 +48,8 @@ BODY = "北斗,1500.75\nMaze,8.25\n"
             "game,amount\n北斗,1500.75\n小计,1500.75\nMaze,8.25\n合 计：,1509\n注：不含税\n",
             "row 3 (小计 | 1500.75); row 5",
         ),
+        ("game,amount\n北斗,1500.75\nZwischensumme,1500.75\nMaze,8.25\nTotaal,1509\n", "1500.75); row 5"),
+        ("game,amount\n" + BODY + "----------\n(2 rows)\n", "below the data: row 4 (----------); row 5"),
         ('game,amount\n北斗,"¥1,500.75"\nMaze,¥8.25\n', "¥8.25 → 8.25"),
     ],
 )
@@ -75,6 +77,11 @@ def test_every_layout_gives_the_clean_table(text, named):
         ("game,n\nTotal War,5\nGo,n/a\nMaze,\n", "game n", 3, "NULL: n (n/a)"),
         ("metric,n\ntotal,9\nused,4\nfree,5\n", "metric n", 3, "may be a total"),
         ("game,n\nGo,4\nMaze,5\nIn all,9\n", "game n", 3, "may be a total that sums would count twice: row 4"),
+        ("game,n\n全部,160\nGo,100\nMaze,60\n", "game n", 3, "count twice: row 2"),
+        ("game,n,rate\nGo,100.33,0.1\nMaze,60.66,0.2\nYhteensä,161,0.15\n", "game n rate", 3, "count twice: row 4"),
+        ("a,b,c,d\nx,5,1,y\n总单数,总金额,退款总金额\n1,5,1\n", "a b c d", 1, "below the data: row 3"),
+        ("id,game\n1,Go\n2,Maze\n3,Axe\n", "id game", 3, ""),
+        ('id,trace\n1,"Error\n\tat a\n\tat b\n\tat c"\n', "id trace", 1, ""),
         ("game,n\nGo,1,500\nMaze,5\nAxe,6\n", "game n column_3", 3, "wrong column: row 2"),
     ],
 )
@@ -103,6 +110,11 @@ def test_headers_and_doubtful_rows(text, names, rows, named):
         (["+8613900000000"], "VARCHAR", None, "every digit"),
         (["3.1E+17"], "BIGINT", ["310000000000000000"], "rounded"),
         (["$5", "€6"], "VARCHAR", None, "row 3 (v = €6)"),
+        (["1.2万", "3万"], "BIGINT", ["12000", "30000"], "3万 → 30000"),
+        (["192.168.100.101", "192.168.100.102"], "VARCHAR", None, "every digit"),
+        (["01.10", "02.20"], "VARCHAR", None, "every digit"),
+        (["6222021234567890", "6222021234567810"], "VARCHAR", None, "rounded"),
+        (["14-Mar-55"], "DATE", ["2055-03-14"], "century"),
         (["1.2万", "3000"], "VARCHAR", None, "does not fit"),
         (["1.5", "2,5"], "VARCHAR", None, "row 3 (v = 2,5)"),
         (["10.0.0.1", "192.168.100.200", "1.2.3"], "VARCHAR", None, ""),
@@ -129,6 +141,10 @@ def test_a_column_gets_one_type_or_stays_as_written(cells, kind, values, named):
     found_kind, found, notes = column(*cells)
     assert (found_kind, found) == (kind, values or cells)
     assert named in notes and bool(named) == bool(notes)
+
+
+def test_versions_and_months_keep_their_last_zero():
+    assert column("1.10", "1.1", name="app_version")[0] == column("2026.10", name="月份")[0] == "VARCHAR"
 
 
 def test_serial_dates_are_named():
