@@ -2,6 +2,7 @@
 
 import contextlib
 import fnmatch
+import lzma
 import os
 import re
 import stat
@@ -18,8 +19,9 @@ MAX_FILES = 10_000  # that one wildcard or one recursive search may come to
 MAX_VISITS = 300_000  # names looked at for one line
 
 _SECRET_NAME = re.compile(
-    r"\.env(rc)?($|[^a-z])|^(id|ssh_host)_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$)|\.(key|p12|pfx|jks|keystore|ppk)$"
-    r"|^(environ|g?shadow-?|\.pgpass|\.netrc|\.my\.cnf|\.git-credentials)$",
+    r"\.env(rc)?($|[^a-z])|^(id|ssh_host)_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$)"
+    r"|(\.(key|p12|pfx|jks|keystore|ppk)|^(environ|g?shadow|\.pgpass|\.netrc|\.my\.cnf|\.git-credentials))"
+    r"([-~]|\.(bak|backup|old|orig|save|gz|xz|\d+))*$",  # and copies of these
     re.IGNORECASE,
 )
 _PRIVATE_KEY = re.compile(rb"BEGIN [A-Z0-9 ]*PRIVATE KEY( BLOCK)? ?-{4,5}(\s|\\n|\\r)+[\w+/]|PuTTY-User-Key-File-")
@@ -173,8 +175,9 @@ def _inspect(name: str, real: str, public: bool) -> tuple[int, int] | None:
         raise Unreadable(f"{name} is a hard link, whose other name could be a secret's, so it is not readable.")
     with open(os.open(real, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
         start = file.read(32_768) or b""
-    with contextlib.suppress(zlib.error):
-        start = zlib.decompressobj(wbits=31).decompress(start, 32_768)  # zcat would unpack it
+    for packed in (zlib.decompressobj(wbits=31), lzma.LZMADecompressor()):  # zcat and xzcat would unpack it
+        with contextlib.suppress(zlib.error, lzma.LZMAError):
+            start = packed.decompress(start, 32_768)
     if _PRIVATE_KEY.search(start):
         raise Unreadable(f"{name} holds a private key, so it is never readable.")
     return found.st_dev, found.st_ino

@@ -97,6 +97,8 @@ class Planner:
             stage = replace(stage, stdin=self.files.check(first if first != "-" else "./-", folder))
         if program.special == "deleted_files":
             return replace(stage, chains=[[Filter(host.deleted_files)]])
+        if program.on_a_pipe and not (command.stdin or arguments.operands):
+            program = program.model_copy(update={"run": program.on_a_pipe})
 
         path, start = str(locate(name, program)), program.run or name.split()
         operands = self._operands(arguments, program, folder, stage.notes)
@@ -140,7 +142,7 @@ class Planner:
     ) -> list[str | Source]:
         """Does the walking for grep -r, which is then given only files that passed the check."""
         tops = [operand for operand in operands if isinstance(operand, Source)] or [self.files.check("", folder)]
-        include, skip = arguments.values("--include"), arguments.values("--exclude-dir")
+        include, skip = arguments.values("--include"), [name.rstrip("/") for name in arguments.values("--exclude-dir")]
         found: list[Source | None] = []
         for top in tops:
             is_folder = top.name != "-" and os.path.isdir(top.real)

@@ -87,6 +87,7 @@ class Program(BaseModel):
     require: re.Pattern[str] | None = None  # of all the arguments, as spelt for the program
     without_landlock: re.Pattern[str] | None = None  # the same, where the kernel does not back the check
     if_it_fails: str = ""  # said on exit code 1, even if stderr was thrown away
+    on_a_pipe: Words = []  # replaces `run` when no file is given
     unix_sockets: bool = False
     special: Literal["grep", "zgrep", "socket_owners", "deleted_files"] | None = None
 

@@ -7,40 +7,29 @@ from bot.agent.tools import ToolError
 # Here and in the parser, no group is repeated possessively, as in (…)*+: Python 3.11.2 mismatches that.
 
 
-def _regex(end: str) -> str:
-    """A regular expression up to `end`. Implementations disagree on `end` inside brackets, so that must be escaped."""
-    bracket = rf"\[\^?+\]?+(?:\[:\w+:\]|\\.|[^][\\\n{end}])*\]"
-    return rf"(?:\\.|{bracket}|[^[\\\n{end}])*"
+def _sed_regex(end: str) -> str:
+    """A regular expression up to `end`. Inside brackets, neither `end` nor a backslash is special."""
+    return rf"(?:\\.|\[\^?+\]?+(?:\[:\w+:\]|\[(?![:.=])|[^][\n])*\]|[^[\\\n{end}])*"
 
 
-_ADDRESS = rf"(?:\d++(?:~\d++)?|\$|/{_regex('/')}/I?)"
-_SUBSTITUTE = "|".join(rf"s[{end}]{_regex(end)}[{end}](?:\\.|[^\\\n{end}])*[{end}][gpiI\d]*+" for end in "/|#,@!")
+_ADDRESS = rf"(?:\d++(?:~\d++)?|\$|(?:/{_sed_regex('/')}/|\\#{_sed_regex('#')}#|\\\|{_sed_regex('|')}\|)I?)"
+_SUBSTITUTE = "|".join(rf"s[{e}]{_sed_regex(e)}[{e}](?:\\.|[^\\\n{e}])*[{e}][gpiI\d]*+" for e in "/|#,@!:~%")
 _SELECT = rf"(?! )(?:{_ADDRESS}(?: *, *(?:{_ADDRESS}|\+\d++))?)? *+!? *+"
-_SED = rf"(?:[\s;}}]|{_SELECT}(?:\{{|(?:[pdqn=]|{_SUBSTITUTE}) *+(?![^;}}\n])))*"
+_SED = rf"(?:[\s;}}]|{_SELECT}(?:\{{|(?:[pPdDnNgGhHxlq=]|{_SUBSTITUTE}) *+(?![^;}}\n])))*"
 
+# Implementations disagree on escapes inside brackets, so a bracket may hold a bare / or escapes, but not both.
+_AWK_BRACKET = r"(?>\[\^?+[^][\\\n]+\]|\[\^?+\]?+(?:\[:\w+:\]|\\(?!\[[:.=]).|[^][\\\n/])*\])"
+_AWK_REGEX = rf"/(?:\\.|{_AWK_BRACKET}|[^[\\\n/])*/"
 _AWK_TOKEN = r'"(?:\\.|[^"\\\n])*"|\.?\d[\w.]*|[A-Za-z_]\w*|\|\||\+\+|--|>=|[-+*/%^<>=!~?:&$,;(){}\[\]\n]'
 _AWK_REACHES_OUT = {"system", "getline", "ENVIRON", "ARGV", "ARGC", "PROCINFO", "SYMTAB", "FUNCTAB", "extension"}
-_AWK_UNCLEAR_SLASH = {
-    "++",
-    "--",
-    "condition",
-    "length",
-    "print",
-    "printf",
-    "return",
-    "exit",
-    "else",
-    "do",
-    "in",
-    "case",
-}
+_AWK_UNCLEAR_SLASH = re.compile(r"\+\+|--|condition|length|printf?|return|exit|else|do|in|case")
 
 
 def check_sed(script: str) -> None:
     if not re.fullmatch(_SED, script, re.ASCII):
         raise ToolError(
-            "sed may only print: use p, d, q, n, = and s/a/b/ with line numbers or /patterns/, "
-            "as in sed -n '10,20p' or sed -n '/from/,/to/p'. Escape the delimiter inside brackets."
+            "sed may only print: use p, d, q, n, N, h, g, x, = and s/a/b/ with line numbers or /patterns/, "
+            "as in sed -n '10,20p' or sed -n '/from/,/to/p'."
         )
 
 
@@ -48,13 +37,13 @@ def check_awk(program: str) -> None:
     if fault := _awk_fault(program):
         raise ToolError(
             f"awk may only compute and print, so {fault!r} is refused here: no system, getline, ENVIRON, ARGV, pipes, "
-            "redirects or comments. In print, put a comparison in parentheses; in a /pattern/, escape / and [; "
+            "redirects or comments. In print, put a comparison in parentheses; in a /pattern/, escape [; "
             "for x /= n, write x = x / n."
         )
 
 
 def _awk_fault(program: str) -> str:
-    token_at, regex_at = re.compile(_AWK_TOKEN, re.ASCII).match, re.compile(f"/{_regex('/')}/").match
+    token_at, regex_at = re.compile(_AWK_TOKEN, re.ASCII).match, re.compile(_AWK_REGEX).match
     opened: list[str] = []  # what came before each open parenthesis
     printing_at: int | None = None  # how many were open where the current print began
     previous, position = ";", 0
@@ -65,7 +54,7 @@ def _awk_fault(program: str) -> str:
         slash = program[position] == "/"
         divides = previous[-1] in ')]"_.' or previous[-1].isalnum()
         match = (regex_at if slash and not divides else token_at)(program, position)
-        unclear = previous in _AWK_UNCLEAR_SLASH or (divides and program.startswith("/=", position))
+        unclear = _AWK_UNCLEAR_SLASH.fullmatch(previous) or (divides and program.startswith("/=", position))
         if not match or (slash and unclear):  # a division taken for a pattern, or the reverse, could hide code
             return program[position : position + 20]
         token, position = match[0], match.end()

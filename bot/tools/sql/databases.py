@@ -30,7 +30,6 @@ GRACE_SECONDS = 1  # for the engine to report its own timeout before its child i
 @dataclass(frozen=True)
 class Check:
     name: str
-    reachable: bool
     admin: bool = False
     problem: str = ""  # with its fix; empty if the database can be used
 
@@ -58,11 +57,8 @@ class Databases:
         rows = await self.query(sql, database, context)
         return Result(rows.text, table=Table(rows.columns, rows.rows), truncated=rows.truncated)
 
-    async def query(
-        self, sql: str, database: str | None, context: Context, *, max_rows: int = 100, max_bytes: int | None = None
-    ) -> Rows:
-        """Unless given, the byte cap grows with `max_rows`."""
-        size = max_bytes or MAX_BYTES * max(1, max_rows // 100)
+    async def query(self, sql: str, database: str | None, context: Context, *, max_rows: int = 100) -> Rows:
+        size = MAX_BYTES * max(1, max_rows // 100)
         return Rows(**await self.call("query", database, context, sql=sql, max_rows=max_rows, max_bytes=size))
 
     async def call(
@@ -101,14 +97,14 @@ class Databases:
             statements = await self._run(self.sources[name], "inspect", {}, CONNECT_SECONDS)
         except ChildError as error:
             cause = "no answer" if isinstance(error, ChildTimeout) else str(error).partition("\n")[0]
-            return Check(name, False, problem=f"Database {name}: {cause.rstrip('.')}. Check {_setting(name)}.")
+            return Check(name, problem=f"Database {name}: {cause.rstrip('.')}. Check {_setting(name)}.")
         if not statements or self.settings.database_allow_admin:
-            return Check(name, True, bool(statements))
+            return Check(name, bool(statements))
         problem = (
             f"{_setting(name)} uses an administrator's account. Create a read-only one, and put that in the URL:\n\n"
             f"{statements}\n\nOr accept the risk with DATABASE_ALLOW_ADMIN=true."
         )
-        return Check(name, True, True, problem)
+        return Check(name, True, problem)
 
     async def start(self) -> list[str]:
         """Returns warnings. Every later connection checks its account again, so a server may be down now."""

@@ -16,8 +16,8 @@ BIT, NUMBERS = 16, (1, 2, 3, 4, 5, 8, 9, 246)
 # These modes change where a string ends, or bring in one that does.
 QUOTING_MODES = {"NO_BACKSLASH_ESCAPES", "ANSI_QUOTES", "ANSI", "DB2", "MAXDB", "MSSQL", "ORACLE", "POSTGRESQL"}
 FORBIDDEN = re.compile(
-    r"load_file|get_lock|release_(all_)?locks?|(next|set)val|sys_(exec|eval|set|get)|set_firewall_mode"
-    r"|(service|group_replication|asynchronous_connection|keyring|audit_(log|api)|version_tokens|spider|mysql_firewall)_.*"
+    r"load_file|get_lock|release_(all_)?locks?|(next|set)val|sys_(exec|eval|set|get)|set_firewall_mode|service_\w+_locks"
+    r"|(group_replication|asynchronous_connection|keyring|audit_(log|api)|version_tokens|spider|mysql_firewall)_.*"
     r"|.*[\xc0-\u024f\u1e00-\u1eff].*"  # the server may ignore accents in a function's name
 )
 ADMIN = r"GRANT .*\b(ALL PRIVILEGES|SUPER|FILE|SHUTDOWN|CREATE USER|SYSTEM_VARIABLES_ADMIN)\b.* ON \*\.\* TO "

@@ -1,4 +1,5 @@
 import gzip
+import lzma
 import os
 
 import pytest
@@ -8,6 +9,7 @@ from bot.tools.commands import files
 
 KEY = "-----BEGIN EC PRIVATE KEY-----\nHUSH\n-----END EC PRIVATE KEY-----\n"
 SECRETS = [".env", ".env.local", "web/prod.env", "id_ed25519", "tls.key", "shop.db", "shop.db-wal", "data/dump"]
+SECRETS += ["tls.key.bak", "tls.key.1.gz", "shadow.bak"]
 
 
 @pytest.fixture(params=["with Landlock", "without"])
@@ -17,6 +19,7 @@ def guarded(request, make, root, launcher):
         (root / name).write_text("HUSH\n")
     (root / "cert.pem").write_text(f"subject=example\n{KEY}")
     (root / "backup.gz").write_bytes(gzip.compress(KEY.encode()))
+    (root / "backup.xz").write_bytes(lzma.compress(KEY.encode()))
     (root / "hard").hardlink_to(root / "../settings")
     (root / "hard-dump").hardlink_to(root / "data/dump")
     (root / "soft").symlink_to(".env")
@@ -31,6 +34,7 @@ async def test_secrets_are_never_readable(run, guarded):
     others = [
         "cert.pem",
         "backup.gz",
+        "backup.xz",
         "hard",
         "hard-dump",
         "soft",

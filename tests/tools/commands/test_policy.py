@@ -23,6 +23,11 @@ ps axo pid,comm
 top -bn1 -o %MEM
 ip -br addr show
 sed -n '/10:01/,+2{s/GET/get/p}'
+sed -n '\#/api/#{x;p;x;N;p};h'
+sed 's/[^/]*$//; s/[][]//g; s:/a::'
+awk '$7 ~ /^\/api\/[^/]+$/'
+gunzip -c app.log.1.gz
+systemctl show nginx -p ExecMainCode,RestartUSec,User
 awk -v n=5 '$6 > n && /a|b/ {s[$4] += $6 / 2} END {for (k in s) printf "%s|%d>\n", k, (s[k] > 1)}'
 awk '/systemd/ {print $1; if ($2 > 1) print $2}'
 """
@@ -37,6 +42,7 @@ systemctl cat nginx
 systemctl show nginx
 systemctl show -- -pId nginx
 systemctl show nginx -p Id,Environment
+systemctl show nginx -p ExecStart
 docker logs -f web
 ps auxe
 ps -o pid,environ
@@ -61,6 +67,8 @@ sed 's/a/b/w out'
 sed 's/a/id/e'
 sed -e p -e '1r other'
 sed 's/[/]/x/w out/'
+sed 's/[\[:alpha:]/]/;s/w out/x/'
+sed 's/[\]/x/w out]/y/'
 awk -f program
 awk '{print $1 > $2}'
 awk '{print(1) > "out"}'

@@ -31,6 +31,8 @@ async def test_log_questions_get_a_shells_answers(run, root):
         "awk '$5 >= 500 {sum += $6; n++} END {print sum / n}' app.log",
         "sed -n '/10:01/,/10:02/p' app.log",
         "zcat *.gz | tail -n +1",
+        "grep ERROR app.log | tac; tac app.log 'two words.txt'; tac < app.log; true | tac",
+        "grep -rl GET --exclude-dir=web/ --include='*.log'",
         "zgrep -c ERROR app.log*",
         "zgrep absent app.log*",
         "grep -rn GET . --include='*.log' | sort",

@@ -81,6 +81,7 @@ async def test_values_are_the_servers_own(server, reader):
     ]
     assert (await reader.query_db(OWNER, "select id, id from orders")).text == "id | id\n(0 rows)"
     assert await rows(reader, "explain select * from users")
+    assert await rows(reader, "with service_stats (n) as (select 1) select n from service_stats") == [["1"]]
     with pytest.raises(ToolError, match="emial"):
         await rows(reader, "select emial from users")
 
