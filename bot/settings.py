@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
-from urllib.request import getproxies
 from zoneinfo import ZoneInfo, available_timezones
 
 import platformdirs
@@ -52,6 +51,13 @@ def _shaped(pattern: str, expected: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise ValueError(f'must be JSON, like {{"name": "value"}} ({error})') from None
+
+
 def _zone(name: Any) -> Any:
     if zone := next((ZoneInfo(each) for each in available_timezones() if each.lower() == str(name).lower()), None):
         return zone
@@ -74,11 +80,12 @@ Url = Annotated[str, _url("https", "http")]
 Endpoint = Annotated[Url, AfterValidator(lambda url: url.removesuffix("/chat/completions"))]
 Proxy = Annotated[str, _url("http", "https", "socks5", "socks5h")]
 Key = Annotated[str, _shaped(r"[!-~]+", "the key alone, with no spaces or curly quotes")]
-JsonObject = Annotated[dict[str, Any], BeforeValidator(lambda text: json.loads(text))]
+JsonObject = Annotated[dict[str, Any], BeforeValidator(_json)]
 Listen = Annotated[tuple[str, Annotated[int, Field(gt=0, lt=65536)]], BeforeValidator(_address)]
 Place = Annotated[Path, AfterValidator(lambda path: Path(os.path.abspath(os.path.expanduser(path))))]
 Seconds = Annotated[float, Field(gt=0, le=86400)]
 Count = Annotated[int, Field(gt=0)]
+Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Lower = BeforeValidator(str.lower)
 
 
@@ -103,7 +110,7 @@ class Settings(BaseModel):
     llm_timeout: Seconds = 150
     llm_context_tokens: Annotated[int, Field(ge=1000)] = 48000
     llm_vision: bool = True
-    llm_prices: Annotated[tuple[float, float, float], _split(r",;\s，")] | None = None
+    llm_prices: Annotated[tuple[Price, Price, Price], _split(r",;\s，")] | None = None
     llm_fallback_api_key: Key = ""
     llm_fallback_base_url: Endpoint | None = None
     llm_fallback_model: str = ""
@@ -163,11 +170,6 @@ _NEEDS = {
 }
 
 
-def is_proxied(proxy: str | None) -> bool:
-    """By a setting, or by HTTPS_PROXY and the like. The SDKs' own, slower clients know every kind of proxy."""
-    return bool(proxy or getproxies().keys() & {"http", "https", "all"})
-
-
 def load(environment: Mapping[str, str] = os.environ, file: Path = Path(".env")) -> Settings:
     return parse(gather(environment, file))
 
@@ -206,7 +208,7 @@ def read_env_file(file: Path) -> dict[str, str]:
         if binding.error or (binding.key and (binding.value is None or not re.fullmatch(r"[\w.-]+", binding.key))):
             number = binding.original.line + line[: len(line) - len(line.lstrip())].count("\n")
             raise SetupError(f"{file}, line {number}: expected NAME=value, with any quotes in pairs.")
-        if binding.key and not re.match(r"[^=]*=\s+#", line):
+        if binding.key and not re.match(r"[^=]*=(\s+#|#\s)", line):
             values[binding.key.upper()] = (binding.value or "").strip().strip("“”‘’")
     return {name: value for name, value in values.items() if value}
 

@@ -15,12 +15,14 @@ from bot.masking import Secrets
 from bot.settings import Settings, SetupError
 
 Answers = dict[str, str]
+ASKED = ("TELEGRAM_BOT_TOKEN", "TELEGRAM_PROXY", "LLM_BASE_URL", "LLM_MODEL", "LLM_API_KEY", "COMMAND_ROOTS")
 
 
 def set_up(file: Path) -> None:
     if not sys.stdin.isatty():
         raise SetupError("`pocketops setup` needs a terminal. Without one, copy .env.example to .env and fill it in.")
     known = configuration.gather(os.environ, file)
+    _settings({name: value for name, value in known.items() if name not in ASKED})  # no answer would mend those
     print("Enter keeps what is in brackets. Secrets are not shown as you type.")
     try:
         for step in (_telegram, _model, _folders):
@@ -46,6 +48,7 @@ def _telegram(known: Answers, answers: Answers) -> None:
     retrying = bool(answers)
     _ask(known, answers, "TELEGRAM_BOT_TOKEN", "Bot token (send /newbot to @BotFather)", secret=True)
     if retrying:
+        answers.pop("TELEGRAM_PROXY", None)
         _ask(known, answers, "TELEGRAM_PROXY", "Proxy for Telegram, if it is blocked here (socks5://127.0.0.1:1080)")
     username, _ = asyncio.run(try_token(_settings(known | answers)))
     print(f"✓ That is @{username}.")

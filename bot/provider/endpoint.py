@@ -14,15 +14,17 @@ from bot.agent import window
 from bot.agent.events import Asking, Emit, Wrote
 from bot.agent.messages import Reply, Usage
 from bot.agent.model import ModelError, Request
+from bot.network import building_a_client, is_proxied
 from bot.provider.assembly import Assembly
 from bot.provider.errors import model_error
 from bot.provider.stream import events
 from bot.provider.wire import REASONING, wire_messages
-from bot.settings import OPENAI_URL, Settings, is_proxied
+from bot.settings import OPENAI_URL, Settings
 
 
 def connect(url: str, key: str, proxy: str | None) -> openai.AsyncOpenAI:
-    http = openai.DefaultAsyncHttpx2Client(proxy=proxy) if is_proxied(proxy) else openai.DefaultAioHttpClient()
+    with building_a_client():
+        http = openai.DefaultAsyncHttpx2Client(proxy=proxy) if is_proxied(proxy) else openai.DefaultAioHttpClient()
     client = openai.AsyncOpenAI(
         base_url=url,
         api_key=key or "none",
@@ -88,7 +90,8 @@ class Endpoint:
             if not assembly.finish_reason:
                 raise ModelError("unavailable", f"the connection broke ({type(error).__name__})") from None
         except (ValueError, TypeError, AttributeError, LookupError) as error:
-            raise ModelError("unavailable", f"the reply was malformed ({type(error).__name__})") from None
+            if not assembly.finish_reason:
+                raise ModelError("unavailable", f"the reply was malformed ({type(error).__name__})") from None
         reply = assembly.reply(self.source)
         if reply.usage == Usage():  # a budget must hold even where the provider counts nothing
             estimate = window.overhead(request) + window.tokens(request.messages)

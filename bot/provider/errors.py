@@ -22,7 +22,10 @@ _MODEL = re.compile(
 def model_error(error: openai.APIError) -> ModelError:
     if isinstance(error, openai.APIStatusError):
         return _error(error.status_code, error.message, error.body, error.response.headers.get("retry-after", ""))
-    return _error(500, error.message, error.body)
+    cause: BaseException = error
+    while cause.__cause__ and str(cause.__cause__):  # the SDK calls even a bad certificate a timeout
+        cause = cause.__cause__
+    return _error(500, str(cause), error.body)
 
 
 def stream_error(body: object) -> ModelError:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
@@ -20,6 +21,8 @@ DAY = 86400
 Value = str | bytes | int | float
 Command = tuple[Value, ...]  # name, key without the prefix, arguments
 T = TypeVar("T")
+# Redis 6.2 puts words of its own before an error from a script.
+_REFUSAL = re.compile(r"(^| -)(OOM|READONLY|MISCONF|NOREPLICAS|BUSY|MASTERDOWN|UNBLOCKED) ")
 
 
 class Batch:
@@ -134,4 +137,4 @@ def _flat(commands: Sequence[Command]) -> list[Value]:
 
 def _passing(error: exceptions.RedisError) -> bool:
     kinds = exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError, exceptions.OutOfMemoryError
-    return isinstance(error, kinds) or str(error).startswith(("MISCONF", "BUSY ", "MASTERDOWN", "UNBLOCKED"))
+    return isinstance(error, kinds) or bool(_REFUSAL.search(str(error)))

@@ -22,6 +22,8 @@ class Interrupted(Exception):
 async def ask(store: Store, host: str, request: bytes, timeout: float) -> bytes:
     """The other side works only for as long as this keeps asking, so a cancellation reaches it."""
     id_ = secrets.token_hex(8)
+    if not await store.get("EXISTS", f"host:{host}"):
+        await asyncio.sleep(1.5)  # after Redis was away, a live host needs a moment to say so again
     wanted = ("SET", f"wanted:{id_}", 1, "PX", ALIVE_MS)
     batch = Batch()
     batch.expect("1", "GET", f"host:{host}")

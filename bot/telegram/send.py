@@ -25,6 +25,7 @@ from bot.store.chats import address
 from bot.store.connection import DAY
 from bot.store.outbox import Post, Window
 from bot.store.work import Lease
+from bot.tables import printable
 from bot.telegram.client import retry_seconds
 from bot.telegram.render import Chunk, render
 
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 
 MAX_MESSAGES = 4  # the rest of a longer post goes as a file
 KEEP_SECONDS = DAY
+SLOW_BYTES_PER_SECOND = 20_000
 CHAT_WINDOW_MS = 3000  # one message a second, in bursts of three
 NO_LINK_PREVIEW = LinkPreviewOptions(is_disabled=True)  # fetching one would send the URL's data to its host
 Piece = Chunk | Attachment
@@ -131,7 +133,8 @@ class _Delivery:
             await self._bot.send_message(
                 self._chat_id, text, entities=entities or None, link_preview_options=NO_LINK_PREVIEW, **options
             )
-        elif piece.name.endswith(".png") and not plain:
-            await self._bot.send_photo(self._chat_id, InputFile(piece.data, piece.name), **options)
-        else:
-            await self._bot.send_document(self._chat_id, InputFile(piece.data, piece.name), read_timeout=120, **options)
+            return
+        send = self._bot.send_photo if piece.name.endswith(".png") and not plain else self._bot.send_document
+        file = InputFile(piece.data, " ".join(printable(piece.name).split()))
+        seconds = 120 + len(piece.data) // SLOW_BYTES_PER_SECOND
+        await send(self._chat_id, file, read_timeout=120, write_timeout=seconds, **options)

@@ -7,21 +7,28 @@ import httpx
 from telegram.error import NetworkError, TimedOut
 from telegram.request import BaseRequest, HTTPXRequest, RequestData
 
-from bot.settings import is_proxied
+from bot.network import building_a_client, is_proxied
 
-CONNECT_SECONDS, READ_SECONDS, UPLOAD_SECONDS = 10, 30, 120
+CONNECT_SECONDS, READ_SECONDS, WRITE_SECONDS = 10, 30, 120
 
 
 def new_request(proxy: str | None) -> BaseRequest:
-    if not is_proxied(proxy):
-        return _Direct()
-    return HTTPXRequest(
-        proxy=proxy,
-        connect_timeout=CONNECT_SECONDS,
-        read_timeout=READ_SECONDS,
-        pool_timeout=READ_SECONDS,
-        media_write_timeout=UPLOAD_SECONDS,
-    )
+    with building_a_client():
+        if not is_proxied(proxy):
+            return _Direct()
+        return _Proxied(proxy=proxy, connect_timeout=CONNECT_SECONDS, read_timeout=READ_SECONDS, pool_timeout=None)
+
+
+def _genuine(method: str, status: int, body: bytes) -> tuple[int, bytes]:
+    """A gateway's 401 or 403 says nothing about the token or the chat, so it counts as an outage."""
+    if method == "POST" and status != 413 and b'"ok"' not in body:
+        raise NetworkError(f"something other than Telegram answered, with status {status}")
+    return status, body
+
+
+class _Proxied(HTTPXRequest):
+    async def do_request(self, url: str, method: str, *arguments: Any, **options: Any) -> tuple[int, bytes]:
+        return _genuine(method, *await super().do_request(url, method, *arguments, **options))
 
 
 class _Direct(BaseRequest):
@@ -55,10 +62,11 @@ class _Direct(BaseRequest):
             for field, (name, content, kind) in (request_data.multipart_data or {}).items():
                 form.add_field(field, content, filename=name, content_type=kind)
         read = READ_SECONDS if read_timeout is BaseRequest.DEFAULT_NONE else read_timeout
-        timeout = aiohttp.ClientTimeout(2 * UPLOAD_SECONDS, connect=CONNECT_SECONDS, sock_read=read)
+        write = write_timeout if isinstance(write_timeout, int) else WRITE_SECONDS
+        timeout = aiohttp.ClientTimeout(write + (read or 0), connect=CONNECT_SECONDS, sock_read=read)
         try:
             async with self._session.request(method, url, data=form, timeout=timeout) as response:
-                return response.status, await response.read()
+                return _genuine(method, response.status, await response.read())
         except TimeoutError:
             raise TimedOut from None
         except aiohttp.ClientError as error:

@@ -75,6 +75,8 @@ async def test_turns_that_the_provider_will_not_summarise_are_still_dropped():
         ("<think>hm</think>\nanswer", ("answer", False)),
         ("hm, so</think>answer", ("answer", False)),
         ("<think>never closed", ("", False)),
+        ("Log:\n```\n1 </think> <tool_call>\n```\nso", ("Log:\n```\n1 </think> <tool_call>\n```\nso", False)),
+        ("```xml\n<tool_call>{}</tool_call>\n```", ("```xml", True)),
         ('Let me look. <tool_call>{"name": "x"}', ("Let me look.", True)),
         ('<｜DSML｜function_calls><｜DSML｜invoke name="x">', ("", True)),
         ("<｜｜DSML｜｜tool_calls>", ("", True)),

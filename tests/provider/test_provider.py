@@ -13,6 +13,7 @@ from bot.masking import Secrets
 from bot.provider.assembly import Assembly
 from bot.provider.provider import Provider
 from bot.provider.stream import events
+from bot.settings import SetupError
 from tests.stand_ins.model import KEY, Model, Step, chunk, in_turn
 
 HELLO = Request("system", [Question("[now]\nhello")])
@@ -183,7 +184,7 @@ def test_a_cut_off_call_never_runs():
 async def test_events_are_read_however_the_stream_is_cut():
     dice = random.Random(1)
     for _ in range(200):
-        values = [{"text": dice.choice(["汉字", "[DONE]", "a\n\nb", "\u2028"])} for _ in range(dice.randrange(5))]
+        values = [{"text": dice.choice(["汉字", "[DONE]", "a\n\nb", "\u2028"])} for _ in range(dice.randint(1, 5))]
         blocks = [json.dumps(value, ensure_ascii=False, indent=dice.choice([None, 1])) for value in values]
         blocks += dice.choice([[], ["[DONE]"], ["[DONE]", "junk"]])
         text = "\n\n".join(": ping\n\nevent: x\ndata:" + block.replace("\n", "\ndata: ") for block in blocks)
@@ -195,3 +196,20 @@ async def test_events_are_read_however_the_stream_is_cut():
                 yield data[start : start + size]
 
         assert [value async for some in events(packets()) for value in some] == values
+
+
+@pytest.mark.parametrize(
+    ("body", "fault"), [('{"error": {"message": "Insufficient Balance"}}', "balance"), ("<html>", "no event stream")]
+)
+async def test_a_200_that_is_no_stream_names_its_cause(stage, body, fault):
+    async def answer(_):
+        return web.Response(text=body)
+
+    with pytest.raises(ModelError, match=fault):
+        await reply(stage, LLM_BASE_URL=await stage.serve([web.post("/chat/completions", answer)]))
+
+
+async def test_an_unusable_proxy_variable_is_named(stage, monkeypatch):
+    monkeypatch.setenv("all_proxy", "socks://127.0.0.1:9")
+    with pytest.raises(SetupError, match="ALL_PROXY"):
+        await reply(stage)

@@ -4,6 +4,7 @@ import asyncio
 
 import aiohttp
 import pytest
+from aiohttp import web
 
 from bot.settings import SetupError
 from tests.databases import free_port
@@ -145,3 +146,16 @@ async def test_the_webhook_needs_its_secret_and_stores_before_it_answers(stage, 
         assert (await client.get(f"http://127.0.0.1:{health}/healthz")).status == 200
         figures = await (await client.get(f"http://127.0.0.1:{health}/metrics")).text()
         assert 'pocketops_turns_total{outcome="answered"}' in figures and "pocketops_redis_up 1" in figures
+
+
+async def test_a_gateways_refusal_is_an_outage(bot):
+    pages = {"sendMessage": web.HTTPForbidden(), "getUpdates": web.HTTPUnauthorized()}
+
+    async def gateway(method, _):
+        if method in pages:
+            raise pages.pop(method)
+
+    bot.telegram.before = gateway
+    await bot.ask("first")
+    await bot.ask("second")
+    assert not pages
