@@ -47,10 +47,7 @@ async def assistant(settings: Settings, secrets: Secrets, extra_tools: Sequence[
         for warning in [*await databases.start(), *commands.notices()]:
             log.warning("%s", warning)
         toolbox = Toolbox(settings, secrets)
-        toolbox.add(
-            [*databases.tools, commands.tool, export_tool(databases), chart_tool(databases, databases.launcher)]
-        )
-        toolbox.add(extra_tools)
+        toolbox.add([*databases.tools, commands.tool, export_tool(databases), chart_tool(databases), *extra_tools])
         async with contextlib.aclosing(Provider(settings, secrets)) as provider:
             yield Assistant(settings, secrets, provider, toolbox, databases)
 

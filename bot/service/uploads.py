@@ -31,13 +31,14 @@ class Uploads:
 
     async def add(self, batch: Batch, chat: str, name: str, data: bytes, language: str) -> str:
         """Returns what was understood, or raises UploadError. A file of the same name is replaced."""
-        others = [upload for upload in await stored.listing(self._store, chat) if upload.name != name]
+        earlier = await stored.listing(self._store, chat)
+        others = [upload for upload in earlier if upload.name != name]
         uploads = [*others, Upload(name, len(data), hashlib.sha256(data).hexdigest())]
         if len(uploads) > QUOTA_FILES or sum(upload.size for upload in uploads) > QUOTA_MB << 20:
             raise UploadError(say(language, "uploads_quota", files=QUOTA_FILES, mb=QUOTA_MB))
         report = await self._build(chat, uploads, data, language)
         stored.save(batch, chat, uploads, data)
-        return report
+        return report if others == earlier else f"{report}\n\n{say(language, 'upload_text_replaced')}"
 
     async def folder(self, chat: str) -> Path | None:
         try:

@@ -81,3 +81,8 @@ async def test_an_album_is_one_question_and_a_blind_model_does_not_wedge_the_cha
 
 async def test_an_unsupported_message_gets_one_sentence(bot):
     await bot.say(None, "cannot read that kind", location={"latitude": 1, "longitude": 2})
+
+
+async def test_a_stray_quote_is_named_and_a_file_sent_again_replaces_the_first(bot):
+    await upload(bot, "tv.tsv", b'name\tprice\n"Big TV\t5\nRadio\t6\nScreen 24"\t7\nLamp\t8\n', "stray quotation mark")
+    await upload(bot, "tv.tsv", b"name\tprice\nLamp\t8\n", "replaced the earlier file")

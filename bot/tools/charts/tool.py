@@ -7,7 +7,7 @@ from typing import Literal
 
 from bot.agent.tools import Context, Result, Tool, ToolError
 from bot.content import Attachment, clip
-from bot.tools.child.launcher import ChildError, Launcher, Sandbox
+from bot.tools.child.launcher import ChildError, Sandbox
 from bot.tools.sql.databases import Databases
 
 MAX_ROWS, SECONDS = 20_000, 60
@@ -17,7 +17,7 @@ FONT_FOLDERS = [
 ]
 
 
-def chart_tool(databases: Databases, launcher: Launcher) -> Tool:
+def chart_tool(databases: Databases) -> Tool:
     async def chart_query(
         context: Context,
         sql: str,
@@ -35,7 +35,7 @@ def chart_tool(databases: Databases, launcher: Launcher) -> Tool:
         arguments = {"columns": found.columns, "rows": found.rows, "kind": kind, "title": title or "", "fonts": fonts}
         try:
             with tempfile.TemporaryDirectory() as scratch:
-                summary, picture = await launcher.call(
+                summary, picture = await databases.launcher.call(
                     "bot.tools.charts.draw:draw",
                     arguments | {"scratch": scratch},
                     sandbox=Sandbox(read=fonts, write=[scratch]),

@@ -59,6 +59,9 @@ def _read_tables(name: str, data: bytes, notes: Notes) -> Tables:
     elif suffix in ("csv", "tsv", "xls") and not re.search(rb"(?i)^\W*<(!doctype|html|table|\?xml)", data[:200]):
         rows, separator = grids.read_csv(_decode(data, notes))
         sheets = {"": rows}
+        for number, cells in rows:
+            if any("\n" in cell and cell.count(separator) >= max(1, len(cells) - 1) for cell in cells):
+                notes.add_row("spanning", number, cells)
     else:
         raise Refusal("corrupt")
     found = {}

@@ -24,7 +24,7 @@ async def chart(tmp_path):
     sqlite3.connect(tmp_path / "a.db").execute("create table t(n)").connection.close()
     settings = parse({"DATABASE_URL": f"sqlite:///{tmp_path}/a.db", "POCKETOPS_HOME": str(tmp_path)})
     async with Launcher() as launcher:
-        query = tool.chart_tool(Databases(settings, launcher), launcher)
+        query = tool.chart_tool(Databases(settings, launcher))
         yield lambda sql, kind, **more: query.run({"sql": sql, "kind": kind, **more}, Context(Person(1, "analyst")))
 
 
