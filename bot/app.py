@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import logging
 import signal
 from collections.abc import AsyncIterator, Coroutine, Sequence
@@ -132,7 +131,6 @@ async def run_bot(settings: Settings, secrets: Secrets, extra_tools: Sequence[To
 
         await _announce(services, bot.username)
         background.spawn(publish_menu(bot))
-        gc.freeze()  # or every full collection walks the SDKs' thousands of classes
         await _until_one_fails(duties)
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import logging
 import sys
 from collections.abc import Callable, Sequence
@@ -58,8 +59,11 @@ def _run(arguments: argparse.Namespace, tools: list[Tool]) -> int:
     for name, meant in configuration.misspelt().items():
         log.warning("%s in .env is not a setting. Did you mean %s?", name, meant)
 
+    gc.disable()  # the SDKs make thousands of lasting classes, which no collection need walk
     from bot import app, terminal
 
+    gc.freeze()
+    gc.enable()
     match arguments.command:
         case "doctor":
             from bot.doctor import examine

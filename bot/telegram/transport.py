@@ -1,5 +1,6 @@
 """python-telegram-bot's HTTP seam on aiohttp, which costs a fraction of the default client's CPU for each call."""
 
+from functools import cache
 from typing import Any
 
 import aiohttp
@@ -10,6 +11,7 @@ from telegram.request import BaseRequest, HTTPXRequest, RequestData
 from bot.network import building_a_client, is_proxied
 
 CONNECT_SECONDS, READ_SECONDS, WRITE_SECONDS = 10, 30, 120
+_ssl_context = cache(httpx.create_ssl_context)  # trusts what the default client does
 
 
 def new_request(proxy: str | None) -> BaseRequest:
@@ -33,7 +35,7 @@ class _Proxied(HTTPXRequest):
 
 class _Direct(BaseRequest):
     def __init__(self) -> None:
-        connector = aiohttp.TCPConnector(limit=256, ssl=httpx.create_ssl_context())  # trusts what the default does
+        connector = aiohttp.TCPConnector(limit=256, ssl=_ssl_context())
         self._session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
 
     @property
