@@ -62,6 +62,12 @@ class Endpoint:
         self._reasoning = not reasoning
         return reply
 
+    async def _post(self, body: dict[str, Any]) -> openai.AsyncStream[Any]:
+        """With plain dicts, which skips the SDK's typed transformation of every message."""
+        return await self.client.post(
+            "/chat/completions", body=body, cast_to=object, stream=True, stream_cls=openai.AsyncStream[Any]
+        )
+
     async def _stream(self, request: Request, reasoning: bool, emit: Emit) -> Reply:
         body = self._body | {"messages": wire_messages(request, self.source, reasoning)}
         if request.tools:
@@ -70,10 +76,10 @@ class Endpoint:
         assembly, clock = Assembly(), asyncio.get_running_loop()
         try:
             async with asyncio.timeout(self._silence) as silence:
-                # `post` with plain dicts skips the SDK's typed transformation of every message and chunk.
-                stream = await self.client.post(
-                    "/chat/completions", body=body, cast_to=object, stream=True, stream_cls=openai.AsyncStream[Any]
-                )
+                try:
+                    stream = await self._post(body)
+                except openai.APIConnectionError:  # llama.cpp closes a connection just as the next round reuses it
+                    stream = await self._post(body)
                 async with stream:
                     async for chunks in events(stream.response.aiter_bytes()):
                         size = assembly.size

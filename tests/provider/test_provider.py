@@ -213,3 +213,18 @@ async def test_an_unusable_proxy_variable_is_named(stage, monkeypatch):
     monkeypatch.setenv("all_proxy", "socks://127.0.0.1:9")
     with pytest.raises(SetupError, match="ALL_PROXY"):
         await reply(stage)
+
+
+async def test_a_closed_connection_costs_no_retry(stage, monkeypatch):
+    monkeypatch.setattr("bot.provider.provider.BACKOFF", ())
+    hang_ups = [True]
+
+    @web.middleware
+    async def hang_up(request, handler):
+        if hang_ups and hang_ups.pop():
+            request.transport.close()
+            return web.Response()
+        return await handler(request)
+
+    url = await stage.serve(stage.model.routes, [hang_up])
+    assert (await reply(stage, LLM_BASE_URL=f"{url}/v1")).text == "re: hello" and not hang_ups
