@@ -61,12 +61,9 @@ class Child:
         self._lifeline.close()
         self._channel.close()
 
-    async def tell(self, request: Mapping[str, Any]) -> None:
+    async def tell(self, line: str) -> None:
         with contextlib.suppress(OSError):  # it has died, which listening will show
-            await asyncio.get_running_loop().sock_sendall(
-                self._channel, json.dumps(request, default=os.fspath).encode()
-            )
-            self._channel.shutdown(socket.SHUT_WR)
+            await asyncio.get_running_loop().sock_sendall(self._channel, f"{line}\n".encode())
 
     async def listen(self, on_note: Callable[[Any], None] | None = None) -> tuple[bool, Any]:
         """Whether a result came, and the result."""
@@ -84,6 +81,7 @@ class Child:
                         raise ChildError(value)
                     if on_note:
                         on_note(value)
+                    await self.tell("")  # heard
         return False, None
 
     async def wait(self) -> int:
@@ -165,7 +163,7 @@ class Launcher:
         with contextlib.closing(Child(lifeline, channel)) as child:
             with far_lifeline, far_channel:
                 self._send(" ".join(preload), [far_lifeline.fileno(), far_channel.fileno(), *streams])
-            await child.tell(request)
+            await child.tell(json.dumps(request, default=os.fspath))
             yield child
 
     def _send(self, modules: str, fds: Sequence[int]) -> None:

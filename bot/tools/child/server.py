@@ -110,7 +110,8 @@ class Server:
             for target, fd in [*enumerate(streams), (CHANNEL, channel)]:  # CHANNEL was the control socket
                 os.dup2(fd, target, inheritable=target != CHANNEL)
                 os.close(fd)
-            request = json.loads(b"".join(iter(lambda: os.read(CHANNEL, 1 << 16), b"")))
+            with open(CHANNEL, "rb", closefd=False) as lines:
+                request = json.loads(lines.readline())
             if os.getppid() == self.pid:
                 send("result", self.execute(request) if streams else self.call(request))
         except MemoryError:

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 
 from bot.tools.child import note
 
@@ -78,3 +79,8 @@ def privileges():
         status = dict(line.split(":", 1) for line in file)
     dumpable = ctypes.CDLL(None).prctl(3, 0, 0, 0, 0)
     return [int(status["CapEff"], 16), int(status["NoNewPrivs"]), dumpable]
+
+
+def time_after_note():
+    note("ready")
+    return time.time()

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import psutil
@@ -94,6 +95,16 @@ async def test_cancelling_kills_the_whole_group(launcher):
     assert all(map(alive, pids))
     task.cancel()
     await gone(pids)
+
+
+async def test_a_child_goes_on_only_once_its_note_is_heard(launcher):
+    heard = []
+
+    def hear_late(_):
+        time.sleep(0.1)  # a busy bot; a child that did not wait would be past its note by now
+        heard.append(time.time())
+
+    assert await call(launcher, "time_after_note", on_note=hear_late) >= heard[0]
 
 
 async def test_a_dead_launcher_is_replaced(launcher):
