@@ -11,10 +11,8 @@ from matplotlib.ft2font import FT2Font
 from PIL import Image
 
 from bot.agent.tools import Context, Person, ToolError
-from bot.settings import parse
 from bot.tools.charts import tool
-from bot.tools.child.launcher import Launcher
-from bot.tools.sql.databases import Databases
+from tests.databases import opened
 
 COUNT = "with recursive n(i) as (select 0 union all select i + 1 from n where i < {}) "
 
@@ -22,9 +20,8 @@ COUNT = "with recursive n(i) as (select 0 union all select i + 1 from n where i 
 @pytest.fixture
 async def chart(tmp_path):
     sqlite3.connect(tmp_path / "a.db").execute("create table t(n)").connection.close()
-    settings = parse({"DATABASE_URL": f"sqlite:///{tmp_path}/a.db", "POCKETOPS_HOME": str(tmp_path)})
-    async with Launcher() as launcher:
-        query = tool.chart_tool(Databases(settings, launcher))
+    async with opened(DATABASE_URL=f"sqlite:///{tmp_path}/a.db", POCKETOPS_HOME=tmp_path) as databases:
+        query = tool.chart_tool(databases)
         yield lambda sql, kind, **more: query.run({"sql": sql, "kind": kind, **more}, Context(Person(1, "analyst")))
 
 

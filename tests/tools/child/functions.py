@@ -82,5 +82,5 @@ def privileges():
 
 
 def time_after_note():
-    note("ready")
+    note(os.getpid())
     return time.time()

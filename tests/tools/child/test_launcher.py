@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import ctypes
 import os
 import signal
@@ -100,8 +101,10 @@ async def test_cancelling_kills_the_whole_group(launcher):
 async def test_a_child_goes_on_only_once_its_note_is_heard(launcher):
     heard = []
 
-    def hear_late(_):
-        time.sleep(0.1)  # a busy bot; a child that did not wait would be past its note by now
+    def hear_late(pid):
+        with contextlib.suppress(psutil.NoSuchProcess):  # until the child waits, or has ended without waiting
+            while psutil.Process(pid).status() not in (psutil.STATUS_SLEEPING, psutil.STATUS_ZOMBIE):
+                time.sleep(0.01)
         heard.append(time.time())
 
     assert await call(launcher, "time_after_note", on_note=hear_late) >= heard[0]
