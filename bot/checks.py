@@ -8,9 +8,9 @@ from bot.agent.model import ModelError, Request
 from bot.agent.tools import Tool
 from bot.masking import Secrets
 from bot.provider.provider import Provider
+from bot.service.answers import advice
 from bot.settings import Settings, SetupError
 from bot.telegram.client import new_bot, sign_in
-from bot.texts import say
 
 
 async def try_token(settings: Settings) -> tuple[str, bool]:
@@ -42,5 +42,5 @@ async def try_model(settings: Settings) -> bool:
                 outputs = [Output(call.id, read_clock()) for call in reply.calls]
                 await provider.reply(Request(request.system, [question, reply, *outputs], request.tools), ignore)
         except ModelError as error:
-            raise SetupError(say("en", f"model_{error.kind}", detail=error.detail.rstrip(". "))) from None
+            raise SetupError(advice(error, "en")) from None
     return bool(reply.calls)

@@ -23,7 +23,11 @@ def answer(outcome: Answered, language: str) -> list[Block]:
 
 
 def failure(error: ModelError, language: str) -> list[Block]:
-    return [Text(say(language, f"model_{error.kind}", detail=error.detail.rstrip(". ")))]
+    return [Text(advice(error, language))]
+
+
+def advice(error: ModelError, language: str) -> str:
+    return say(language, f"model_{error.kind}", detail=error.detail.rstrip(". "))
 
 
 def footer(steps: Steps, language: str, demo: bool) -> list[Block]:

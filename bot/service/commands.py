@@ -83,8 +83,7 @@ def _resume(visit: Visit) -> None:
     assert visit.chat.turn
     visit.chat.expect_same_turn(visit.batch)
     visit.chat.save_turn(visit.batch, visit.chat.turn)
-    visit.batch.release(visit.chat.job)
-    visit.batch.wake(visit.chat.job)
+    visit.batch.restart(visit.chat.job)
 
 
 async def decide(visit: Visit) -> None:
@@ -105,8 +104,7 @@ async def decide(visit: Visit) -> None:
 async def stop(visit: Visit) -> None:
     if visit.chat.turn and not visit.incoming.message:  # the native stop button tells no language
         visit.incoming = replace(visit.incoming, language=visit.chat.turn.items[0].language)
-    everyone = visit.person.operates or not is_group(visit.chat.key)
-    if end_work(visit.batch, visit.chat, None if everyone else visit.person.id):
+    if end_work(visit.batch, visit.chat, None if visit.steers_chat else visit.person.id):
         visit.tell("stopped")
     else:
         visit.tell("needs_operator" if visit.chat.turn or visit.chat.inbox else "nothing_running")
@@ -121,8 +119,7 @@ def end_work(batch: Batch, chat: Chat, sender: int | None) -> bool:
     chat.dequeue(batch, queued)
     if running or not chat.turn:
         chat.end_turn(batch)
-        batch.release(chat.job)
-        batch.wake(chat.job)
+        batch.restart(chat.job)
     return running or bool(queued)
 
 

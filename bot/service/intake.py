@@ -49,7 +49,7 @@ async def receive(services: Services, incoming: Incoming) -> Visit | None:
         visit = await _admit(services, incoming, batch)
         if visit:
             await _dispatch(visit)
-        if await services.store.commit(visit.batch if visit else batch, once=f"update:{incoming.update}"):
+        if await services.store.commit(batch, once=f"update:{incoming.update}"):
             metrics.count("updates", sender="known" if visit else "other")
             return visit
 

@@ -118,9 +118,8 @@ async def move_group(services: Services, old: int, new: int) -> None:
     after.set_trace(batch, before.trace)
     if not after.turn and not await services.transcript(after.key).messages():
         services.transcript(after.key).rewrite(batch, await services.transcript(before.key).messages())
-    for watch in await watches.every(services.store):
-        if watch.chat == before.key:
-            watches.save(batch, watch.model_copy(update={"chat": after.key}))
+    for watch in await watches.of_chat(services.store, before.key):
+        watches.save(batch, watch.model_copy(update={"chat": after.key}))
     await services.store.commit(batch, once=f"moved:{old}")
 
 

@@ -46,9 +46,10 @@ class Toolbox:
         if not (tool := offered.get(call.name)):
             raise ToolError(f"this person has no tool named {call.name}. Use one of: {', '.join(offered)}.")
         arguments = tool.parse(call.arguments)
-        if self.hand_over and tool.needs_host(arguments):
+        needs_host = tool.needs_host(arguments)
+        if self.hand_over and needs_host:
             return await self.hand_over(call, context)
-        host = self._settings.host_name if tool.needs_host(arguments) else ""
+        host = self._settings.host_name if needs_host else ""
         try:
             result = await self._run_here(tool, arguments, context)
         except NeedsApproval as need:

@@ -1,7 +1,7 @@
 """One update being dealt with. All that it changes, its replies included, is written in one batch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from bot.agent.tools import Person
 from bot.content import Block, Text
@@ -43,7 +43,7 @@ class Visit:
     incoming: Incoming
     person: Person
     chat: Chat
-    batch: Batch = field(default_factory=Batch)
+    batch: Batch
     toast: str = ""  # the answer to a tap
     spent: bool = False  # the tapped message's buttons have served their purpose
 
@@ -63,8 +63,12 @@ class Visit:
         if not allowed:
             raise Refused(self.words(key))
 
+    @property
+    def steers_chat(self) -> bool:
+        return self.person.operates or not is_group(self.chat.key)
+
     def require_operator_in_groups(self) -> None:
-        self.require(self.person.operates or not is_group(self.chat.key), "needs_operator")
+        self.require(self.steers_chat, "needs_operator")
 
 
 class Refused(Exception):

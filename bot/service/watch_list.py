@@ -11,7 +11,7 @@ from bot.store.outbox import Button
 
 
 async def show(visit: Visit) -> None:
-    here = [watch for watch in await watches.every(visit.services.store) if watch.chat == visit.chat.key]
+    here = await watches.of_chat(visit.services.store, visit.chat.key)
     visit.require(bool(here), "no_watches")
     entries, buttons = [], []
     for number, watch in enumerate(here, 1):

@@ -45,7 +45,7 @@ def watch_tool(services: Services) -> Tool:
             )
         if shortest_gap(schedule, time.time(), settings.timezone) < settings.watch_min_seconds:
             raise ToolError(f"runs must be at least {settings.watch_min_seconds:g} s apart. Use a longer interval.")
-        if sum(watch.chat == context.chat for watch in await watches.every(services.store)) >= MAX_PER_CHAT:
+        if len(await watches.of_chat(services.store, context.chat)) >= MAX_PER_CHAT:
             raise ToolError(f"this chat has {MAX_PER_CHAT} watches, the limit. The person can delete one in /watches.")
         check = (
             direct_call("query_db", sql=sql, database=database) if sql else direct_call("run_command", command=command)

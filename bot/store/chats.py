@@ -153,6 +153,10 @@ async def chats_with_turn_of(store: Store, person: int) -> list[str]:
     return [key for key, raw in turns.items() if Turn.model_validate_json(raw).sender == person]
 
 
+def chat_key(chat: int, topic: int | None) -> str:
+    return f"{chat}/{topic}" if topic else str(chat)
+
+
 def address(key: str) -> tuple[int, int | None]:
     """The chat id and the topic, if any."""
     chat, _, topic = key.partition("/")

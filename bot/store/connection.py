@@ -49,6 +49,11 @@ class Batch:
         """Ends the job's lease: whoever held it can write no more."""
         self.add("release", job)
 
+    def restart(self, job: str) -> None:
+        """Takes the job from whoever has it, and has a worker begin it afresh."""
+        self.release(job)
+        self.wake(job)
+
 
 class Store:
     def __init__(self, url: str, namespace: str) -> None:
@@ -72,7 +77,7 @@ class Store:
 
     async def read(self, *commands: Command) -> list[Any]:
         """The commands' raw replies, as of one moment."""
-        return list(await self.script("read", *_flat(commands)))
+        return list(await self.script("read", *flattened(commands)))
 
     async def get(self, *command: Value) -> Any:
         return (await self.read(command))[0]
@@ -81,7 +86,7 @@ class Store:
         """False if an expectation failed. Does nothing, successfully, if `once` already bears this mark."""
         once = once or secrets.token_hex(8)
         return bool(
-            await self.script("commit", f"once:{once}", mark, keep, *_flat(batch.expectations + batch.commands))
+            await self.script("commit", f"once:{once}", mark, keep, *flattened(batch.expectations + batch.commands))
         )
 
     async def script(self, name: str, *arguments: Value) -> Any:
@@ -131,7 +136,8 @@ async def _cancellable(request: Awaitable[T]) -> T:
             raise asyncio.CancelledError
 
 
-def _flat(commands: Sequence[Command]) -> list[Value]:
+def flattened(commands: Sequence[Command]) -> list[Value]:
+    """As the scripts read them: each after its length."""
     return [part for command in commands for part in (len(command), *command)]
 
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from bot.content import Attachment, Block
 from bot.store.chats import address
-from bot.store.connection import DAY, Batch, Store
+from bot.store.connection import DAY, Batch, Store, flattened
 from bot.store.work import Lease, LeaseLost
 
 
@@ -43,8 +43,7 @@ def send(batch: Batch, chat: str, post: Post) -> None:
 
 def interrupt(batch: Batch, chat: str) -> None:
     """Has the sender look at the outbox afresh."""
-    batch.release(f"send:{chat}")
-    batch.wake(f"send:{chat}")
+    batch.restart(f"send:{chat}")
 
 
 async def head(store: Store, chat: str) -> tuple[Post | None, int, int]:
@@ -71,7 +70,7 @@ async def pop(lease: Lease, last: bool) -> None:
 
 async def pace(lease: Lease, windows: Sequence[Window]) -> float:
     """Takes a place in every window and returns 0, or returns the seconds to wait."""
-    flat = [part for name, most, ms in windows for part in (3, f"rate:{name}", most, ms)]
+    flat = flattened([(f"rate:{name}", most, ms) for name, most, ms in windows])
     wait: int = await lease.store.script("pace", lease.job, lease.token, f"pause:{address(lease.subject)[0]}", *flat)
     if wait < 0:
         raise LeaseLost

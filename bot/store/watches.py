@@ -35,6 +35,10 @@ async def every(store: Store) -> list[Watch]:
     return sorted(map(Watch.model_validate_json, await store.get("HVALS", "watches")), key=lambda watch: watch.name)
 
 
+async def of_chat(store: Store, chat: str) -> list[Watch]:
+    return [watch for watch in await every(store) if watch.chat == chat]
+
+
 def save(batch: Batch, watch: Watch) -> None:
     """Also ends a run under way, which would otherwise write the old watch back."""
     batch.add("HSET", "watches", watch.id, watch.model_dump_json())

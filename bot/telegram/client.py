@@ -50,6 +50,10 @@ async def publish_menu(bot: Bot) -> None:
         log.warning("The command menu was not updated: %s", error)
 
 
+def pause_after(error: TelegramError, usual: float) -> float:
+    return retry_seconds(error) if isinstance(error, RetryAfter) else usual
+
+
 def retry_seconds(error: RetryAfter) -> float:
     wait = error.retry_after
     return wait if isinstance(wait, int) else wait.total_seconds()

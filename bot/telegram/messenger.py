@@ -4,11 +4,11 @@ import asyncio
 from dataclasses import dataclass
 
 from telegram import Bot
-from telegram.error import BadRequest, RetryAfter, TelegramError
+from telegram.error import BadRequest, TelegramError
 
 from bot.service.services import DownloadError
 from bot.store.work import Lease
-from bot.telegram.client import retry_seconds
+from bot.telegram.client import pause_after
 from bot.telegram.progress import Progress
 
 DOWNLOAD_RETRIES = (1, 2, 4, 8, 15, 30)  # seconds before each
@@ -29,7 +29,7 @@ class TelegramMessenger:
             except TelegramError as error:
                 if isinstance(error, BadRequest) or not (wait := next(waits, None)):
                     raise DownloadError(error.message.replace(self.bot.token, "***")) from None
-                await asyncio.sleep(retry_seconds(error) if isinstance(error, RetryAfter) else wait)
+                await asyncio.sleep(pause_after(error, wait))
 
     def progress(self, lease: Lease, language: str) -> Progress:
         return Progress(self.bot, lease, language)

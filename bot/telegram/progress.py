@@ -16,7 +16,7 @@ from bot.store import outbox
 from bot.store.chats import address
 from bot.store.outbox import Window
 from bot.store.work import Lease
-from bot.telegram.client import retry_seconds
+from bot.telegram.client import pause_after, retry_seconds
 from bot.telegram.send import NO_LINK_PREVIEW
 from bot.texts import say
 
@@ -135,4 +135,4 @@ class Progress:
             except BadRequest:
                 return
             except TelegramError as error:
-                await asyncio.sleep(retry_seconds(error) if isinstance(error, RetryAfter) else 5)
+                await asyncio.sleep(pause_after(error, 5))

@@ -7,7 +7,7 @@ import warnings
 from typing import Any
 
 from telegram import Bot, CallbackQuery, Update
-from telegram.error import Conflict, InvalidToken, RetryAfter, TelegramError
+from telegram.error import Conflict, InvalidToken, TelegramError
 
 from bot import background
 from bot.service import intake, team
@@ -15,7 +15,7 @@ from bot.service.services import Services
 from bot.service.visit import Visit
 from bot.settings import SetupError
 from bot.telegram import updates
-from bot.telegram.client import new_bot, retry_seconds
+from bot.telegram.client import new_bot, pause_after
 
 log = logging.getLogger(__name__)
 
@@ -105,4 +105,4 @@ class _Poller:
             with contextlib.suppress(TelegramError):
                 await self._bot.delete_webhook()
         await self.drop_connection()
-        await asyncio.sleep(retry_seconds(error) if isinstance(error, RetryAfter) else min(failures / 2, 5))
+        await asyncio.sleep(pause_after(error, min(failures / 2, 5)))

@@ -9,7 +9,7 @@ from telegram.constants import ChatID
 from bot.agent.prompt import as_data
 from bot.content import clip, well_formed
 from bot.service.visit import Incoming
-from bot.store.chats import Media
+from bot.store.chats import Media, chat_key
 
 KINDS = ["message", "callback_query", "stopped_message_generation"]  # no edits, and no channel posts
 LONG_FRAGMENT = 2000  # clients cut a long paste at a line end, at times well short of 4096
@@ -28,17 +28,19 @@ def read(update: Update, me: User) -> Incoming | None:
         return _tap(update.update_id, update.callback_query)
     if stop := update.api_kwargs.get("stopped_message_generation"):  # drafts exist in private chats only
         chat, topic = stop["chat"]["id"], stop.get("message_thread_id")
-        return Incoming(update.update_id, f"{chat}/{topic}" if topic else str(chat), chat, command="stop")
+        return Incoming(update.update_id, chat_key(chat, topic), chat, command="stop")
     return None
 
 
 def _message(update: int, message: Message, me: User) -> Incoming | None:
     private, user = message.chat.type == "private", message.from_user
-    text, command = _text(message), ""
+    whole = _text(message)
+    text, command = whole, ""
     replied = message.reply_to_message
     if replied and replied.forum_topic_created:  # what every plain message in a topic "replies" to
         replied = None
-    addressed = private or bool(replied and replied.from_user and replied.from_user.id == me.id)
+    replies_to_me = bool(replied and replied.from_user and replied.from_user.id == me.id)
+    addressed = private or replies_to_me
     quoted, media = "", _media(message, quoted=bool(message.forward_origin))
 
     mention = re.compile(rf"(?<!\w)@{me.username}(?!\w) *", re.IGNORECASE | re.ASCII)
@@ -51,9 +53,7 @@ def _message(update: int, message: Message, me: User) -> Incoming | None:
             filter(None, (getattr(origin, name, None) for name in ("sender_user", "sender_chat", "chat"))), None
         )
         author = getattr(source, "full_name", None) or getattr(source, "title", None)
-        quoted = text and as_data(
-            "Forwarded message", _text(message), author or getattr(origin, "sender_user_name", "")
-        )
+        quoted = text and as_data("Forwarded message", whole, author or getattr(origin, "sender_user_name", ""))
         text = ""
     elif match := _COMMAND.match(text):
         if match[2] and match[2].lower() != (me.username or "").lower():
@@ -65,12 +65,12 @@ def _message(update: int, message: Message, me: User) -> Incoming | None:
     if words := (message.quote.text if message.quote else replied and (_text(replied) or _rich(replied))):
         author = replied.from_user.full_name if replied and replied.from_user else ""
         quoted += as_data("In reply to", words, author)
-    if replied and not media and not (replied.from_user and replied.from_user.id == me.id):
+    if replied and not media and not replies_to_me:
         media = _media(replied, quoted=True)
         media = media if media and not (private and media.kind == "document") else None  # it is uploaded already
 
     unsupported = any(getattr(message, kind) for kind in _UNSUPPORTED) or "rich_message" in message.api_kwargs
-    if not (_text(message) or media or unsupported):  # a service message
+    if not (whole or media or unsupported):  # a service message
         return None
     burst = message.media_group_id or message.forward_origin
     return Incoming(
@@ -86,7 +86,7 @@ def _message(update: int, message: Message, me: User) -> Incoming | None:
         media=media,
         unsupported=unsupported,
         addressed=addressed,
-        hold=PASTE_SECONDS if len(_text(message)) >= LONG_FRAGMENT else BURST_SECONDS if burst else 0,
+        hold=PASTE_SECONDS if len(whole) >= LONG_FRAGMENT else BURST_SECONDS if burst else 0,
     )
 
 
@@ -102,8 +102,7 @@ def _tap(update: int, query: CallbackQuery) -> Incoming | None:
 
 def _chat(message: Message) -> str:
     """An ordinary reply thread has a thread id too, and is no topic."""
-    topic = message.message_thread_id if message.is_topic_message else None
-    return f"{message.chat_id}/{topic}" if topic else str(message.chat_id)
+    return chat_key(message.chat_id, message.message_thread_id if message.is_topic_message else None)
 
 
 def _text(message: Message) -> str:

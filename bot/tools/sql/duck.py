@@ -5,7 +5,7 @@ from collections.abc import Generator
 import duckdb
 
 from bot.tools.sql import gate
-from bot.tools.sql.engine import Engine, Number, Relation, Row, relation, remark
+from bot.tools.sql.engine import Engine, Number, Relation, Row, relation, remark, spelt
 
 NUMBERS = ("int", "integer", "float", "double", "decimal")
 COLUMNS = """
@@ -52,13 +52,9 @@ class Connection(Engine):
     def describe(self) -> tuple[str, list[Relation]]:
         found = []
         for name, rows, comment, columns in self.db.execute(COLUMNS).fetchall():
-            parts = [f"{_quoted(column)} {kind}{remark(about)}" for column, kind, about in columns]
-            found.append(relation(_quoted(name), ["view" if rows is None else f"{rows} rows", comment], parts))
+            parts = [f"{spelt(column)} {kind}{remark(about)}" for column, kind, about in columns]
+            found.append(relation(spelt(name), ["view" if rows is None else f"{rows} rows", comment], parts))
         return f"DuckDB {duckdb.__version__}", found
 
     def close(self) -> None:
         self.db.close()
-
-
-def _quoted(name: str) -> str:
-    return name if name.isidentifier() else '"' + name.replace('"', '""') + '"'

@@ -54,6 +54,15 @@ def blob(size: int) -> str:
     return f"<{size} bytes>"
 
 
+def quoted(name: str, mark: str = '"') -> str:
+    return mark + name.replace(mark, mark * 2) + mark
+
+
+def spelt(name: str, mark: str = '"') -> str:
+    """Quoted only if it is more than one plain word."""
+    return name if name.isidentifier() else quoted(name, mark)
+
+
 def relation(name: str, about: list[str | None], parts: list[str]) -> Relation:
     return Relation(name, f"{name}{remark('; '.join(filter(None, about)))} ({', '.join(parts)})")
 

@@ -10,7 +10,7 @@ import pymysql
 
 from bot.tools.child import note
 from bot.tools.sql import gate
-from bot.tools.sql.engine import CONNECT_SECONDS, Number, Relation, Row, Server, blob, relation, remark
+from bot.tools.sql.engine import CONNECT_SECONDS, Number, Relation, Row, Server, blob, quoted, relation, remark, spelt
 
 BIT, NUMBERS = 16, (1, 2, 3, 4, 5, 8, 9, 246)
 # These modes change where a string ends, or bring in one that does.
@@ -86,13 +86,13 @@ class Connection(Server):
     def describe(self) -> tuple[str, list[Relation]]:
         columns: dict[tuple[str, str], dict[str, str]] = {}
         for schema, table, name, kind, comment in self._all(COLUMNS):
-            columns.setdefault((schema, table), {})[name] = f"{_quoted(name)} {kind}{remark(comment)}"
+            columns.setdefault((schema, table), {})[name] = f"{_spelt(name)} {kind}{remark(comment)}"
         parts = {table: list(readable.values()) for table, readable in columns.items()}
         for schema, table, names, kind, target in self._all(KEYS) + self._all(REFERENCES):
             if names and set(names.split(",")) <= columns.get((schema, table), {}).keys():
                 parts[schema, table].append(f"{kind} ({names}){target}")
         tables = [
-            relation(f"{_quoted(schema)}." * (schema != self.database) + _quoted(name), about, parts[schema, name])
+            relation(f"{_spelt(schema)}." * (schema != self.database) + _spelt(name), about, parts[schema, name])
             for schema, name, *about in self._all(TABLES)
             if (schema, name) in parts
         ]
@@ -104,7 +104,7 @@ class Connection(Server):
         return any(re.match(ADMIN, grant) for (grant,) in self._all("show grants"))
 
     def reader_statements(self) -> str:
-        database = "`" + (self.database or "your_database").replace("`", "``") + "`"
+        database = quoted(self.database or "your_database", "`")
         return (
             "CREATE USER pocketops@'%' IDENTIFIED BY 'choose-a-password';\n"
             f"GRANT SELECT, SHOW VIEW ON {database}.* TO pocketops@'%';\n"
@@ -153,5 +153,5 @@ def _cell(value: str | bytes | None, kind: int) -> str | None:
     return Number(value) if value and kind in NUMBERS and not zero_filled else value
 
 
-def _quoted(name: str) -> str:
-    return name if name.isidentifier() else f"`{name.replace('`', '``')}`"
+def _spelt(name: str) -> str:
+    return spelt(name, "`")

@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from bot.content import clip
 from bot.tools.sql.engine import Relation, Row
 
 MAX_BYTES = 16_000
@@ -103,7 +104,7 @@ def _head(text: str, size: int) -> str:
 
 
 def _clip(row: Row, width: int) -> Row:
-    return [cell[: width - 1] + "…" if cell and len(cell) > width else cell for cell in row]
+    return [cell and clip(cell, width) for cell in row]
 
 
 def _size(rows: Iterable[Iterable[str | None]]) -> int:

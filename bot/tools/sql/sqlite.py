@@ -8,7 +8,7 @@ import time
 from collections.abc import Generator
 from pathlib import Path
 
-from bot.tools.sql.engine import Engine, Number, Relation, Row, blob, relation
+from bot.tools.sql.engine import Engine, Number, Relation, Row, blob, quoted, relation
 from bot.tools.sql.gate import Refused
 
 READS = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
@@ -93,13 +93,13 @@ class Connection(Engine):
                 time.sleep(0.01)
 
     def _relation(self, name: str, kind: str, sql: str, indexes: str, most: int) -> Relation:
-        quoted = '"' + name.replace('"', '""') + '"'
+        table = quoted(name)
         try:
             if kind == "view" or sql.startswith("CREATE VIRTUAL"):
-                columns = self.db.execute(f"pragma table_info({quoted})")
+                columns = self.db.execute(f"pragma table_info({table})")
                 about = kind if kind == "view" else " ".join(sql[7:].split())
                 return relation(name, [about], [f"{row[1]} {row[2]}".strip() for row in columns])
-            (count,) = self.db.execute(f"select count(*) from (select 1 from {quoted} limit {most + 1})").fetchone()
+            (count,) = self.db.execute(f"select count(*) from (select 1 from {table} limit {most + 1})").fetchone()
         except sqlite3.OperationalError as error:  # a broken view, or a module that is not loaded here
             return relation(name, [f"unreadable: {error}"], [])
         # SQLite's only comments are those in the statement that made the table.
