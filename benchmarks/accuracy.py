@@ -18,9 +18,9 @@ from pathlib import Path
 
 from bot import app, settings
 from bot.agent.messages import steps
-from bot.content import clip
+from bot.cli.terminal import Conversation
+from bot.display.blocks import clip
 from bot.masking import Secrets
-from bot.terminal import Conversation
 from bot.tools.sql import demo
 
 CASES = tomllib.loads(Path(__file__).with_name("questions.toml").read_text("utf-8"))

@@ -2,6 +2,6 @@
 
 from bot.agent.tools import Result, ToolError
 from bot.cli import main
-from bot.content import Attachment
+from bot.display.blocks import Attachment
 
 __all__ = ["Attachment", "Result", "ToolError", "main"]

@@ -11,12 +11,13 @@ from typing import Any
 
 from bot import background
 from bot.agent.tools import Tool
+from bot.assistant.assistant import Assistant
+from bot.assistant.toolbox import Toolbox
 from bot.masking import Secrets
 from bot.provider.provider import Provider
+from bot.sandbox.launcher import Launcher
 from bot.service import hosts, team
-from bot.service.assistant import Assistant
 from bot.service.services import Services
-from bot.service.toolbox import Toolbox
 from bot.service.turns import take_turn
 from bot.service.uploads import Uploads
 from bot.service.watches import run_watch, watch_tool
@@ -30,10 +31,9 @@ from bot.telegram.messenger import TelegramMessenger
 from bot.telegram.receive import poll
 from bot.telegram.send import deliver
 from bot.tools.charts.tool import chart_tool
-from bot.tools.child.launcher import Launcher
-from bot.tools.commands.tool import Commands
-from bot.tools.exports import export_tool
+from bot.tools.shell.toolset import Commands
 from bot.tools.sql.databases import Databases
+from bot.tools.sql.exports import export_tool
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from bot import settings
 from bot.agent.tools import Context, Person
-from bot.tools.child.launcher import Launcher
+from bot.sandbox.launcher import Launcher
 from bot.tools.sql.databases import Databases
 
 OWNER = Context(Person(1, "owner"))

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from bot import settings
-from bot.checks import try_model
+from bot.cli.checks import try_model
 from tests.stage import OWNER, Stage, until
 from tests.stand_ins.telegram import buttons
 

@@ -2,8 +2,8 @@ import random
 
 from wcwidth import wcswidth
 
-from bot.content import Table
-from bot.tables import layout
+from bot.display.blocks import Table
+from bot.display.tables import layout
 
 
 def test_a_grid_aligns_by_display_width_with_numbers_on_the_right():

@@ -2,8 +2,8 @@ import re
 from pathlib import Path
 from string import Formatter
 
+from bot.display.texts import catalogue, say
 from bot.service.intake import COMMANDS
-from bot.texts import catalogue, say
 
 
 def test_every_text_has_both_languages_with_the_same_fields():

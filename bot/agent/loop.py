@@ -14,7 +14,7 @@ from bot.agent.messages import Call, Cut, Message, Output, Question, Reply, repa
 from bot.agent.model import Model, ModelError, Request
 from bot.agent.prompt import WRAP_UP
 from bot.agent.tools import NeedsApproval, Result, ToolError
-from bot.content import Attachment
+from bot.display.blocks import Attachment
 
 MAX_CALLS_PER_REPLY = 16
 MAX_REPEATS = 3

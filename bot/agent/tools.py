@@ -11,7 +11,7 @@ from typing import Any, Literal, get_type_hints
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
-from bot.content import Attachment, Table
+from bot.display.blocks import Attachment, Table
 
 Role = Literal["owner", "operator", "analyst"]
 

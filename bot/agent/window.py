@@ -8,7 +8,7 @@ from bot.agent.events import ignore
 from bot.agent.messages import Message, Output, Question, Reply, Summary, split_turns
 from bot.agent.model import Model, ModelError, Request
 from bot.agent.prompt import SUMMARISE
-from bot.content import clip
+from bot.display.blocks import clip
 
 MAX_TURNS, KEPT_TURNS = 60, 20
 OLD_OUTPUT_CHARS = 200

@@ -8,7 +8,7 @@ from typing import Any
 from bot.agent.markup import split_markup
 from bot.agent.messages import Call, Reply, Usage
 from bot.agent.model import ModelError
-from bot.content import clip, well_formed
+from bot.display.blocks import clip, well_formed
 from bot.provider.errors import stream_error
 
 MAX_REPLY_CHARS = 2_000_000

@@ -5,7 +5,7 @@ import re
 import openai
 
 from bot.agent.model import Fault, ModelError
-from bot.content import clip, well_formed
+from bot.display.blocks import clip, well_formed
 
 _OVERFLOW = re.compile(
     r"maximum context length|context[_ ](length|window|size)|input token count|range of input length"

@@ -10,7 +10,7 @@ import openai
 from bot.agent.events import Emit
 from bot.agent.messages import Reply
 from bot.agent.model import ModelError, Request
-from bot.content import well_formed
+from bot.display.blocks import well_formed
 from bot.masking import Secrets
 from bot.provider.endpoint import Endpoint, connect
 from bot.provider.errors import model_error

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bot import background
 from bot.agent.messages import Call, Usage
-from bot.content import Text
+from bot.display.blocks import Text
 from bot.service import media
 from bot.service.visit import Refused, Visit
 from bot.store import ledger, outbox, uploads

@@ -6,8 +6,8 @@ from pydantic import BaseModel, ConfigDict
 
 from bot.agent.messages import Call
 from bot.agent.tools import Context, NeedsApproval, Result, ToolError
+from bot.assistant.toolbox import UNKNOWN_OUTCOME
 from bot.service.services import Services
-from bot.service.toolbox import UNKNOWN_OUTCOME
 from bot.store import relay
 
 

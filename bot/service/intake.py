@@ -4,13 +4,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from bot import metrics
-from bot.content import Text
+from bot.display.blocks import Text
+from bot.display.texts import say
 from bot.service import commands, notes, team, watch_list
 from bot.service.services import Services
 from bot.service.visit import Incoming, Refused, Visit, reply
 from bot.store.chats import Chat, address, is_group
 from bot.store.connection import Batch
-from bot.texts import say
 
 Command = Callable[[Visit], Awaitable[None]]
 

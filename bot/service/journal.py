@@ -10,16 +10,16 @@ from bot.agent.events import Emit
 from bot.agent.messages import Call, Message, Output, Reply
 from bot.agent.model import ModelError, Request
 from bot.agent.tools import Context, Result, ToolError
-from bot.content import Attachment, Block, Text
-from bot.service.answers import arguments_of
+from bot.assistant.answers import arguments_of
+from bot.assistant.toolbox import UNKNOWN_OUTCOME
+from bot.display.blocks import Attachment, Block, Text
+from bot.display.texts import say
 from bot.service.services import Services
-from bot.service.toolbox import UNKNOWN_OUTCOME
 from bot.store import ledger, outbox
 from bot.store.chats import Approval, Chat, Turn, is_group
 from bot.store.connection import Batch
 from bot.store.outbox import Button, Post
 from bot.store.work import Lease
-from bot.texts import say
 
 
 @dataclass

@@ -5,11 +5,11 @@ import mimetypes
 
 from bot.agent.model import ModelError
 from bot.agent.prompt import as_data
+from bot.display.texts import say
 from bot.service.services import DownloadError, Services
 from bot.settings import Settings
 from bot.store.chats import Media, Reading
 from bot.store.connection import Batch
-from bot.texts import say
 from bot.tools.uploads.loader import MAX_MB, UploadError, accepts
 
 MAX_IMAGE_MB = 5

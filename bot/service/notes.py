@@ -1,6 +1,6 @@
 """/note and /notes: what people tell the model about their business."""
 
-from bot.content import Text
+from bot.display.blocks import Text
 from bot.service.visit import Refused, Visit
 from bot.store.outbox import Button
 

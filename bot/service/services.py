@@ -6,7 +6,7 @@ from typing import Protocol
 
 from bot.agent.events import Emit
 from bot.agent.tools import Context
-from bot.service.assistant import Assistant
+from bot.assistant.assistant import Assistant
 from bot.service.uploads import Uploads
 from bot.store.chats import Transcript
 from bot.store.connection import DAY, Store

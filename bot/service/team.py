@@ -4,7 +4,8 @@ import re
 from datetime import datetime
 
 from bot.agent.tools import Context, Person, Role
-from bot.content import Text, clip
+from bot.display.blocks import Text, clip
+from bot.display.texts import say
 from bot.service.commands import end_work
 from bot.service.services import Services
 from bot.service.visit import Incoming, Refused, Visit, reply
@@ -12,7 +13,6 @@ from bot.store import ledger, outbox, watches
 from bot.store.chats import Chat, chats_with_turn_of, is_group
 from bot.store.connection import Batch
 from bot.store.outbox import Button, Post
-from bot.texts import say
 
 PAIRING_MINUTES, INVITE_HOURS = 30, 24
 AUDIT_LINES = 20

@@ -13,8 +13,10 @@ from bot.agent.messages import Call, Message, Output, Question, Reply, split_tur
 from bot.agent.model import ModelError
 from bot.agent.tools import NeedsApproval, ToolError
 from bot.agent.window import without_last_turn
-from bot.content import Block, Text
-from bot.service import answers, media
+from bot.assistant import answers
+from bot.display.blocks import Block, Text
+from bot.display.texts import say
+from bot.service import media
 from bot.service.journal import Calls, Journal, Meter
 from bot.service.services import Services
 from bot.store import ledger
@@ -22,7 +24,6 @@ from bot.store.chats import Approval, Chat, Item, Turn, is_group
 from bot.store.connection import Batch
 from bot.store.outbox import Button
 from bot.store.work import Lease
-from bot.texts import say
 
 log = logging.getLogger(__name__)
 

@@ -10,11 +10,11 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from bot.display.texts import say
+from bot.sandbox.launcher import Launcher
 from bot.store import uploads as stored
 from bot.store.connection import Batch, Store
 from bot.store.uploads import Upload
-from bot.texts import say
-from bot.tools.child.launcher import Launcher
 from bot.tools.uploads.loader import UploadError, load
 
 log = logging.getLogger(__name__)

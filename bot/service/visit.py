@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.agent.tools import Person
-from bot.content import Block, Text
+from bot.display.blocks import Block, Text
+from bot.display.texts import say
 from bot.service.services import Services
 from bot.store import ledger, outbox
 from bot.store.chats import Chat, Media, is_group
 from bot.store.connection import Batch
 from bot.store.outbox import Button, Post
-from bot.texts import say
 
 
 @dataclass(frozen=True)

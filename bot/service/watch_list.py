@@ -2,8 +2,8 @@
 
 import time
 
-from bot.content import Text, clip
-from bot.service.answers import arguments_of
+from bot.assistant.answers import arguments_of
+from bot.display.blocks import Text, clip
 from bot.service.visit import Refused, Visit
 from bot.service.watch_rules import Condition, next_run
 from bot.store import watches

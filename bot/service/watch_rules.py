@@ -11,8 +11,8 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 
 from bot.agent.tools import Result, ToolError
-from bot.content import clip
-from bot.texts import say
+from bot.display.blocks import clip
+from bot.display.texts import say
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _EVERY = re.compile(r"every *(\d{1,6})? *(s|sec|second|m|min|minute|h|hr|hour|d|day)s?", re.ASCII)

@@ -6,9 +6,10 @@ from datetime import datetime
 from bot import metrics
 from bot.agent.messages import Call
 from bot.agent.tools import Context, NeedsApproval, Result, Tool, ToolError
-from bot.content import Block, Text, clip
-from bot.service import answers
-from bot.service.assistant import direct_call
+from bot.assistant import answers
+from bot.assistant.assistant import direct_call
+from bot.display.blocks import Block, Text, clip
+from bot.display.texts import say
 from bot.service.services import Services
 from bot.service.watch_rules import Condition, digest, next_run, require_sound, shortest_gap, the_number
 from bot.store import outbox, watches
@@ -16,7 +17,6 @@ from bot.store.connection import Batch
 from bot.store.outbox import Post
 from bot.store.watches import Watch
 from bot.store.work import Lease
-from bot.texts import say
 
 MAX_PER_CHAT, MAX_NAME_CHARS, MAX_CHECK_CHARS = 20, 80, 8000
 

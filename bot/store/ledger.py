@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from bot.agent.messages import Usage
 from bot.agent.tools import Person
-from bot.content import clip
+from bot.display.blocks import clip
 from bot.store.connection import DAY, Batch, Store, pairs
 
 KEPT_ENTRIES = 10_000

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from bot.content import Attachment, Block
+from bot.display.blocks import Attachment, Block
 from bot.store.chats import address
 from bot.store.connection import DAY, Batch, Store, flattened
 from bot.store.work import Lease, LeaseLost

@@ -7,10 +7,10 @@ import warnings
 from telegram import Bot, BotCommand
 from telegram.error import InvalidToken, RetryAfter, TelegramError
 
+from bot.display.texts import say
 from bot.service.intake import COMMANDS
 from bot.settings import Settings, SetupError
 from bot.telegram.transport import new_request
-from bot.texts import say
 
 log = logging.getLogger(__name__)
 

@@ -11,14 +11,14 @@ from telegram.error import BadRequest, InvalidToken, RetryAfter, TelegramError
 from bot import background
 from bot.agent.events import Asking, Event, Running, Wrote
 from bot.agent.markup import split_markup
-from bot.content import clip, well_formed
+from bot.display.blocks import clip, well_formed
+from bot.display.texts import say
 from bot.store import outbox
 from bot.store.chats import address
 from bot.store.outbox import Window
 from bot.store.work import Lease
 from bot.telegram.client import pause_after, retry_seconds
 from bot.telegram.send import NO_LINK_PREVIEW
-from bot.texts import say
 
 DRAFT_SECONDS = 0.8  # Telegram allows 40 in 30 s, typing included
 DRAFT_REFRESH_SECONDS, TYPING_REFRESH_SECONDS = 20, 4  # they vanish after 30 s and 5 s

@@ -17,7 +17,8 @@ from telegram import (
 from telegram.error import BadRequest, ChatMigrated, Forbidden, RetryAfter, TelegramError
 
 from bot import metrics
-from bot.content import Attachment, Text
+from bot.display.blocks import Attachment, Text
+from bot.display.tables import printable
 from bot.service import team
 from bot.service.services import Services
 from bot.store import outbox
@@ -25,7 +26,6 @@ from bot.store.chats import address
 from bot.store.connection import DAY
 from bot.store.outbox import Post, Window
 from bot.store.work import Lease
-from bot.tables import printable
 from bot.telegram.client import retry_seconds
 from bot.telegram.render import Chunk, render
 

@@ -7,7 +7,7 @@ from telegram import CallbackQuery, Message, Update, User
 from telegram.constants import ChatID
 
 from bot.agent.prompt import as_data
-from bot.content import clip, well_formed
+from bot.display.blocks import clip, well_formed
 from bot.service.visit import Incoming
 from bot.store.chats import Media, chat_key
 

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from bot.agent.tools import Result, ToolError
-from bot.content import Table
+from bot.display.blocks import Table
 from bot.service.watch_rules import Condition, next_run, the_number
 from tests.stage import OPERATOR, OWNER
 from tests.stand_ins.model import use

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from bot.content import Table, Text
+from bot.display.blocks import Table, Text
 from bot.telegram.render import render
 
 FAMILY = "👨‍👩‍👧‍👦"

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from bot.content import Block, Table
-from bot.tables import printable
+from bot.display.blocks import Block, Table
+from bot.display.tables import printable
 from bot.telegram.render.chunks import Chunk, split
 from bot.telegram.render.runs import Mark, Run, table_runs
 

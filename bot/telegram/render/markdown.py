@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt, rules_block
 from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
 
-from bot.content import Table
+from bot.display.blocks import Table
 from bot.telegram.render.inline import CODE_SPAN, inline_runs
 from bot.telegram.render.runs import BOLD, Mark, Run, marked, table_runs
 

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from bot.content import Table
-from bot.tables import cards, grid
+from bot.display.blocks import Table
+from bot.display.tables import cards, grid
 
 
 class Mark(NamedTuple):

@@ -3,7 +3,7 @@
 import base64
 import os
 
-from bot.content import clip
+from bot.display.blocks import clip
 from bot.tools.charts.plan import Cells, Plan, plan, printable
 
 

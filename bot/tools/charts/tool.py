@@ -6,8 +6,8 @@ import tempfile
 from typing import Literal
 
 from bot.agent.tools import Context, Result, Tool, ToolError
-from bot.content import Attachment, clip
-from bot.tools.child.launcher import ChildError, Sandbox
+from bot.display.blocks import Attachment, clip
+from bot.sandbox.launcher import ChildError, Sandbox
 from bot.tools.sql.databases import Databases
 
 MAX_ROWS, SECONDS = 20_000, 60

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from bot.agent.tools import Context, Result, Tool, ToolError
-from bot.content import Table, clip, well_formed
+from bot.display.blocks import Table, clip, well_formed
+from bot.sandbox.launcher import ChildError, ChildTimeout, Launcher, Sandbox
 from bot.settings import Settings, SetupError
-from bot.tools.child.launcher import ChildError, ChildTimeout, Launcher, Sandbox
 from bot.tools.sql import demo, urls
 from bot.tools.sql.engine import CONNECT_SECONDS
 from bot.tools.sql.results import MAX_BYTES, Rows

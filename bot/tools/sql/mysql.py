@@ -8,7 +8,7 @@ from typing import Any
 
 import pymysql
 
-from bot.tools.child import note
+from bot.sandbox import note
 from bot.tools.sql import gate
 from bot.tools.sql.engine import CONNECT_SECONDS, Number, Relation, Row, Server, blob, quoted, relation, remark, spelt
 

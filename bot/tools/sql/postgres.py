@@ -12,7 +12,7 @@ import psycopg
 from psycopg.adapt import AdaptersMap
 from psycopg.types.string import StrDumperUnknown, TextLoader
 
-from bot.tools.child import note
+from bot.sandbox import note
 from bot.tools.sql import gate
 from bot.tools.sql.engine import CONNECT_SECONDS, Number, Relation, Row, Server, blob, relation, remark
 

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from bot.content import clip
+from bot.display.blocks import clip
 from bot.tools.sql.engine import Relation, Row
 
 MAX_BYTES = 16_000

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import duckdb
 
-from bot.texts import say
+from bot.display.texts import say
 from bot.tools.uploads import grids, names
 from bot.tools.uploads.columns import Column
 from bot.tools.uploads.layout import read_table

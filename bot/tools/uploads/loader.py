@@ -5,8 +5,8 @@ import logging
 import tempfile
 from pathlib import Path
 
-from bot.texts import say
-from bot.tools.child.launcher import ChildError, ChildTimeout, Launcher, Sandbox
+from bot.display.texts import say
+from bot.sandbox.launcher import ChildError, ChildTimeout, Launcher, Sandbox
 from bot.tools.uploads import names
 
 MAX_MB, MEMORY_MB, SECONDS = 20, 2048, 120

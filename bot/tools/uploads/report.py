@@ -1,7 +1,7 @@
 """What the person is told about a file."""
 
-from bot.content import clip
-from bot.texts import say
+from bot.display.blocks import clip
+from bot.display.texts import say
 
 MAX_EXAMPLES = 8
 

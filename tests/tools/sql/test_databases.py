@@ -131,5 +131,5 @@ def test_the_demo_moves_on_each_day_and_keeps_its_past(tmp_path):
 
 
 def test_the_bot_imports_no_driver():
-    code = "import sys, bot.tools.exports; print({'psycopg', 'pymysql', 'duckdb', 'xlsxwriter'} & {*sys.modules})"
+    code = "import sys, bot.tools.sql.exports; print({'psycopg', 'pymysql', 'duckdb', 'xlsxwriter'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -7,7 +7,7 @@ import duckdb
 import pytest
 import xlsxwriter
 
-from bot.tools.child.launcher import Launcher
+from bot.sandbox.launcher import Launcher
 from bot.tools.uploads.loader import UploadError, accepts, load
 
 

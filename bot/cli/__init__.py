@@ -1,0 +1,100 @@
+"""The command line. Each command imports what it needs, since the SDKs are slow to load."""
+
+import argparse
+import asyncio
+import gc
+import logging
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from bot import settings as configuration
+from bot.agent.tools import Tool
+from bot.masking import Secrets, start_logging
+from bot.settings import Settings, SetupError
+
+log = logging.getLogger(__name__)
+
+_HINTS = {"TELEGRAM_BOT_TOKEN": "from @BotFather in Telegram", "LLM_API_KEY": "from your model's provider"}
+
+
+def main(tools: Sequence[Callable[..., Any]] = ()) -> NoReturn:
+    """Runs the `pocketops` command, with further tools. Each is a typed function with a docstring."""
+    arguments = _parser().parse_args()
+    try:
+        sys.exit(_run(arguments, [Tool(function) for function in tools]))
+    except SetupError as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception:
+        log.exception("Pocketops failed")  # through the log, which masks secrets
+        sys.exit(1)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "pocketops", description="Ask your servers and databases from Telegram. With no command, runs the bot."
+    )
+    commands = parser.add_subparsers(dest="command", metavar="command")
+    commands.add_parser("chat", help="talk to the bot in this terminal")
+    ask = commands.add_parser("ask", help="print the answer to one question")
+    ask.add_argument("question", nargs="+")
+    ask.add_argument("--trace", action="store_true", help="also print each tool call and its result")
+    ask.add_argument("--json", action="store_true", help="print one JSON object")
+    commands.add_parser("doctor", help="check the set-up, and say how to fix it")
+    commands.add_parser("setup", help="ask for the token and the key, and write .env")
+    return parser
+
+
+def _run(arguments: argparse.Namespace, tools: list[Tool]) -> int:
+    if arguments.command == "setup":
+        _set_up()
+        return 0
+    settings = _settings(arguments.command)
+    secrets = Secrets(settings)
+    quiet = arguments.command and settings.log_level == "info"
+    start_logging("error" if arguments.command == "doctor" else "warning" if quiet else settings.log_level, secrets)
+    for name, meant in configuration.misspelt().items():
+        log.warning("%s in .env is not a setting. Did you mean %s?", name, meant)
+
+    gc.disable()  # the SDKs make thousands of lasting classes, which no collection need walk
+    from bot import app
+    from bot.cli import terminal
+
+    gc.freeze()
+    gc.enable()
+    match arguments.command:
+        case "doctor":
+            from bot.cli.doctor import examine
+
+            return asyncio.run(examine(settings, secrets))
+        case "chat":
+            return terminal.chat(app.assistant(settings, secrets, tools))
+        case "ask":
+            opening, question = app.assistant(settings, secrets, tools), " ".join(arguments.question)
+            return asyncio.run(terminal.ask(opening, question, arguments.trace, arguments.json))
+    asyncio.run(app.serve(settings, secrets, tools))
+    return 0
+
+
+def _settings(command: str | None) -> Settings:
+    """Only the token stops the bot: with no key, /sql and /run still work."""
+    settings = configuration.load()
+    missing = [name for name in _HINTS if not getattr(settings, name.lower())]
+    if command is None and "TELEGRAM_BOT_TOKEN" in missing:
+        if not sys.stdin.isatty():
+            names = "".join(f"  {name}  {_HINTS[name]}\n" for name in missing)
+            raise SetupError(
+                f"Missing settings:\n{names}Run `pocketops setup`, or put them in {Path('.env').absolute()}."
+            )
+        _set_up()
+        return configuration.load()
+    return settings
+
+
+def _set_up() -> None:
+    from bot.cli.setup import set_up
+
+    set_up(Path(".env"))

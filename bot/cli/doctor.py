@@ -1,0 +1,99 @@
+"""`pocketops doctor`: tries each part for real, and says how to fix what fails."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from typing import Literal
+
+from bot import app
+from bot.agent.tools import Context, Person, ToolError
+from bot.cli.checks import try_model, try_token
+from bot.masking import Secrets
+from bot.settings import Settings, SetupError
+from bot.tools.shell.toolset import Commands
+from bot.tools.sql.databases import Databases
+
+Findings = AsyncIterator[tuple[Literal["ok", "note", "FAIL"], str]]
+
+
+async def examine(settings: Settings, secrets: Secrets) -> int:
+    failed = False
+    async with app.machine(settings, secrets) as (databases, commands):
+        parts = {
+            "Telegram": _telegram(settings),
+            "Redis": _redis(settings, secrets),
+            "Model": _model(settings),
+            "Databases": _databases(databases),
+            "Commands": _commands(commands),
+        }
+        if settings.llm_fallback_model:
+            parts["Fallback model"] = _model(settings.as_fallback())
+        for part, findings in parts.items():
+            async for verdict, text in _or_failure(findings):
+                failed |= verdict == "FAIL"
+                print(secrets.mask_known(f"{verdict:<4}  {part}: {text}"), flush=True)
+    return int(failed)
+
+
+async def _or_failure(findings: Findings) -> Findings:
+    try:
+        async for finding in findings:
+            yield finding
+    except (SetupError, ToolError) as error:
+        yield "FAIL", str(error)
+
+
+async def _telegram(settings: Settings) -> Findings:
+    username, hears_all = await try_token(settings)
+    yield "ok", f"the token belongs to @{username}."
+    if hears_all:
+        yield "ok", "privacy mode is off, so mentions work in groups."
+    else:
+        fix = "For plain mentions, turn it off with /setprivacy in @BotFather and add the bot to the group again."
+        yield "note", f"privacy mode is on: in groups the bot hears only /ask@{username} and replies. {fix}"
+
+
+async def _redis(settings: Settings, secrets: Secrets) -> Findings:
+    async with app.store(settings, secrets) as store:
+        server = await store.describe()
+        version = server.get("redis_version", "0")
+        if tuple(map(int, version.split(".")[:2])) < (6, 2):
+            raise SetupError(f"version {version} is too old. Install 6.2 or later.")
+        await asyncio.wait_for(store.open(), 10)
+    yield "ok", f"version {version}, {'at REDIS_URL' if settings.redis_url else 'private'}."
+    if server.get("aof_enabled") == "1":
+        yield "ok", "the append-only file is on."
+    else:
+        yield "FAIL", "a restart would lose waiting questions. Set `appendonly yes` in its configuration."
+    if (policy := server.get("maxmemory_policy")) == "noeviction":
+        yield "ok", "nothing is evicted."
+    else:
+        yield "FAIL", f"the policy {policy} can evict questions. Set `maxmemory-policy noeviction`."
+
+
+async def _model(settings: Settings) -> Findings:
+    if await try_model(settings):
+        yield "ok", f"{settings.llm_model} made a tool call and took its result."
+    else:
+        yield "FAIL", f"{settings.llm_model} made no tool call. Choose a model with tools; llama.cpp needs --jinja."
+
+
+async def _databases(databases: Databases) -> Findings:
+    for check in await asyncio.gather(*map(databases.check, databases.sources)):
+        if check.problem:
+            yield "FAIL", check.problem
+        elif check.admin:
+            yield "note", f"{check.name} uses an administrator's account, as DATABASE_ALLOW_ADMIN permits."
+        elif databases.is_demo:
+            yield "note", "main is the demo. Set DATABASE_URL to use your own."
+        else:
+            yield "ok", f"{check.name} answers, with no administrator's rights."
+
+
+async def _commands(commands: Commands) -> Findings:
+    await commands.run_command("uname", Context(Person(0, "owner")))
+    yield "ok", f"a command ran under: {commands.confinement}."
+    for notice in commands.notices():
+        yield "note", notice
+    if os.geteuid() == 0:
+        yield "note", "the bot runs as root, and so would its actions. deploy/pocketops.service uses an ordinary user."

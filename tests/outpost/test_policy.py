@@ -1,0 +1,182 @@
+import random
+import shlex
+import subprocess
+
+import pytest
+
+from bot.agent.tools import ToolError
+from bot.outpost import policy
+from bot.outpost.scripts import check_awk
+from bot.settings import SetupError
+
+ALLOWED = r"""
+journalctl -xeu nginx --since '1 hour ago' -p err -n 50 --no-pager
+journalctl -b -1 -k _PID=1
+systemctl status nginx --no-pager -l
+systemctl --failed
+systemctl list-units --type service --state=failed
+systemctl show nginx -p ActiveState,NRestarts
+docker ps -a --format '{{.Names}}'
+docker logs --tail 100 --since 1h web
+docker stats --no-stream
+ps axo pid,comm
+top -bn1 -o %MEM
+ip -br addr show
+sed -n '/10:01/,+2{s/GET/get/p}'
+sed -n '\#/api/#{x;p;x;N;p};h'
+sed 's/[^/]*$//; s/[][]//g; s:/a::'
+awk '$7 ~ /^\/api\/[^/]+$/'
+gunzip -c app.log.1.gz
+systemctl show nginx -p ExecMainCode,RestartUSec,User
+awk -v n=5 '$6 > n && /a|b/ {s[$4] += $6 / 2} END {for (k in s) printf "%s|%d>\n", k, (s[k] > 1)}'
+awk '/systemd/ {print $1; if ($2 > 1) print $2}'
+"""
+REFUSED = r"""
+journalctl --vacuum-size=1M
+journalctl -n --rotate
+journalctl -fu nginx
+journalctl /usr/bin/ls
+systemctl restart nginx
+systemctl -- stop nginx
+systemctl cat nginx
+systemctl show nginx
+systemctl show -- -pId nginx
+systemctl show nginx -p Id,Environment
+systemctl show nginx -p ExecStart
+docker logs -f web
+ps auxe
+ps -o pid,environ
+top -n 100
+vmstat 1
+free -s 1
+date 010100002030
+hostname other
+ip link set lo down
+ip link s lo down
+ip -batch file
+ss -K
+dmesg -C
+sort -uo out
+sort --rev
+uniq in out
+tail -5f
+head -n
+find -- . -delete
+sed -i s/a/b/
+sed 's/a/b/w out'
+sed 's/a/id/e'
+sed -e p -e '1r other'
+sed 's/[/]/x/w out/'
+sed 's/[\[:alpha:]/]/;s/w out/x/'
+sed 's/[\]/x/w out]/y/'
+awk -f program
+awk '{print $1 > $2}'
+awk '{print(1) > "out"}'
+awk '{print | "id"}'
+awk 'BEGIN {print ENVIRON["A"]}'
+awk 'BEGIN {ARGV[1] = "other"}'
+awk 'BEGIN {f = "sys" "tem"; @f("id")}'
+awk 'BEGIN {x = 1e1system("id")}'
+awk '{if (1) /"/; print > "out"; /"/}'
+awk '{x = 1 /="/; print > "out"; /"/}'
+"""
+
+
+def check(line):
+    argv, programs = shlex.split(line), policy.load(["docker"], None).programs
+    size = 2 if " ".join(argv[:2]) in programs else 1
+    return programs[" ".join(argv[:size])].check(argv[0], argv[size:], landlock=True)
+
+
+@pytest.mark.parametrize("line", ALLOWED.strip().splitlines())
+def test_diagnostics_are_allowed(line):
+    arguments = check(line)
+    assert arguments.options or arguments.operands
+
+
+@pytest.mark.parametrize("line", REFUSED.strip().splitlines())
+def test_whatever_changes_leaks_or_never_ends_is_refused(line):
+    with pytest.raises(ToolError):
+        check(line)
+
+
+def test_a_value_is_joined_to_its_option_so_that_it_cannot_become_one():
+    assert check("journalctl -xu --rotate --since -1h").spelt_options() == ["-x", "-u--rotate", "--since=-1h"]
+
+
+def test_no_accepted_awk_program_writes(tmp_path):
+    generator, accepted = random.Random(3), set()
+    starts = ["", "x", "1", "x++", "(1)", "if (1)", "length", "print", "$1", "a[1]", '"s"', "/r/", "x =", "1.", "x\n"]
+    hiders = ['/"/', '/="/', '/[/"]/', '/\\/"/', '"\\\\"', '"/"', "/ 1", '/[]"]/', '#"\n', '/[\\]"/', ""]
+    while len(accepted) < 150:
+        first, second = (generator.choice(starts) + " " + generator.choice(hiders) for _ in range(2))
+        try:
+            check_awk(program := f'BEGIN {{ {first}; print 1 > "out"; {second} }}')
+        except ToolError:
+            continue
+        accepted.add(program)
+    for program in accepted:
+        subprocess.run(["awk", program], cwd=tmp_path, capture_output=True)
+        assert not (tmp_path / "out").exists(), program
+
+
+def test_only_systemctl_and_docker_get_sockets():
+    programs = policy.load(["docker"], None).programs
+    assert {name.split()[0] for name, program in programs.items() if program.unix_sockets} == {"systemctl", "docker"}
+    assert not any(name.startswith("docker") for name in policy.load([], None).programs)
+
+
+async def test_an_owner_extends_the_policy(make, run, root, tmp_path):
+    (tmp_path / "motd").write_text("hello\n")
+    (tmp_path / "prod.env").write_text("A=1\n")
+    text = f"""files = ["{tmp_path}/*"]
+    [programs.cksum]
+    operands = "file..."
+    [programs.ls]
+    flags = ["-N"]
+    [programs.uptime]
+    enabled = false"""
+    (tmp_path / "policy.toml").write_text(text, "utf-8-sig", newline="\r\n")
+    commands = make(COMMAND_POLICY=str(tmp_path / "policy.toml"))
+    assert "cksum" in commands.tool.details and "uptime" not in commands.tool.details
+    result = await run(f"cksum app.log && ls -lN && cat {tmp_path}/motd", commands)
+    assert result.exit_code == 0 and result.stdout.endswith("hello\n")
+    for line in ("uptime", "cksum /etc/passwd", "cksum --debug", f"cat {tmp_path}/prod.env"):
+        with pytest.raises(ToolError):
+            await run(line, commands)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("[programs.ls", "TOML"),
+        ("[programs.ls]\nflag = '-N'", "programs.ls.flag"),
+        ("[programs.ls]\nflags = '-N, -Z'", "programs.ls.flags"),
+        ("[programs.x]\noperands = 'path'", "text, name, file"),
+        ("[programs.x]\nmatch.a = '('", "regular expression"),
+        ("[programs.x]\nlike = 'absent'", "absent"),
+        ("files = ['relative']", "files"),
+        (None, "No such file"),
+    ],
+)
+def test_a_bad_policy_names_its_fault(tmp_path, text, reason):
+    if text:
+        (tmp_path / "policy.toml").write_text(text)
+    with pytest.raises(SetupError, match=f"COMMAND_POLICY.*{reason}"):
+        policy.load([], tmp_path / "policy.toml")
+
+
+@pytest.mark.timeout(20)  # backtracking would take for ever, and hold up the whole bot
+@pytest.mark.parametrize(
+    "line",
+    [
+        "sed '" + "  p ; 1 { " * 700 + "w'",
+        "sed 's/" + "[a]\\." * 1500 + "'",
+        "systemctl show x -p " + "MemoryState," * 600 + "!",
+        "vmstat -S" + "-a" * 3000 + " 1",
+    ],
+    ids=lambda line: line[:12],
+)
+def test_a_long_near_miss_is_refused(line):
+    with pytest.raises(ToolError):
+        check(line)

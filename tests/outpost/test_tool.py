@@ -1,0 +1,165 @@
+import asyncio
+import os
+import re
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from bot.agent.tools import NeedsApproval, ToolError
+from bot.settings import SetupError
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+
+async def until(condition):
+    async with asyncio.timeout(20):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+
+def running_in(folder):
+    return [each for each in psutil.process_iter(["cwd"]) if each.info["cwd"] == str(folder)]
+
+
+async def test_log_questions_get_a_shells_answers(run, root):
+    for line in [
+        "grep ERROR app.log | cut -d' ' -f4 | sort | uniq -c | sort -rn | head -1",
+        "awk '$5 >= 500 {sum += $6; n++} END {print sum / n}' app.log",
+        "sed -n '/10:01/,/10:02/p' app.log",
+        "zcat *.gz | tail -n +1",
+        "grep ERROR app.log | tac; tac app.log 'two words.txt'; tac < app.log; true | tac",
+        "grep -rl GET --exclude-dir=web/ --include='*.log'",
+        "zgrep -c ERROR app.log*",
+        "zgrep absent app.log*",
+        "grep -rn GET . --include='*.log' | sort",
+        "sort -t, -k2,2n 'two words.txt'",
+        "find . -type f \\( -name '*.log' -o -size +1M \\) | sort",
+        "/usr/bin/du -s web",
+        "seq 1 1000000000 | head -2",
+        "[ -d web ] && echo '--- yes ---'",
+    ]:
+        shell = subprocess.run(["bash", "-c", line], capture_output=True, text=True, cwd=root, env={"LANG": "C.UTF-8"})
+        result = await run(line)
+        assert (result.stdout, result.exit_code) == (shell.stdout, shell.returncode), line
+
+
+@linux_only
+async def test_diagnostics_see_the_real_host(run, root):
+    me = os.getpid()
+    with socket.create_server(("127.0.0.1", 0)) as server, open(root / "gone.log", "w") as file:
+        os.remove(file.name)
+        for line, expected in {
+            f"ps -o pid= -p {me}": str(me),
+            f"ss -tlnp | grep :{server.getsockname()[1]}": f"pid={me},",
+            "lsof +L1 | grep gone.log": f" {me} ",
+            "free -m; top -bn1 | head -1": "load average",
+            "cat /proc/meminfo /proc/net/dev /proc/mounts /etc/os-release": "MemTotal",
+            "df -h /": "Mounted on",
+        }.items():
+            result = await run(line)
+            assert expected in result.stdout and "[stderr]" not in result.text, line
+
+
+async def test_a_failure_is_a_result(run):
+    result = await run("echo out; ls absent")
+    assert result.stdout == "out\n" and result.exit_code > 0 and not result.truncated
+    assert re.fullmatch(r"out\n\[stderr\]\nls: .*absent.*\n\[exit code \d\]", result.text)
+    assert (await run("cat")).text == "(no output)"
+    assert "totals may be too low" in (await run("du -s web absent 2>/dev/null | sort -h")).text
+
+
+async def test_nothing_runs_unless_the_whole_line_passes(run):
+    for line, reason in {
+        "sleep 100; touch x": "not an allowed",
+        "./ls": "not an allowed",
+        "sudo ls": "Leave it",
+    }.items():
+        with pytest.raises(ToolError, match=reason):
+            await run(line)
+
+
+async def test_long_output_keeps_whole_lines_from_both_ends(run, root):
+    result = await run("seq 1000000 1200000")
+    lines = result.text.splitlines()
+    assert result.truncated and len(result.text) < 12_000 and (lines[0], lines[-1]) == ("1000000", "1200000")
+    assert [line[:10] for line in lines if len(line) != 7] == ["[truncated"]
+    (root / "one-line").write_text("token=abcdefghijklm " * 3001)
+    assert set(re.sub(r"\[.*\]", "", (await run("cat one-line")).text).split()) == {"token=abcdefghijklm"}
+
+
+async def test_the_deadline_keeps_the_output_and_leaves_nothing(make, run, root):
+    await run("true")
+    with pytest.raises(ToolError, match=r"(?s)stopped after 1 s.*first\nheld$"):
+        line = """echo first; awk 'BEGIN {print "held"; fflush(); while (1) n++}' | grep held; echo never"""
+        await run(line, make(TOOL_TIMEOUT="1"))
+    await until(lambda: not running_in(root))
+
+
+async def test_cancelling_leaves_no_process_or_descriptor(run, root):
+    await run("true")
+    before = psutil.Process().num_fds()
+    task = asyncio.create_task(run("sleep 100 | cat | wc -l"))
+    await until(lambda: len(running_in(root)) == 3)
+    task.cancel()
+    await until(lambda: task.done() and not running_in(root))
+    assert psutil.Process().num_fds() <= before
+
+
+async def test_the_description_is_short_and_complete(make, root):
+    commands = make(COMMAND_ACTIONS="mkdir done; absent-program now", COMMAND_ROOTS=f"{root},/absent")
+    description = commands.tool.spec["description"]
+    assert len(description.encode()) < 1100 and commands.tool.needs_host({})
+    assert all(part in description for part in ("df, du", str(root), "mkdir done"))
+    assert ["/absent" in notice or "absent-program" in notice for notice in commands.notices()].count(True) == 2
+
+
+async def test_an_action_runs_only_when_approved_and_exact(make, run, root):
+    commands = make(COMMAND_ACTIONS="mkdir 'new folder'")
+    with pytest.raises(NeedsApproval, match=r"^mkdir 'new folder'$"):
+        await run('mkdir  "new folder"', commands)
+    for line in ("mkdir 'new folder' other", "mkdir new folder", "/bin/mkdir 'new folder'"):
+        with pytest.raises(ToolError, match=r"not an allowed.*mkdir 'new folder'"):
+            await run(line, commands, approval="a1")
+    with pytest.raises(ToolError, match="send it alone"):
+        await run("mkdir 'new folder' && ls", commands, approval="a1")
+    assert not (root / "new folder").exists()
+    assert (await run("mkdir 'new folder'", commands, approval="a1")).exit_code == 0
+    assert (root / "new folder").is_dir()
+    assert "exists" in (await run("mkdir 'new folder'", commands, approval="a2")).text
+
+
+@linux_only
+async def test_an_action_is_unconfined_but_has_no_secrets(make, run, monkeypatch):
+    monkeypatch.setenv("LLM_API_KEY", "dummy-key")
+    commands = make(COMMAND_ACTIONS="env; grep NoNewPrivs /proc/self/status; seq 100000")
+    assert "dummy-key" not in (await run("env", commands, approval="a")).text
+    inherited = (await run("grep NoNewPrivs /proc/self/status", commands, approval="a")).stdout
+    assert inherited in Path("/proc/self/status").read_text()
+    result = await run("seq 100000", commands, approval="a")
+    assert result.truncated and result.stdout.startswith("1\n") and result.stdout.endswith("\n100000\n")
+
+
+async def test_an_action_has_its_own_timeout(make, run, root):
+    with pytest.raises(ToolError, match="may have taken effect"):
+        await run("sleep 100", make(COMMAND_ACTIONS="sleep 100", ACTION_TIMEOUT="0.2"), approval="a")
+    assert not running_in(root)
+
+
+async def test_an_action_outlives_the_bot(root):
+    action = ("sh", "-c", "touch started; until [ -e go ]; do sleep 0.02; done; echo still here && touch finished")
+    script = "import asyncio; from bot.outpost.actions import run_action as run; "
+    with subprocess.Popen([sys.executable, "-c", f"{script}asyncio.run(run({action}, {str(root)!r}, 60))"]) as bot:
+        await until((root / "started").exists)
+        bot.kill()
+    (root / "go").touch()
+    await until((root / "finished").exists)
+
+
+@pytest.mark.parametrize("entry", ["a | b", "a && b", "a > b", "a 2>&1", "rm *.log", "./a", "A=1 b", "a 'b", "a $B"])
+async def test_a_bad_action_stops_the_start(make, entry):
+    with pytest.raises(SetupError, match="COMMAND_ACTIONS"):
+        make(COMMAND_ACTIONS=entry)
