@@ -105,6 +105,26 @@ async def test_a_demand_for_the_reasoning_field_is_met(stage):
     assert (await reply(stage, Request("system", history), LLM_MODEL="unknown")).text == "re: hello"
 
 
+async def test_headers_meant_for_openai_go_nowhere_else(stage, monkeypatch):
+    """Clearing them takes a private attribute of the SDK, so this fails if an update changes it."""
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway-Key: for-openai\nAuthorization: Bearer for-openai")
+    monkeypatch.setenv("OPENAI_ORG_ID", "for-openai")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "for-openai")
+    seen = []
+
+    @web.middleware
+    async def note(request, handler):
+        seen.append({name.lower() for name, value in request.headers.items() if "for-openai" in value})
+        return await handler(request)
+
+    url = await stage.serve(stage.model.routes, [note]) + "/v1"
+    await reply(stage, LLM_BASE_URL=url)
+    monkeypatch.setattr("bot.provider.endpoint.OPENAI_URL", url)
+    await reply(stage, LLM_BASE_URL=url)
+    assert seen[0] == set() and stage.model.keys[0] == KEY
+    assert seen[1] >= {"x-gateway-key", "openai-organization", "openai-project"}
+
+
 async def test_each_service_has_its_own_http_proxy(stage):
     proxied = []
 
