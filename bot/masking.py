@@ -31,7 +31,7 @@ class Secrets:
         self.add(key for key in keys if len(key) > 8)  # a shorter one is a placeholder, such as "none" or "ollama"
         token = settings.telegram_bot_token
         self.add([token, token.partition(":")[2], settings.telegram_webhook_secret])
-        for url in (settings.redis_url, settings.telegram_proxy, settings.llm_proxy):
+        for url in (settings.redis_url, settings.telegram_proxy, settings.llm_proxy, settings.metrics_url):
             self.add_password_of(url or "")
 
     def add_password_of(self, url: str) -> None:

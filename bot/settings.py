@@ -125,6 +125,8 @@ class Settings(BaseModel):
 
     database_urls: dict[str, str] = {}  # DATABASE_URL is "main", DATABASE_URL_<NAME> is "<name>"
     database_allow_admin: bool = False
+    database_hide: Annotated[tuple[str, ...], _split(r",;\n，；、")] = ()
+    database_samples: bool = True
 
     command_roots: Annotated[tuple[Place, ...], _split(",，"), Field(min_length=1)] = (Path("/var/log"),)
     command_actions: Annotated[tuple[str, ...], _split(";；")] = ()
@@ -132,6 +134,17 @@ class Settings(BaseModel):
     command_presets: Annotated[tuple[Annotated[Literal["docker"], Lower], ...], _split(r",;\s")] = ()
     command_host: str = ""
     host_name: str = Field(default_factory=socket.gethostname)
+    probe_targets: Annotated[tuple[str, ...], _split(r",\s，；、")] = ()
+
+    alert_listen: Listen | None = None
+    alert_url: Url | None = None
+    investigations_per_hour: Annotated[int, Field(ge=0)] = 6
+    metrics_url: Url | None = None
+
+    knowledge_dir: Place | None = None
+    mcp_config: Place | None = None
+    powershell: str = ""
+    powershell_cmdlets: Annotated[tuple[str, ...], _split(r",;\s，；、")] = ()
 
     max_rounds: Count = 10
     tool_timeout: Seconds = 20
