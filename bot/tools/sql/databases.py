@@ -15,12 +15,12 @@ from bot.display.blocks import Table, clip, well_formed
 from bot.sandbox.launcher import ChildError, ChildTimeout, Launcher, Sandbox
 from bot.settings import Settings, SetupError
 from bot.tools.sql import demo, urls
-from bot.tools.sql.engine import CONNECT_SECONDS
+from bot.tools.sql.driver import CONNECT_SECONDS
+from bot.tools.sql.engines import ENGINES
 from bot.tools.sql.results import MAX_BYTES, Rows
 from bot.tools.sql.urls import Source
 from bot.tools.sql.worker import Target, timed_out
 
-DIALECTS = {"sqlite": "SQLite", "postgres": "PostgreSQL", "mysql": "MySQL", "duck": "DuckDB"}
 MAX_QUERIES = 4  # at once, for each database
 MAX_SQL = 100_000
 SQLITE_RETRIES = 8  # a child cannot open side files that a writer made after it was confined
@@ -82,7 +82,7 @@ class Databases:
                 retries -= 1
 
     def names(self, context: Context) -> dict[str, str]:
-        return {name: DIALECTS[source.engine] for name, source in self._readable(context).items()}
+        return {name: ENGINES[source.engine].title for name, source in self._readable(context).items()}
 
     def needs_host(self, arguments: Mapping[str, Any]) -> bool:
         name = str(arguments.get("database") or "").strip().lower()

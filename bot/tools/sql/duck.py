@@ -5,17 +5,12 @@ from collections.abc import Generator
 import duckdb
 
 from bot.tools.sql import gate
-from bot.tools.sql.engine import Engine, Number, Relation, Row, relation, remark, spelt
+from bot.tools.sql.driver import Driver, Number, Row
 
 NUMBERS = ("int", "integer", "float", "double", "decimal")
-COLUMNS = """
-select table_name, t.estimated_size, t.comment, list((column_name, data_type, c.comment) order by column_index)
-from duckdb_columns() c left join duckdb_tables() t using (schema_name, table_name)
-where not c.internal group by all order by 1
-"""
 
 
-class Connection(Engine):
+class Connection(Driver):
     def __init__(self, options: dict[str, str], seconds: float) -> None:
         config: dict[str, str | bool | int | float | list[str]] = {
             "autoinstall_known_extensions": False,
@@ -48,13 +43,6 @@ class Connection(Engine):
         numeric = [kind.endswith(NUMBERS) for kind in kinds]
         for row in result.project(", ".join(texts)).limit(limit).iter_rows():
             yield [Number(value) if number and value else value for value, number in zip(row, numeric, strict=True)]
-
-    def describe(self) -> tuple[str, list[Relation]]:
-        found = []
-        for name, rows, comment, columns in self.db.execute(COLUMNS).fetchall():
-            parts = [f"{spelt(column)} {kind}{remark(about)}" for column, kind, about in columns]
-            found.append(relation(spelt(name), ["view" if rows is None else f"{rows} rows", comment], parts))
-        return f"DuckDB {duckdb.__version__}", found
 
     def close(self) -> None:
         self.db.close()

@@ -8,6 +8,8 @@ import re
 from collections.abc import Callable
 from functools import cache
 
+from bot.tools.sql.engines import ENGINES
+
 _LETTER = "A-Za-z_\x80-\U0010ffff"
 _COMMON = {
     "number": r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?",  # before words, since 1.0INTO is two tokens
@@ -33,11 +35,6 @@ _TOKENS = {  # atomic groups, because Python 3.11.2 gets possessive ones wrong
     },
 }
 _READS = "select|with|values|table"
-_STARTS = {
-    "postgres": f"{_READS}|explain|show",
-    "mysql": rf"{_READS}|explain|show|describe|desc|analyze (format = \w+ )?(\( )*(select|with)",
-    "duck": f"{_READS}|explain|show|describe|desc|from|summarize|pivot|unpivot",
-}
 _WRITES = "insert|update|delete|replace|merge|create|declare|execute|refresh|copy|set|call|attach|pragma"
 
 
@@ -47,12 +44,13 @@ class Refused(Exception):
 
 def check(sql: str, dialect: str, forbidden: Callable[[str], object] = lambda _: False) -> None:
     """`forbidden` is asked about each name, in lower case, that may be a call of a function."""
-    found = tokens(sql, "mysql" if dialect == "mysql" else "postgres")
+    found = tokens(sql, dialect)
     marks = {"string": "'", "escaped": "'", "quoted": '"', "field": '"'}
     outline = " ".join(marks.get(kind, text) for kind, text in found).rstrip("; ") + " "
     if ";" in outline:
         raise Refused("send one statement at a time.")
-    if not re.match(rf"(\( )*({_STARTS[dialect]}) ", outline):
+    starts = "|".join([_READS, "explain", "show", *ENGINES[dialect].reads])
+    if not re.match(rf"(\( )*({starts}) ", outline):
         raise Refused("the database is read-only. Send one SELECT, WITH, EXPLAIN or SHOW statement.")
     if re.match(rf"(explain|describe|desc) ((?!({_READS}|from) )[^ ]+ )*({_WRITES}) ", outline):
         raise Refused("only a read can be explained. Explain a SELECT with the same conditions.")
@@ -104,7 +102,8 @@ def untype(sql: str) -> str:
 
 @cache
 def _lexer(dialect: str) -> re.Pattern[str]:
-    return re.compile("|".join(f"(?P<{kind}>{form})" for kind, form in (_TOKENS[dialect] | _COMMON).items()), re.S)
+    forms = _TOKENS[ENGINES[dialect].lexer] | _COMMON
+    return re.compile("|".join(f"(?P<{kind}>{form})" for kind, form in forms.items()), re.S)
 
 
 def _comment_end(sql: str, start: int) -> int:

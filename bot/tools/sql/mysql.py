@@ -10,7 +10,7 @@ import pymysql
 
 from bot.sandbox import note
 from bot.tools.sql import gate
-from bot.tools.sql.engine import CONNECT_SECONDS, Number, Relation, Row, Server, blob, quoted, relation, remark, spelt
+from bot.tools.sql.driver import CONNECT_SECONDS, Number, Row, Server, blob, quoted
 
 BIT, NUMBERS = 16, (1, 2, 3, 4, 5, 8, 9, 246)
 # These modes change where a string ends, or bring in one that does.
@@ -21,28 +21,6 @@ FORBIDDEN = re.compile(
     r"|.*[\xc0-\u024f\u1e00-\u1eff].*"  # the server may ignore accents in a function's name
 )
 ADMIN = r"GRANT .*\b(ALL PRIVILEGES|SUPER|FILE|SHUTDOWN|CREATE USER|SYSTEM_VARIABLES_ADMIN)\b.* ON \*\.\* TO "
-OWN = "table_schema not in ('mysql', 'sys', 'information_schema', 'performance_schema')"
-TABLES = f"""
-select table_schema, table_name, if(table_type = 'VIEW', 'view', concat('~', nullif(table_rows, 0), ' rows')),
-  if(table_type = 'VIEW', null, table_comment)
-from information_schema.tables where {OWN} order by not table_schema <=> database(), 1, 2
-"""
-COLUMNS = f"""
-select table_schema, table_name, column_name, column_type, column_comment
-from information_schema.columns where {OWN} and privileges like '%select%' order by ordinal_position
-"""
-KEYS = f"""
-select table_schema, table_name, group_concat(column_name order by seq_in_index),
-  if(index_name = 'PRIMARY', 'PRIMARY KEY', if(min(non_unique), 'INDEX', 'UNIQUE')), ''
-from information_schema.statistics where {OWN} group by table_schema, table_name, index_name
-"""
-REFERENCES = f"""
-select table_schema, table_name, group_concat(column_name order by ordinal_position), 'FOREIGN KEY', concat(
-  ' REFERENCES ', if(min(referenced_table_schema) = database(), '', concat(min(referenced_table_schema), '.')),
-  min(referenced_table_name), '(', group_concat(referenced_column_name order by ordinal_position), ')')
-from information_schema.key_column_usage where {OWN} and referenced_table_name is not null
-group by table_schema, table_name, constraint_name
-"""
 
 
 class Connection(Server):
@@ -61,18 +39,18 @@ class Connection(Server):
             program_name="pocketops",
             **_tls(options),
         )
-        ((self.session, self.version, modes),) = self._all("select connection_id(), version(), @@sql_mode")
+        ((self.session, self.version, modes),) = self.all("select connection_id(), version(), @@sql_mode")
         modes = ",".join(mode for mode in modes.split(",") if mode not in QUOTING_MODES)
         deadline = f"max_execution_time = {int(seconds * 1000) + 1}"
         if "MariaDB" in self.version:
             deadline = f"max_statement_time = {seconds}, max_session_mem_used = {1 << 30}"
-        self._all(f"set session sql_mode = '{modes}', lock_wait_timeout = {int(seconds / 2) + 1}, {deadline}")
-        self._all("set session transaction read only")  # on the transaction alone, it would let DDL through
-        self._all("start transaction read only")
+        self.all(f"set session sql_mode = '{modes}', lock_wait_timeout = {int(seconds / 2) + 1}, {deadline}")
+        self.all("set session transaction read only")  # on the transaction alone, it would let DDL through
+        self.all("start transaction read only")
 
     def read(self, sql: str, limit: int) -> Generator[Row]:
         gate.check(sql, "mysql", FORBIDDEN.fullmatch)
-        self._all(f"set session sql_select_limit = {limit}")
+        self.all(f"set session sql_select_limit = {limit}")
         note(self.session)
         self.cursor = cursor = self.db.cursor(pymysql.cursors.SSCursor)  # kept, since dropping it reads all its rows
         cursor.execute(sql)
@@ -83,25 +61,8 @@ class Connection(Server):
             yield list(map(_cell, row, kinds))
         note(None)
 
-    def describe(self) -> tuple[str, list[Relation]]:
-        columns: dict[tuple[str, str], dict[str, str]] = {}
-        for schema, table, name, kind, comment in self._all(COLUMNS):
-            columns.setdefault((schema, table), {})[name] = f"{_spelt(name)} {kind}{remark(comment)}"
-        parts = {table: list(readable.values()) for table, readable in columns.items()}
-        for schema, table, names, kind, target in self._all(KEYS) + self._all(REFERENCES):
-            if names and set(names.split(",")) <= columns.get((schema, table), {}).keys():
-                parts[schema, table].append(f"{kind} ({names}){target}")
-        tables = [
-            relation(f"{_spelt(schema)}." * (schema != self.database) + _spelt(name), about, parts[schema, name])
-            for schema, name, *about in self._all(TABLES)
-            if (schema, name) in parts
-        ]
-        ((zone,),) = self._all("select if(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone)")
-        product = "MariaDB" if "MariaDB" in self.version else "MySQL"
-        return f"{product} {self.version.partition('-')[0]}, time zone {zone}", tables
-
     def is_admin(self) -> bool:
-        return any(re.match(ADMIN, grant) for (grant,) in self._all("show grants"))
+        return any(re.match(ADMIN, grant) for (grant,) in self.all("show grants"))
 
     def reader_statements(self) -> str:
         database = quoted(self.database or "your_database", "`")
@@ -114,12 +75,12 @@ class Connection(Server):
         )
 
     def end(self, session: str) -> None:
-        self._all(f"kill {int(session)}")
+        self.all(f"kill {int(session)}")
 
     def close(self) -> None:
         self.db.close()
 
-    def _all(self, sql: str) -> list[Any]:
+    def all(self, sql: str) -> list[Any]:
         cursor = self.db.cursor()
         cursor.execute(sql)
         return [[v.decode() if isinstance(v, bytes) else v for v in row] for row in cursor.fetchall()]
@@ -151,7 +112,3 @@ def _cell(value: str | bytes | None, kind: int) -> str | None:
         return Number(int.from_bytes(value)) if kind == BIT else blob(len(value))
     zero_filled = value and re.match(r"0\d", value)
     return Number(value) if value and kind in NUMBERS and not zero_filled else value
-
-
-def _spelt(name: str) -> str:
-    return spelt(name, "`")

@@ -14,7 +14,7 @@ from psycopg.types.string import StrDumperUnknown, TextLoader
 
 from bot.sandbox import note
 from bot.tools.sql import gate
-from bot.tools.sql.engine import CONNECT_SECONDS, Number, Relation, Row, Server, blob, relation, remark
+from bot.tools.sql.driver import CONNECT_SECONDS, Number, Row, Server, blob
 
 BYTEA, BOOLEAN, NUMBERS = 17, 16, (20, 21, 23, 26, 700, 701, 1700)
 
@@ -37,38 +37,6 @@ select from pg_roles where pg_has_role(session_user, oid, 'member') and (rolsupe
   'pg_read_server_files', 'pg_write_server_files', 'pg_execute_server_program', 'rds_superuser', 'cloudsqlsuperuser'))
 union all select from pg_proc where proname in ('pg_read_file', 'pg_read_binary_file', 'lo_import', 'lo_export')
   and pronamespace = 11 and has_function_privilege(oid, 'execute')
-"""
-TABLES = """
-select c.oid, c.oid::regclass, obj_description(c.oid, 'pg_class'), case
-  when relkind = 'v' then 'view'
-  when relkind = 'p' then 'partitioned by ' || pg_get_partkeydef(c.oid) || coalesce((
-    select '; ~' || sum(p.reltuples::bigint) || ' rows' from pg_partition_tree(c.oid) t
-    join pg_class p on p.oid = t.relid where t.isleaf and p.reltuples > 0), '')
-  when reltuples > 0 then '~' || reltuples::bigint || ' rows'
-  else '~' || nullif(pg_stat_get_live_tuples(c.oid), 0) || ' rows' end
-from pg_class c join pg_namespace n on n.oid = relnamespace
-where relkind in ('r', 'p', 'v', 'm', 'f') and not relispartition and nspname !~ '^(pg_|information_schema$)'
-  and has_schema_privilege(n.oid, 'usage') and has_any_column_privilege(c.oid, 'select')
-order by not pg_table_is_visible(c.oid), nspname, relname
-"""
-COLUMNS = """
-select attrelid, quote_ident(attname) || ' ' || format_type(atttypid, atttypmod) || coalesce((
-    select ' enum(' || string_agg(quote_literal(enumlabel), ',' order by enumsortorder) || ')'
-    from pg_enum where enumtypid in (t.oid, t.typelem, t.typbasetype)), ''), col_description(attrelid, attnum)
-from pg_attribute join pg_type t on t.oid = atttypid
-where attrelid >= 16384 and attnum > 0 and not attisdropped and has_column_privilege(attrelid, attnum, 'select')
-order by attrelid, attnum
-"""
-KEYS = """
-select relid, definition, null from (
-  select conrelid, conkey, pg_get_constraintdef(oid, true) from pg_constraint where contype in ('p', 'u', 'f', 'c')
-  union all
-  select indrelid, indkey::int2[], case when indisunique then 'UNIQUE ' else 'INDEX ' end
-    || regexp_replace(pg_get_indexdef(indexrelid, 0, true), '^.*? USING ', '')
-  from pg_index where indexrelid not in (select conindid from pg_constraint where contype in ('p', 'u'))
-) keys (relid, columns, definition)
-where relid >= 16384 and (has_table_privilege(relid, 'select')
-  or (select bool_and(coalesce(has_column_privilege(relid, n, 'select'), false)) from unnest(columns) n))
 """
 
 
@@ -95,12 +63,12 @@ class Connection(Server):
         self.db = psycopg.connect(context=as_text, prepare_threshold=None, **given)
         self.db.read_only = True
         calls = ", ".join(f"set_config('{name}', %s, true)" for name in settings)
-        version = self._all(f"select version(), {calls}", *settings.values())[0][0]
+        version = self.all(f"select version(), {calls}", *settings.values())[0][0]
         if self.db.info.server_version >= 140000 and "linux" in version:  # ends the query even if the bot is killed
             self.db.execute("set local client_connection_check_interval = 500")
 
     def read(self, sql: str, limit: int) -> Generator[Row]:
-        volatile = {name.lower() for (name,) in self._all(VOLATILE)}
+        volatile = {name.lower() for (name,) in self.all(VOLATILE)}
         gate.check(sql, "postgres", lambda name: name in volatile and not HARMLESS.fullmatch(name))
         note(self.session)
         # Both ways use the extended protocol, in which the server refuses a second statement.
@@ -121,21 +89,11 @@ class Connection(Server):
                 yield list(map(_cell, row, kinds))
         note(None)
 
-    def describe(self) -> tuple[str, list[Relation]]:
-        self.db.execute("set local jit = off")
-        parts: dict[str, list[str]] = {}
-        for table, definition, comment in self._all(COLUMNS) + self._all(KEYS):
-            short = definition.replace("character varying", "varchar").replace(" without time zone", "")
-            parts.setdefault(table, []).append(short.replace("INDEX btree", "INDEX") + remark(comment))
-        tables = [relation(name, about, parts.get(table, [])) for table, name, *about in self._all(TABLES)]
-        zone = self.db.info.parameter_status("TimeZone")
-        return f"PostgreSQL {self.db.info.server_version // 10000}, time zone {zone}", tables
-
     def is_admin(self) -> bool:
-        return bool(self._all(ADMIN))
+        return bool(self.all(ADMIN))
 
     def reader_statements(self) -> str:
-        database = self._all("select quote_ident(current_database())")[0][0]
+        database = self.all("select quote_ident(current_database())")[0][0]
         return (
             "CREATE ROLE pocketops LOGIN PASSWORD 'choose-a-password';\n"
             f"GRANT CONNECT ON DATABASE {database} TO pocketops;\n"
@@ -144,12 +102,12 @@ class Connection(Server):
         )
 
     def end(self, session: str) -> None:
-        self._all("select pg_terminate_backend(pid) from pg_stat_activity where application_name = %s", session)
+        self.all("select pg_terminate_backend(pid) from pg_stat_activity where application_name = %s", session)
 
     def close(self) -> None:
         self.db.close()
 
-    def _all(self, sql: str, *values: str) -> list[Any]:
+    def all(self, sql: str, *values: str) -> list[Any]:
         return self.db.execute(sql, values or None).fetchall()
 
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from bot.tools.sql.engine import Number, Row
+from bot.tools.sql.driver import Number, Row
 
 MAX_ROWS = 200_000
 MAX_MB = 45  # Telegram takes 50

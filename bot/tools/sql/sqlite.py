@@ -8,7 +8,7 @@ import time
 from collections.abc import Generator
 from pathlib import Path
 
-from bot.tools.sql.engine import Engine, Number, Relation, Row, blob, quoted, relation
+from bot.tools.sql.driver import Driver, Number, Row, blob
 from bot.tools.sql.gate import Refused
 
 READS = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
@@ -19,10 +19,9 @@ VALUES = (
     "|application_id"
 )
 READER_LOCK = 510, (1 << 30) + 2  # the length and start of the bytes that SQLite's readers lock
-COUNTED_ROWS = 1_000_000  # for one schema, shared among its tables
 
 
-class Connection(Engine):
+class Connection(Driver):
     def __init__(self, options: dict[str, str], seconds: float) -> None:
         self.path = path = Path(options["path"])
         self.file = path.open("rb")
@@ -61,20 +60,6 @@ class Connection(Engine):
         for row in cursor:
             yield [_cell(value) for value in row]
 
-    def describe(self) -> tuple[str, list[Relation]]:
-        shadows = {row[1] for row in self.db.execute("pragma table_list") if row[2] == "shadow"}
-        listed = (
-            "select name, type, sql from sqlite_master where type in ('table', 'view') and name not glob 'sqlite_*'"
-        )
-        tables = [row for row in self.db.execute(f"{listed} order by name") if row[0] not in shadows]
-        indexes: dict[str, str] = {}
-        for table, sql in self.db.execute("select tbl_name, sql from sqlite_master where type = 'index' and sql > ''"):
-            keys = " ".join(sql[sql.find("(") :].split())
-            indexes[table] = f"{indexes.get(table, '')} {'UNIQUE' if sql[7] == 'U' else 'INDEX'} {keys}"
-        most = COUNTED_ROWS // max(len(tables), 10)
-        found = [self._relation(name, kind, sql, indexes.get(name, ""), most) for name, kind, sql in tables]
-        return f"SQLite {sqlite3.sqlite_version}", found
-
     def close(self) -> None:
         self.db.close()
         self.file.close()
@@ -91,20 +76,6 @@ class Connection(Engine):
                 if not (tries_left and error.sqlite_errorname.startswith("SQLITE_READONLY")):
                     raise
                 time.sleep(0.01)
-
-    def _relation(self, name: str, kind: str, sql: str, indexes: str, most: int) -> Relation:
-        table = quoted(name)
-        try:
-            if kind == "view" or sql.startswith("CREATE VIRTUAL"):
-                columns = self.db.execute(f"pragma table_info({table})")
-                about = kind if kind == "view" else " ".join(sql[7:].split())
-                return relation(name, [about], [f"{row[1]} {row[2]}".strip() for row in columns])
-            (count,) = self.db.execute(f"select count(*) from (select 1 from {table} limit {most + 1})").fetchone()
-        except sqlite3.OperationalError as error:  # a broken view, or a module that is not loaded here
-            return relation(name, [f"unreadable: {error}"], [])
-        # SQLite's only comments are those in the statement that made the table.
-        text = re.sub(r"\s*\n\s*", "\n", re.sub("[ \t]+", " ", sql.removeprefix("CREATE TABLE ")))
-        return Relation(name, f"{text}{indexes} /* {count if count <= most else f'over {most}'} rows */")
 
     def _stamp(self) -> tuple[int, int]:
         status = self.path.stat()

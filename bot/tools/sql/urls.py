@@ -5,7 +5,9 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
-ENGINES = {"postgres": "postgres", "postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql"}
+from bot.tools.sql.engines import ENGINES
+
+SCHEMES = {scheme: name for name, engine in ENGINES.items() for scheme in engine.schemes}
 UNKNOWN = "must start with postgresql://, mysql:// or sqlite:///, or be the path of a SQLite file"
 TLS_MODES = {
     "disable": "disable disabled false 0",
@@ -50,7 +52,7 @@ _SERVER = re.compile(
 
 @dataclass(frozen=True)
 class Source:
-    engine: str  # a module in this package
+    engine: str  # a key of ENGINES
     options: dict[str, str] = field(repr=False)
     secrets: tuple[str, ...] = field(default=(), repr=False)
 
@@ -70,9 +72,9 @@ def parse(url: str) -> Source:
             absolute = not os.path.exists(relative) and "/" in relative and not relative.startswith(("~", "."))
             path = path if absolute else relative
         return _file(path if os.path.exists(path) else unquote(path))
-    if scheme not in ENGINES or not slashes:
+    if scheme not in SCHEMES or not slashes:
         raise ValueError(UNKNOWN)
-    return _server(ENGINES[scheme], rest)
+    return _server(SCHEMES[scheme], rest)
 
 
 def _file(path: str) -> Source:

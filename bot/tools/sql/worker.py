@@ -7,7 +7,8 @@ from contextlib import closing, contextmanager
 from typing import Any, TypedDict
 
 from bot.tools.sql import results, sheets
-from bot.tools.sql.engine import Engine, Server
+from bot.tools.sql.catalog.listing import listing
+from bot.tools.sql.driver import Driver, Server
 from bot.tools.sql.gate import Refused
 
 
@@ -19,59 +20,61 @@ class Target(TypedDict):
 
 
 def query(target: Target, sql: str, max_rows: int, max_bytes: int) -> dict[str, Any]:
-    with _guarded(target) as engine, closing(engine.read(sql, max_rows + 1)) as rows:
+    with _guarded(target) as connection, closing(connection.read(sql, max_rows + 1)) as rows:
         return vars(results.fit(next(rows), rows, max_rows, max_bytes))
 
 
 def spool(target: Target, sql: str, path: str) -> dict[str, Any]:
-    with _guarded(target) as engine, closing(engine.read(sql, sheets.MAX_ROWS + 1)) as rows:
+    with _guarded(target) as connection, closing(connection.read(sql, sheets.MAX_ROWS + 1)) as rows:
         return sheets.spool(rows, path)
 
 
 def schema(target: Target, search: str) -> str:
-    with _guarded(target) as engine:
-        return results.schema(*engine.describe(), search)
+    catalog = importlib.import_module(f"bot.tools.sql.catalog.{target['engine']}")
+    with _guarded(target) as connection:
+        dialect, tables = catalog.describe(connection)
+    return listing(dialect, tables, search)
 
 
 def inspect(target: Target) -> str:
     """For an administrator's account, the statements that create a better one."""
-    with closing(_connect(target)) as engine:
-        if isinstance(engine, Server):
-            return engine.reader_statements() if engine.is_admin() else ""
-        list(engine.read("select 1 from sqlite_master limit 1", 1))
+    with closing(_connect(target)) as connection:
+        if isinstance(connection, Server):
+            return connection.reader_statements() if connection.is_admin() else ""
+        list(connection.read("select 1 from sqlite_master limit 1", 1))
         return ""
 
 
 def end(target: Target, session: str) -> None:
-    with closing(_connect(target)) as engine:
-        assert isinstance(engine, Server)
-        engine.end(session)
+    with closing(_connect(target)) as connection:
+        assert isinstance(connection, Server)
+        connection.end(session)
 
 
 def timed_out(seconds: float) -> str:
     return f"timed out after {seconds:g} s. Narrow the query, or look at its plan with EXPLAIN."
 
 
-def _connect(target: Target) -> Engine:
+def _connect(target: Target) -> Driver:
     module = importlib.import_module(f"bot.tools.sql.{target['engine']}")
     try:
-        engine: Engine = module.Connection(dict(target["options"]), target["seconds"])
+        connection: Driver = module.Connection(dict(target["options"]), target["seconds"])
     except Exception as error:  # each driver has its own kinds, and ssl and os theirs
         raise ConnectionError(f"cannot open the database: {error}") from None
-    return engine
+    return connection
 
 
 @contextmanager
-def _guarded(target: Target) -> Iterator[Engine]:
-    with closing(_connect(target)) as engine:
-        if isinstance(engine, Server) and not target["allow_admin"] and engine.is_admin():
+def _guarded(target: Target) -> Iterator[Driver]:
+    with closing(_connect(target)) as connection:
+        if isinstance(connection, Server) and not target["allow_admin"] and connection.is_admin():
             raise Refused(
                 "this database is disabled, because its account is an administrator's. The owner can run "
                 "`pocketops doctor` for the statements that create a read-only one, or set DATABASE_ALLOW_ADMIN."
             )
         deadline = time.monotonic() + target["seconds"]
         try:
-            yield engine
+            yield connection
         finally:
             if time.monotonic() >= deadline:  # also without an error: MySQL's interrupted SLEEP returns a value
                 raise TimeoutError(timed_out(target["seconds"]))

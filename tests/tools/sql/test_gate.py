@@ -81,3 +81,9 @@ def test_text_in_a_literal_is_never_code_and_hides_none(dialect):
 )
 def test_a_phone_keyboard_is_undone(typed, meant):
     assert untype(typed) == meant
+
+
+@pytest.mark.parametrize("dialect", ["oracle", "sqlite"])
+def test_a_dialect_without_a_lexer_is_an_error(dialect):
+    with pytest.raises(KeyError):
+        check("select 1", dialect)

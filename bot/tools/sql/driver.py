@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator
-from typing import NamedTuple
 
 CONNECT_SECONDS = 4
 
@@ -13,12 +12,7 @@ class Number(str):
     """A number, in the engine's own digits."""
 
 
-class Relation(NamedTuple):
-    name: str
-    definition: str  # begins with the name
-
-
-class Engine(ABC):
+class Driver(ABC):
     """One read-only connection, for one call."""
 
     @abstractmethod
@@ -29,14 +23,10 @@ class Engine(ABC):
         """Runs untrusted SQL. Yields the column names, then rows, of which at most `limit` will be asked for."""
 
     @abstractmethod
-    def describe(self) -> tuple[str, list[Relation]]:
-        """The dialect with its version, and the tables and views that the account can read."""
-
-    @abstractmethod
     def close(self) -> None: ...
 
 
-class Server(Engine):
+class Server(Driver):
     """Notes its session before it runs a query, and None once the query is known to have ended."""
 
     @abstractmethod
@@ -56,16 +46,3 @@ def blob(size: int) -> str:
 
 def quoted(name: str, mark: str = '"') -> str:
     return mark + name.replace(mark, mark * 2) + mark
-
-
-def spelt(name: str, mark: str = '"') -> str:
-    """Quoted only if it is more than one plain word."""
-    return name if name.isidentifier() else quoted(name, mark)
-
-
-def relation(name: str, about: list[str | None], parts: list[str]) -> Relation:
-    return Relation(name, f"{name}{remark('; '.join(filter(None, about)))} ({', '.join(parts)})")
-
-
-def remark(text: str | None) -> str:
-    return f" /* {' '.join(text.split())} */" if text else ""

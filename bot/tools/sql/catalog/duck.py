@@ -1,0 +1,18 @@
+import duckdb
+
+from bot.tools.sql.catalog.relations import Relation, relation, remark, spelt
+from bot.tools.sql.duck import Connection
+
+COLUMNS = """
+select table_name, t.estimated_size, t.comment, list((column_name, data_type, c.comment) order by column_index)
+from duckdb_columns() c left join duckdb_tables() t using (schema_name, table_name)
+where not c.internal group by all order by 1
+"""
+
+
+def describe(connection: Connection) -> tuple[str, list[Relation]]:
+    found = []
+    for name, rows, comment, columns in connection.db.execute(COLUMNS).fetchall():
+        parts = [f"{spelt(column)} {kind}{remark(about)}" for column, kind, about in columns]
+        found.append(relation(spelt(name), ["view" if rows is None else f"{rows} rows", comment], parts))
+    return f"DuckDB {duckdb.__version__}", found

@@ -1,0 +1,47 @@
+from bot.tools.sql.catalog.relations import Relation, relation, remark, spelt
+from bot.tools.sql.mysql import Connection
+
+OWN = "table_schema not in ('mysql', 'sys', 'information_schema', 'performance_schema')"
+TABLES = f"""
+select table_schema, table_name, if(table_type = 'VIEW', 'view', concat('~', nullif(table_rows, 0), ' rows')),
+  if(table_type = 'VIEW', null, table_comment)
+from information_schema.tables where {OWN} order by not table_schema <=> database(), 1, 2
+"""
+COLUMNS = f"""
+select table_schema, table_name, column_name, column_type, column_comment
+from information_schema.columns where {OWN} and privileges like '%select%' order by ordinal_position
+"""
+KEYS = f"""
+select table_schema, table_name, group_concat(column_name order by seq_in_index),
+  if(index_name = 'PRIMARY', 'PRIMARY KEY', if(min(non_unique), 'INDEX', 'UNIQUE')), ''
+from information_schema.statistics where {OWN} group by table_schema, table_name, index_name
+"""
+REFERENCES = f"""
+select table_schema, table_name, group_concat(column_name order by ordinal_position), 'FOREIGN KEY', concat(
+  ' REFERENCES ', if(min(referenced_table_schema) = database(), '', concat(min(referenced_table_schema), '.')),
+  min(referenced_table_name), '(', group_concat(referenced_column_name order by ordinal_position), ')')
+from information_schema.key_column_usage where {OWN} and referenced_table_name is not null
+group by table_schema, table_name, constraint_name
+"""
+
+
+def describe(connection: Connection) -> tuple[str, list[Relation]]:
+    columns: dict[tuple[str, str], dict[str, str]] = {}
+    for schema, table, name, kind, comment in connection.all(COLUMNS):
+        columns.setdefault((schema, table), {})[name] = f"{_spelt(name)} {kind}{remark(comment)}"
+    parts = {table: list(readable.values()) for table, readable in columns.items()}
+    for schema, table, names, kind, target in connection.all(KEYS) + connection.all(REFERENCES):
+        if names and set(names.split(",")) <= columns.get((schema, table), {}).keys():
+            parts[schema, table].append(f"{kind} ({names}){target}")
+    tables = [
+        relation(f"{_spelt(schema)}." * (schema != connection.database) + _spelt(name), about, parts[schema, name])
+        for schema, name, *about in connection.all(TABLES)
+        if (schema, name) in parts
+    ]
+    ((zone,),) = connection.all("select if(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone)")
+    product = "MariaDB" if "MariaDB" in connection.version else "MySQL"
+    return f"{product} {connection.version.partition('-')[0]}, time zone {zone}", tables
+
+
+def _spelt(name: str) -> str:
+    return spelt(name, "`")
