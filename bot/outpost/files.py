@@ -14,17 +14,10 @@ from pathlib import Path
 
 from bot.agent.tools import ToolError
 from bot.outpost.parser import Word
+from bot.outpost.secret_files import holds_private_key, is_secret
 
 MAX_FILES = 10_000  # that one wildcard or one recursive search may come to
 MAX_VISITS = 300_000  # names looked at for one line
-
-_SECRET_NAME = re.compile(
-    r"\.env(rc)?($|[^a-z])|^(id|ssh_host)_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$)"
-    r"|(\.(key|p12|pfx|jks|keystore|ppk)|^(environ|g?shadow|\.pgpass|\.netrc|\.my\.cnf|\.git-credentials))"
-    r"([-~]|\.(bak|backup|old|orig|save|gz|xz|\d+))*$",  # and copies of these
-    re.IGNORECASE,
-)
-_PRIVATE_KEY = re.compile(rb"BEGIN [A-Z0-9 ]*PRIVATE KEY( BLOCK)? ?-{4,5}(\s|\\n|\\r)+[\w+/]|PuTTY-User-Key-File-")
 
 
 class Unreadable(ToolError):
@@ -78,7 +71,7 @@ class Files:
             return Source(name, name)
         public = ".." not in path and bool(self._public.fullmatch(os.path.normpath(path)))
         real = os.path.realpath(path)
-        if _SECRET_NAME.search(os.path.basename(name)) or _SECRET_NAME.search(os.path.basename(real)):
+        if (is_secret(name) or is_secret(real)) and not os.path.isdir(real):
             raise Unreadable(f"{name} may hold secrets, so it is never readable. Its name and size can be listed.")
         if public and (real.startswith(("/proc/", "/sys/")) or real == os.devnull):
             return Source(name, os.path.normpath(path), kernel=True)
@@ -178,7 +171,7 @@ def _inspect(name: str, real: str, public: bool) -> tuple[int, int] | None:
     for packed in (zlib.decompressobj(wbits=31), lzma.LZMADecompressor()):  # zcat and xzcat would unpack it
         with contextlib.suppress(zlib.error, lzma.LZMAError):
             start = packed.decompress(start, 32_768)
-    if _PRIVATE_KEY.search(start):
+    if holds_private_key(start):
         raise Unreadable(f"{name} holds a private key, so it is never readable.")
     return found.st_dev, found.st_ino
 

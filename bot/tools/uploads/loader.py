@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from bot.display.texts import say
+from bot.outpost.secret_files import holds_private_key, is_secret
 from bot.sandbox.launcher import ChildError, ChildTimeout, Launcher, Sandbox
 from bot.tools.uploads import names
 
@@ -27,7 +28,7 @@ async def load(launcher: Launcher, name: str, data: bytes, folder: Path, languag
     name = names.base_name(name)
     if not accepts(name):
         raise UploadError(say(language, "upload_not_text"))
-    if names.SECRET.search(name):
+    if is_secret(name) or holds_private_key(data[:32_768]):
         raise UploadError(say(language, "upload_secret"))
     if not data:
         raise UploadError(say(language, "upload_empty"))

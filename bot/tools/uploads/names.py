@@ -11,10 +11,6 @@ BINARY = re.compile(
     r"|png|jpe?g|gif|webp|bmp|tiff?|heic|ico|psd|mp[34]|m4a|wav|og[ag]|flac|mov|avi|mkv|webm)$",
     re.I,
 )
-SECRET = re.compile(
-    r"^\.env|\.env$|^(id|ssh_host)_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$)|\.(pem|key|ppk)$|^\.(netrc|pgpass|my\.cnf)$",
-    re.I,
-)
 
 
 def base_name(name: str) -> str:

@@ -1,0 +1,26 @@
+"""The files that nothing may read or take in, known by their name or by their start."""
+
+import re
+
+_ALWAYS = re.compile(r"\.env(rc)?($|[^a-z])|^(id|ssh_host)_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$)", re.I)
+# These come with any ending, as copies do (tls.key.new, shadow-), but for an ending that marks an ordinary file.
+_WITH_COPIES = re.compile(
+    r"(\.(key|p12|pfx|jks|keystore|ppk)|key\.pem|^(env|environ|g?shadow|\.(pgpass|netrc|my\.cnf|git-credentials)))"
+    r"($|[-._~ ])",
+    re.I,
+)
+_ORDINARY = re.compile(r"\.(log([-.][\d.-]*(gz|xz)?)?|pub|py|js|ts|go|rb|md|[ct]sv|xlsx?|service|timer)$", re.I)
+_FOLDER = re.compile(r"(^|/)(\.envs?|\.?env\.d|\.env\.[^/]*)/", re.I)
+_PRIVATE_KEY = re.compile(rb"BEGIN [A-Z0-9 ]*PRIVATE KEY( BLOCK)? ?-{4,5}(\s|\\n|\\r)+[\w+/]|PuTTY-User-Key-File-")
+
+
+def is_secret(path: str) -> bool:
+    """Takes a name or a path, with / between its parts."""
+    name = path.rpartition("/")[2]
+    return bool(
+        _FOLDER.search(path) or _ALWAYS.search(name) or (_WITH_COPIES.search(name) and not _ORDINARY.search(name))
+    )
+
+
+def holds_private_key(start: bytes) -> bool:
+    return bool(_PRIVATE_KEY.search(start))
