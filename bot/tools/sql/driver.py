@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator
+from typing import Any
 
 CONNECT_SECONDS = 4
 
@@ -21,6 +22,10 @@ class Driver(ABC):
     @abstractmethod
     def read(self, sql: str, limit: int) -> Generator[Row]:
         """Runs untrusted SQL. Yields the column names, then rows, of which at most `limit` will be asked for."""
+
+    @abstractmethod
+    def fetch(self, sql: str, *values: str) -> list[Any]:
+        """Runs the bot's own SQL."""
 
     @abstractmethod
     def close(self) -> None: ...

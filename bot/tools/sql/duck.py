@@ -1,6 +1,7 @@
 """DuckDB, for a chat's uploads: one read-only file, and no way out of it."""
 
 from collections.abc import Generator
+from typing import Any
 
 import duckdb
 
@@ -43,6 +44,9 @@ class Connection(Driver):
         numeric = [kind.endswith(NUMBERS) for kind in kinds]
         for row in result.project(", ".join(texts)).limit(limit).iter_rows():
             yield [Number(value) if number and value else value for value, number in zip(row, numeric, strict=True)]
+
+    def fetch(self, sql: str, *values: str) -> list[Any]:
+        return self.db.execute(sql, values).fetchall()
 
     def close(self) -> None:
         self.db.close()

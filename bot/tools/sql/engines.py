@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 class Engine(NamedTuple):
     title: str
+    lexer: str  # one of the gate's
     schemes: tuple[str, ...] = ()  # of a server's URL
-    lexer: str = ""  # the gate's. SQLite has none: its authorizer does that job
     reads: tuple[str, ...] = ()  # patterns for how a read may start, besides those that all engines share
 
 
 ENGINES = {
-    "sqlite": Engine("SQLite"),
-    "postgres": Engine("PostgreSQL", ("postgres", "postgresql"), "postgres"),
+    "sqlite": Engine("SQLite", "sqlite"),
+    "postgres": Engine("PostgreSQL", "postgres", ("postgres", "postgresql")),
     "mysql": Engine(
-        "MySQL", ("mysql", "mariadb"), "mysql", ("describe", "desc", r"analyze (format = \w+ )?(\( )*(select|with)")
+        "MySQL", "mysql", ("mysql", "mariadb"), ("describe", "desc", r"analyze (format = \w+ )?(\( )*(select|with)")
     ),
-    "duck": Engine("DuckDB", (), "postgres", ("describe", "desc", "from", "summarize", "pivot", "unpivot")),
+    "duck": Engine("DuckDB", "postgres", (), ("describe", "desc", "from", "summarize", "pivot", "unpivot")),
 }

@@ -5,7 +5,7 @@ Whatever they are unsure of is refused. The account's rights remain the real bou
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 
 from bot.tools.sql.engines import ENGINES
@@ -32,6 +32,11 @@ _TOKENS = {  # atomic groups, because Python 3.11.2 gets possessive ones wrong
         "space": r"[ \t\n\r\f\v]+|(?:#|--(?=[\x01- \x7f]|\Z))[^\n]*|/\*.*?\*/",
         "string": r"""'(?>(?:[^'\\]|\\.|'')*)'|"(?>(?:[^"\\]|\\.|"")*)\"""",
         "quoted": r"`(?>(?:[^`]|``)*)`",
+    },
+    "sqlite": {
+        "space": r"[ \t\n\r\f\ufeff]+|--[^\n]*|/\*.*?(?:\*/|\Z)",
+        "string": r"'(?>(?:[^']|'')*)'",
+        "quoted": r'"(?>(?:[^"]|"")*)"|`(?>(?:[^`]|``)*)`|\[[^\]]*\]',
     },
 }
 _READS = "select|with|values|table"
@@ -66,22 +71,26 @@ def check(sql: str, dialect: str, forbidden: Callable[[str], object] = lambda _:
 
 
 def tokens(sql: str, dialect: str) -> list[tuple[str, str]]:
-    """Each token's kind and lower-case text, without spaces and comments."""
-    found: list[tuple[str, str]] = []
-    position = 0
+    """Each token's kind and lower-case text."""
+    return [(kind, sql[start:end].lower()) for kind, start, end in spans(sql, dialect)]
+
+
+def spans(sql: str, dialect: str) -> Iterator[tuple[str, int, int]]:
+    """Each token's kind, start and end, without spaces and comments."""
+    position, last = 0, ""
     while position < len(sql):
         match = _lexer(dialect).match(sql, position)
-        kind, last = match and match.lastgroup, found[-1] if found else ("", "")
+        kind = match and match.lastgroup
         if not match or not kind or kind == "unclosed":
             raise Refused(f"a stray character, or a quote or comment left open, at: {sql[position : position + 30]}")
-        if kind == "unsure" or (kind == "string" and last[0] == "escaped"):  # which would continue the E'' string
+        if kind == "unsure" or (kind == "string" and last == "escaped"):  # which would continue the E'' string
             raise Refused(f"cannot check this syntax; write it plainly: {sql[position : position + 30]}")
-        if kind == "word" and last == ("symbol", ".") and sql[position - 1] == ".":
+        if kind == "word" and last == "." == sql[position - 1]:
             kind = "field"  # never a keyword
         if kind not in ("space", "nested", "hint"):
-            found.append((kind, match[0].lower()))
+            yield kind, position, match.end()
+            last = match[0] if kind == "symbol" else kind
         position = _comment_end(sql, position) if kind == "nested" else match.end()
-    return found
 
 
 def untype(sql: str) -> str:

@@ -39,18 +39,18 @@ class Connection(Server):
             program_name="pocketops",
             **_tls(options),
         )
-        ((self.session, self.version, modes),) = self.all("select connection_id(), version(), @@sql_mode")
+        ((self.session, self.version, modes),) = self.fetch("select connection_id(), version(), @@sql_mode")
         modes = ",".join(mode for mode in modes.split(",") if mode not in QUOTING_MODES)
         deadline = f"max_execution_time = {int(seconds * 1000) + 1}"
         if "MariaDB" in self.version:
             deadline = f"max_statement_time = {seconds}, max_session_mem_used = {1 << 30}"
-        self.all(f"set session sql_mode = '{modes}', lock_wait_timeout = {int(seconds / 2) + 1}, {deadline}")
-        self.all("set session transaction read only")  # on the transaction alone, it would let DDL through
-        self.all("start transaction read only")
+        self.fetch(f"set session sql_mode = '{modes}', lock_wait_timeout = {int(seconds / 2) + 1}, {deadline}")
+        self.fetch("set session transaction read only")  # on the transaction alone, it would let DDL through
+        self.fetch("start transaction read only")
 
     def read(self, sql: str, limit: int) -> Generator[Row]:
         gate.check(sql, "mysql", FORBIDDEN.fullmatch)
-        self.all(f"set session sql_select_limit = {limit}")
+        self.fetch(f"set session sql_select_limit = {limit}")
         note(self.session)
         self.cursor = cursor = self.db.cursor(pymysql.cursors.SSCursor)  # kept, since dropping it reads all its rows
         cursor.execute(sql)
@@ -62,7 +62,7 @@ class Connection(Server):
         note(None)
 
     def is_admin(self) -> bool:
-        return any(re.match(ADMIN, grant) for (grant,) in self.all("show grants"))
+        return any(re.match(ADMIN, grant) for (grant,) in self.fetch("show grants"))
 
     def reader_statements(self) -> str:
         database = quoted(self.database or "your_database", "`")
@@ -75,14 +75,14 @@ class Connection(Server):
         )
 
     def end(self, session: str) -> None:
-        self.all(f"kill {int(session)}")
+        self.fetch(f"kill {int(session)}")
 
     def close(self) -> None:
         self.db.close()
 
-    def all(self, sql: str) -> list[Any]:
+    def fetch(self, sql: str, *values: str) -> list[Any]:
         cursor = self.db.cursor()
-        cursor.execute(sql)
+        cursor.execute(sql, values or None)
         return [[v.decode() if isinstance(v, bytes) else v for v in row] for row in cursor.fetchall()]
 
 

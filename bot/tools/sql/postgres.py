@@ -63,12 +63,12 @@ class Connection(Server):
         self.db = psycopg.connect(context=as_text, prepare_threshold=None, **given)
         self.db.read_only = True
         calls = ", ".join(f"set_config('{name}', %s, true)" for name in settings)
-        version = self.all(f"select version(), {calls}", *settings.values())[0][0]
+        version = self.fetch(f"select version(), {calls}", *settings.values())[0][0]
         if self.db.info.server_version >= 140000 and "linux" in version:  # ends the query even if the bot is killed
             self.db.execute("set local client_connection_check_interval = 500")
 
     def read(self, sql: str, limit: int) -> Generator[Row]:
-        volatile = {name.lower() for (name,) in self.all(VOLATILE)}
+        volatile = {name.lower() for (name,) in self.fetch(VOLATILE)}
         gate.check(sql, "postgres", lambda name: name in volatile and not HARMLESS.fullmatch(name))
         note(self.session)
         # Both ways use the extended protocol, in which the server refuses a second statement.
@@ -90,10 +90,10 @@ class Connection(Server):
         note(None)
 
     def is_admin(self) -> bool:
-        return bool(self.all(ADMIN))
+        return bool(self.fetch(ADMIN))
 
     def reader_statements(self) -> str:
-        database = self.all("select quote_ident(current_database())")[0][0]
+        database = self.fetch("select quote_ident(current_database())")[0][0]
         return (
             "CREATE ROLE pocketops LOGIN PASSWORD 'choose-a-password';\n"
             f"GRANT CONNECT ON DATABASE {database} TO pocketops;\n"
@@ -102,12 +102,12 @@ class Connection(Server):
         )
 
     def end(self, session: str) -> None:
-        self.all("select pg_terminate_backend(pid) from pg_stat_activity where application_name = %s", session)
+        self.fetch("select pg_terminate_backend(pid) from pg_stat_activity where application_name = %s", session)
 
     def close(self) -> None:
         self.db.close()
 
-    def all(self, sql: str, *values: str) -> list[Any]:
+    def fetch(self, sql: str, *values: str) -> list[Any]:
         return self.db.execute(sql, values or None).fetchall()
 
 

@@ -7,6 +7,7 @@ import sqlite3
 import time
 from collections.abc import Generator
 from pathlib import Path
+from typing import Any
 
 from bot.tools.sql.driver import Driver, Number, Row, blob
 from bot.tools.sql.gate import Refused
@@ -59,6 +60,9 @@ class Connection(Driver):
         yield [column[0] for column in cursor.description]
         for row in cursor:
             yield [_cell(value) for value in row]
+
+    def fetch(self, sql: str, *values: str) -> list[Any]:
+        return self.db.execute(sql, values).fetchall()
 
     def close(self) -> None:
         self.db.close()

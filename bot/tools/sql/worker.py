@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 
 from bot.tools.sql import results, sheets
 from bot.tools.sql.catalog.listing import listing
-from bot.tools.sql.driver import Driver, Server
+from bot.tools.sql.driver import Driver, Row, Server
 from bot.tools.sql.gate import Refused
 
 
@@ -20,18 +20,18 @@ class Target(TypedDict):
 
 
 def query(target: Target, sql: str, max_rows: int, max_bytes: int) -> dict[str, Any]:
-    with _guarded(target) as connection, closing(connection.read(sql, max_rows + 1)) as rows:
+    with _read(target, sql, max_rows + 1) as rows:
         return vars(results.fit(next(rows), rows, max_rows, max_bytes))
 
 
 def spool(target: Target, sql: str, path: str) -> dict[str, Any]:
-    with _guarded(target) as connection, closing(connection.read(sql, sheets.MAX_ROWS + 1)) as rows:
+    with _read(target, sql, sheets.MAX_ROWS + 1) as rows:
         return sheets.spool(rows, path)
 
 
 def schema(target: Target, search: str) -> str:
     catalog = importlib.import_module(f"bot.tools.sql.catalog.{target['engine']}")
-    with _guarded(target) as connection:
+    with guarded(target) as connection:
         dialect, tables = catalog.describe(connection)
     return listing(dialect, tables, search)
 
@@ -55,6 +55,13 @@ def timed_out(seconds: float) -> str:
     return f"timed out after {seconds:g} s. Narrow the query, or look at its plan with EXPLAIN."
 
 
+@contextmanager
+def _read(target: Target, sql: str, limit: int) -> Iterator[Iterator[Row]]:
+    """The one way in for untrusted SQL."""
+    with guarded(target) as connection, closing(connection.read(sql, limit)) as rows:
+        yield rows
+
+
 def _connect(target: Target) -> Driver:
     module = importlib.import_module(f"bot.tools.sql.{target['engine']}")
     try:
@@ -65,7 +72,7 @@ def _connect(target: Target) -> Driver:
 
 
 @contextmanager
-def _guarded(target: Target) -> Iterator[Driver]:
+def guarded(target: Target) -> Iterator[Driver]:
     with closing(_connect(target)) as connection:
         if isinstance(connection, Server) and not target["allow_admin"] and connection.is_admin():
             raise Refused(

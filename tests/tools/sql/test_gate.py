@@ -83,7 +83,6 @@ def test_a_phone_keyboard_is_undone(typed, meant):
     assert untype(typed) == meant
 
 
-@pytest.mark.parametrize("dialect", ["oracle", "sqlite"])
-def test_a_dialect_without_a_lexer_is_an_error(dialect):
+def test_an_unknown_dialect_is_an_error():
     with pytest.raises(KeyError):
-        check("select 1", dialect)
+        check("select 1", "oracle")

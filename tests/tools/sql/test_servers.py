@@ -126,7 +126,7 @@ async def test_the_gate_sees_every_call_that_the_server_runs(server, monkeypatch
         before, after = ("".join(dice.choices(pieces, k=dice.randint(0, 4))) for _ in range(2))
         sql = f"select 1, {before}, reverse('zyx') {after}"
         try:
-            ran = any("xyz" in row for row in engine.all(sql))
+            ran = any("xyz" in row for row in engine.fetch(sql))
         except Exception:
             engine.db.rollback() if dialect == "postgres" else None
             continue

@@ -27,18 +27,18 @@ group by table_schema, table_name, constraint_name
 
 def describe(connection: Connection) -> tuple[str, list[Relation]]:
     columns: dict[tuple[str, str], dict[str, str]] = {}
-    for schema, table, name, kind, comment in connection.all(COLUMNS):
+    for schema, table, name, kind, comment in connection.fetch(COLUMNS):
         columns.setdefault((schema, table), {})[name] = f"{_spelt(name)} {kind}{remark(comment)}"
     parts = {table: list(readable.values()) for table, readable in columns.items()}
-    for schema, table, names, kind, target in connection.all(KEYS) + connection.all(REFERENCES):
+    for schema, table, names, kind, target in connection.fetch(KEYS) + connection.fetch(REFERENCES):
         if names and set(names.split(",")) <= columns.get((schema, table), {}).keys():
             parts[schema, table].append(f"{kind} ({names}){target}")
     tables = [
         relation(f"{_spelt(schema)}." * (schema != connection.database) + _spelt(name), about, parts[schema, name])
-        for schema, name, *about in connection.all(TABLES)
+        for schema, name, *about in connection.fetch(TABLES)
         if (schema, name) in parts
     ]
-    ((zone,),) = connection.all("select if(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone)")
+    ((zone,),) = connection.fetch("select if(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone)")
     product = "MariaDB" if "MariaDB" in connection.version else "MySQL"
     return f"{product} {connection.version.partition('-')[0]}, time zone {zone}", tables
 

@@ -38,9 +38,9 @@ where relid >= 16384 and (has_table_privilege(relid, 'select')
 def describe(connection: Connection) -> tuple[str, list[Relation]]:
     connection.db.execute("set local jit = off")
     parts: dict[str, list[str]] = {}
-    for table, definition, comment in connection.all(COLUMNS) + connection.all(KEYS):
+    for table, definition, comment in connection.fetch(COLUMNS) + connection.fetch(KEYS):
         short = definition.replace("character varying", "varchar").replace(" without time zone", "")
         parts.setdefault(table, []).append(short.replace("INDEX btree", "INDEX") + remark(comment))
-    tables = [relation(name, about, parts.get(table, [])) for table, name, *about in connection.all(TABLES)]
+    tables = [relation(name, about, parts.get(table, [])) for table, name, *about in connection.fetch(TABLES)]
     zone = connection.db.info.parameter_status("TimeZone")
     return f"PostgreSQL {connection.db.info.server_version // 10000}, time zone {zone}", tables
