@@ -10,11 +10,10 @@ import tempfile
 import time
 from typing import IO
 
-from bot.agent.tools import Result, ToolError
 from bot.outpost.output import Capture, Output
 from bot.outpost.parser import Command, parse, untype
 from bot.outpost.policy import PATH
-from bot.settings import SetupError
+from bot.outpost.protocol import Refused, Response
 
 Argv = tuple[str, ...]
 
@@ -22,16 +21,16 @@ Argv = tuple[str, ...]
 def read_action(entry: str) -> Argv:
     try:
         pipelines = parse(untype(entry))
-    except ToolError as error:
-        raise SetupError(f"COMMAND_ACTIONS, {entry!r}: {error}") from None
+    except Refused as error:
+        raise ValueError(f"{entry!r}: {error}") from None
     words = pipelines[0].commands[0].words
     if [pipeline.commands for pipeline in pipelines] != [[Command(words)]] or any(word.pattern for word in words):
-        raise SetupError(
-            f"COMMAND_ACTIONS, {entry!r}: an action is one program and its arguments, with no pipe, &&, redirect or "
+        raise ValueError(
+            f"{entry!r}: an action is one program and its arguments, with no pipe, &&, redirect or "
             "wildcard. Separate actions with ; and put anything longer in a script."
         )
     if "=" in words[0].text or ("/" in words[0].text and not os.path.isabs(words[0].text)):
-        raise SetupError(f"COMMAND_ACTIONS, {entry!r}: start with a program's name or its absolute path.")
+        raise ValueError(f"{entry!r}: start with a program's name or its absolute path.")
     return tuple(word.text for word in words)
 
 
@@ -39,10 +38,10 @@ def program_of(argv: Argv) -> str | None:
     return shutil.which(argv[0], path=PATH)
 
 
-async def run_action(argv: Argv, folder: str, timeout: float) -> Result:
+async def run_action(argv: Argv, folder: str, timeout: float) -> Response:
     """Has its own session and writes to files, not pipes, so that it runs to its end even if the bot dies."""
     if not (program := program_of(argv)):
-        raise ToolError(f"{argv[0]} is not installed in a system folder, so nothing ran. Tell the owner.")
+        raise Refused(f"{argv[0]} is not installed in a system folder, so nothing ran. Tell the owner.")
     environment = {name: os.environ[name] for name in ("HOME", "USER", "TZ", "XDG_RUNTIME_DIR") if name in os.environ}
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         try:
@@ -57,7 +56,7 @@ async def run_action(argv: Argv, folder: str, timeout: float) -> Result:
                 start_new_session=True,
             )
         except OSError as error:
-            raise ToolError(f"{argv[0]} could not start, so nothing ran: {error}. Tell the owner.") from None
+            raise Refused(f"{argv[0]} could not start, so nothing ran: {error}. Tell the owner.") from None
         if not (finished := await _ends(process, timeout)):
             for ending in (signal.SIGTERM, signal.SIGKILL):  # sudo passes the first on, and cannot pass the second
                 with contextlib.suppress(OSError):
@@ -67,12 +66,11 @@ async def run_action(argv: Argv, folder: str, timeout: float) -> Result:
         _read_ends(stdout, output.stdout)
         _read_ends(stderr, output.stderr)
     if not finished:
-        raise ToolError(
-            f"the action was stopped after {timeout:g} s, and may have taken effect in part. Check before repeating "
-            f"it. Output so far:\n{output.result(0).text}"
+        return output.late(
+            f"the action was stopped after {timeout:g} s, and may have taken effect in part. Check first."
         )
     output.notes += ["The action ran and succeeded."] if process.returncode == 0 else []
-    return output.result(process.returncode if process.returncode >= 0 else 128 - process.returncode)
+    return output.done(process.returncode if process.returncode >= 0 else 128 - process.returncode)
 
 
 async def _ends(process: subprocess.Popen[bytes], seconds: float) -> bool:

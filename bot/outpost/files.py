@@ -10,17 +10,16 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
-from bot.agent.tools import ToolError
 from bot.outpost.parser import Word
+from bot.outpost.protocol import Refused
 from bot.outpost.secret_files import holds_private_key, is_secret
 
 MAX_FILES = 10_000  # that one wildcard or one recursive search may come to
 MAX_VISITS = 300_000  # names looked at for one line
 
 
-class Unreadable(ToolError):
+class Unreadable(Refused):
     pass
 
 
@@ -38,10 +37,10 @@ class Source:
 class Files:
     """The view of one call. It blocks on the disk, so it is used in a thread."""
 
-    roots: Sequence[Path]
-    protected: Sequence[Path]
+    roots: Sequence[str]
+    protected: Sequence[str]
     public: Sequence[str]
-    uploads: Path | None
+    uploads: str
     _visits: int = 0
     _verdicts: dict[str, bool] = field(default_factory=dict)
 
@@ -54,9 +53,9 @@ class Files:
             found = self._matches([f"{path}/" for path in found], part, folder)
         found = sorted(path for path in found if os.path.lexists(os.path.join(folder, path)))
         if len(found) > MAX_FILES:
-            raise ToolError(f"{word.text} matches more than {MAX_FILES} names. Narrow it, or use find or du.")
-        if not found and self.uploads and not rest and folder != str(self.uploads):
-            found = [str(self.uploads / name) for name in sorted(self._matches([""], first, str(self.uploads)))]
+            raise Refused(f"{word.text} matches more than {MAX_FILES} names. Narrow it, or use find or du.")
+        if not found and self.uploads and not rest and folder != self.uploads:
+            found = [f"{self.uploads}/{name}" for name in sorted(self._matches([""], first, self.uploads))]
         return [f"./{path}" if path.startswith("-") else path for path in found] or [word.text]
 
     def locate(self, name: str, folder: str) -> str:
@@ -109,7 +108,7 @@ class Files:
         if system or not (public or f"{real}/".startswith(self._real_roots)):
             link = "" if os.path.basename(name) in (os.path.basename(real), "", ".", "..") else f" (really {real})"
             raise Unreadable(
-                f"{name}{link} is outside the readable folders: {', '.join(map(str, self.roots))}. "
+                f"{name}{link} is outside the readable folders: {', '.join(self.roots)}. "
                 "Elsewhere only names and sizes can be listed (ls, du, find, stat). The owner sets COMMAND_ROOTS."
             )
         if self._is_barred(real):
@@ -150,11 +149,11 @@ class Files:
             for entry in entries:
                 self._visits += 1
                 if self._visits > MAX_VISITS:
-                    raise ToolError(f"that means looking through more than {MAX_VISITS} names. Name a smaller folder.")
+                    raise Refused(f"that means looking through more than {MAX_VISITS} names. Name a smaller folder.")
                 yield entry
 
 
-def _as_prefix(folder: Path) -> str:
+def _as_prefix(folder: str) -> str:
     return os.path.join(os.path.realpath(folder), "")
 
 
@@ -176,7 +175,7 @@ def _inspect(name: str, real: str, public: bool) -> tuple[int, int] | None:
     return found.st_dev, found.st_ino
 
 
-def _identity(path: str | Path) -> tuple[int, int] | None:
+def _identity(path: str) -> tuple[int, int] | None:
     try:
         found = os.stat(path)
     except OSError:

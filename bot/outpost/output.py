@@ -1,8 +1,9 @@
 """Keeps the start and the end of a stream, however long it is."""
 
 import re
+from dataclasses import replace
 
-from bot.agent.tools import Result
+from bot.outpost.protocol import Response
 
 STDOUT_BYTES, STDERR_BYTES = 10_000, 2_000
 
@@ -26,10 +27,10 @@ class Capture:
     @property
     def text(self) -> str:
         if not self.truncated:
-            return (self.head + self.tail).decode(errors="replace")
+            return (self.head + self.tail).decode(errors="surrogateescape")
         head, tail = _from_a_break(self.head[::-1])[::-1], _from_a_break(self.tail)
         gap = f"\n[truncated: {self.size - len(head) - len(tail)} bytes left out; narrow it with grep, head or tail]\n"
-        return head.decode(errors="replace") + gap + tail.decode(errors="replace")
+        return head.decode(errors="surrogateescape") + gap + tail.decode(errors="surrogateescape")
 
 
 def _from_a_break(data: bytes) -> bytes:
@@ -43,11 +44,9 @@ class Output:
         self.stdout, self.stderr = Capture(STDOUT_BYTES), Capture(STDERR_BYTES)
         self.notes: list[str] = []
 
-    def result(self, exit_code: int) -> Result:
-        stdout, stderr = self.stdout.text, self.stderr.text.rstrip()
-        parts = [stdout.rstrip("\n") if stdout.strip() or stderr else "(no output)", stderr and f"[stderr]\n{stderr}"]
-        parts += [f"[{note}]" for note in dict.fromkeys(self.notes)]
-        parts += [f"[exit code {exit_code}]"] if exit_code else []
-        truncated = self.stdout.truncated or self.stderr.truncated
-        text = "\n".join(filter(None, parts))
-        return Result(text, stdout=stdout, stderr=stderr, exit_code=exit_code, truncated=truncated)
+    def done(self, exit_code: int) -> Response:
+        truncated, notes = self.stdout.truncated or self.stderr.truncated, list(dict.fromkeys(self.notes))
+        return Response("done", "", self.stdout.text, self.stderr.text, exit_code, truncated, notes)
+
+    def late(self, text: str) -> Response:
+        return replace(self.done(0), status="timed_out", text=text)

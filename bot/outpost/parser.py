@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from bot.agent.tools import ToolError
+from bot.outpost.protocol import Refused
 
 MAX_LENGTH = 8000
 MAX_COMMANDS = 60
@@ -62,9 +62,9 @@ def parse(line: str) -> list[Pipeline]:
         elif kind == "redirect":
             _redirect(command, text, *next(tokens))
         elif text == "&":
-            raise ToolError("background jobs (&) are not supported. Separate commands with ; or &&.")
+            raise Refused("background jobs (&) are not supported. Separate commands with ; or &&.")
         elif text in "()":
-            raise ToolError("subshells are not supported. Leave the parentheses out, or quote them: \\( and \\).")
+            raise Refused("subshells are not supported. Leave the parentheses out, or quote them: \\( and \\).")
         elif command.words:
             if text == "|&":
                 command.stderr = command.stdout
@@ -73,24 +73,24 @@ def parse(line: str) -> list[Pipeline]:
             pipelines[-1].commands.append(command)
             command, joint = Command(), ";" if text == "\n" else text
         elif text != "\n" or command != Command():
-            raise ToolError(f"a command is missing before {text!r}.")
+            raise Refused(f"a command is missing before {text!r}.")
     if joint != ";" or not pipelines:
-        raise ToolError(f"a command is missing after {joint!r}." if pipelines else "the command is empty.")
+        raise Refused(f"a command is missing after {joint!r}." if pipelines else "the command is empty.")
     stages = [len(pipeline.commands) for pipeline in pipelines]
     if sum(stages) > MAX_COMMANDS or max(stages) > MAX_STAGES:
-        raise ToolError(f"a line may hold {MAX_COMMANDS} commands, {MAX_STAGES} in one pipeline. Send it in parts.")
+        raise Refused(f"a line may hold {MAX_COMMANDS} commands, {MAX_STAGES} in one pipeline. Send it in parts.")
     return pipelines
 
 
 def _tokens(line: str) -> Iterator[tuple[str, str]]:
     if len(line) > MAX_LENGTH:
-        raise ToolError(f"the command is longer than {MAX_LENGTH} characters. Send it in parts.")
+        raise Refused(f"the command is longer than {MAX_LENGTH} characters. Send it in parts.")
     if re.search("[\0\ud800-\udfff]", line):
-        raise ToolError("the command holds a NUL or a broken character. Send plain text.")
+        raise Refused("the command holds a NUL or a broken character. Send plain text.")
     line, position = line.replace("\r\n", "\n"), 0
     while position < len(line):
         if not (match := _TOKEN.match(line, position)):
-            raise ToolError(f"a quote or backslash is left open at {line[position:][:30]!r}. Close it.")
+            raise Refused(f"a quote or backslash is left open at {line[position:][:30]!r}. Close it.")
         if match.lastgroup != "blank":
             yield str(match.lastgroup), match[0]
         position = match.end()
@@ -103,19 +103,19 @@ def _word(source: str) -> Word:
         if escaped == "\n":
             continue
         if _EXPANSION.search(re.sub(r"(\\\n)|\\.", lambda found: "" if found[1] else " ", double)):
-            raise ToolError(_NO_EXPANSION)
+            raise Refused(_NO_EXPANSION)
         quoted = single + escaped + re.sub(r'\\([$`"\\])|\\\n', r"\1", double)
         text += plain or quoted
         pattern += plain.replace("[^", "[!") or glob.escape(quoted)
         bare += plain or "\0"
     if _EXPANSION.search(bare) or "$\0" in bare:
-        raise ToolError(_NO_EXPANSION)
+        raise Refused(_NO_EXPANSION)
     if re.match(r"(\w+\+?=(.*:)?)?~", bare):
-        raise ToolError("~ is not expanded. Write the full path.")
+        raise Refused("~ is not expanded. Write the full path.")
     if re.search(r",|\.\.", bare.partition("{")[2].rpartition("}")[0]):
-        raise ToolError(f"braces are not expanded. Write out each word of {text}, or quote it.")
+        raise Refused(f"braces are not expanded. Write out each word of {text}, or quote it.")
     if re.search(r"\[:\w+:\]", bare.partition("[")[2]):
-        raise ToolError(f"named classes are not supported in wildcards. Quote {text}, or use a range such as [0-9].")
+        raise Refused(f"named classes are not supported in wildcards. Quote {text}, or use a range such as [0-9].")
     return Word(text, pattern if re.search(r"[*?\[]", bare) else None)
 
 
@@ -128,7 +128,7 @@ def _redirect(command: Command, operator: str, kind: str, source: str) -> None:
     if operator.endswith(">&"):
         to = {"1": command.stdout, "2": command.stderr}.get(target.text)
     if not to or not re.fullmatch(r"[12]?>[>&]?|&>>?", operator):
-        raise ToolError(
+        raise Refused(
             f"the redirect {operator}{target.text} is not supported: nothing can be written, and output is returned "
             "to you anyway. Only one < file, 2>&1, >/dev/null and 2>/dev/null work; use a pipe for the rest."
         )

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from bot.agent.tools import ToolError
 from bot.outpost import processes
 from bot.outpost.files import MAX_FILES, Files, Source, Unreadable
 from bot.outpost.parser import Command, Pipeline, Stream
 from bot.outpost.policy import PATH, Arguments, Policy, Program, locate
+from bot.outpost.protocol import Refused
 from bot.sandbox.launcher import Sandbox
 
 MAX_FOLDERS = 8  # that a line with conditional cd could be in at one point
@@ -67,7 +67,7 @@ class Planner:
             reached = {state for state in states if pipeline.runs(state[1])}
             folders = sorted({folder for folder, _ in reached or states})
             if len(folders) > MAX_FOLDERS:
-                raise ToolError("too many cd commands depend on a condition. Use absolute paths.")
+                raise Refused("too many cd commands depend on a condition. Use absolute paths.")
             plans.append(steps := {folder: self._pipeline(pipeline.commands, folder) for folder in folders})
             states -= reached
             for folder, _ in reached:
@@ -80,7 +80,7 @@ class Planner:
         if all(argv[0] != "cd" for argv in argvs):
             return [self._stage(command, argv, folder) for command, argv in zip(commands, argvs, strict=True)]
         if len(argvs) > 1 or len(argvs[0]) != 2 or argvs[0][1].startswith("-") or commands[0].stdin:
-            raise ToolError("cd takes one folder, outside a pipeline: cd folder && ls.")
+            raise Refused("cd takes one folder, outside a pipeline: cd folder && ls.")
         target = os.path.normpath(os.path.join(folder, argvs[0][1]))
         if os.path.isdir(target) and os.access(target, os.X_OK):
             return Cd(target)
@@ -93,12 +93,12 @@ class Planner:
         if command.stdin:
             first, *others = self.files.expand(command.stdin, folder)
             if others:
-                raise ToolError(f"< {command.stdin.text} matches several files. Use cat and a pipe.")
+                raise Refused(f"< {command.stdin.text} matches several files. Use cat and a pipe.")
             stage = replace(stage, stdin=self.files.check(first if first != "-" else "./-", folder))
         if program.special == "deleted_files":
             return replace(stage, chains=[[Filter(processes.deleted_files)]])
         if program.on_a_pipe and not (command.stdin or arguments.operands):
-            program = program.model_copy(update={"run": program.on_a_pipe})
+            program = replace(program, run=program.on_a_pipe)
 
         path, start = str(locate(name, program)), program.run or name.split()
         operands = self._operands(arguments, program, folder, stage.notes)
@@ -132,9 +132,7 @@ class Planner:
                 operands.append(self.files.check(text, folder) if role == "file" else located)
             except Unreadable as error:
                 several = sum(role == "file" for role, _ in arguments.operands) > 1
-                raise ToolError(
-                    f"{error}{' Leave it out, or use grep -r, which skips such files.' * several}"
-                ) from None
+                raise Refused(f"{error}{' Leave it out, or use grep -r, which skips such files.' * several}") from None
         if program.special and "grep" in program.special and arguments.values("-r", "--recursive"):
             return self._recurse(arguments, operands, folder, notes)
         return operands
@@ -150,7 +148,7 @@ class Planner:
             is_folder = top.name != "-" and os.path.isdir(top.real)
             found += islice(self.files.walk(top, folder, include, skip), MAX_FILES + 1) if is_folder else [top]
             if len(found) > MAX_FILES:
-                raise ToolError(f"that would search more than {MAX_FILES} files. Name a smaller folder, or --include.")
+                raise Refused(f"that would search more than {MAX_FILES} files. Name a smaller folder, or --include.")
         if skipped := found.count(None):
             notes.append(f"grep left out {skipped} file(s) or folder(s) that may not be read.")
         kept = [option for option in arguments.options if option[0] not in ("-r", "--recursive")]
@@ -165,7 +163,7 @@ class Planner:
             return operand.name
         # Nothing else now makes sure that the program opens the file that was checked: gzip would try NAME.gz.
         if not os.path.exists(operand.real):
-            raise ToolError(f"{operand.name} does not exist. List the folder with ls.")
+            raise Refused(f"{operand.name} does not exist. List the folder with ls.")
         direct = ".." not in operand.name and operand.real == os.path.normpath(os.path.join(folder, operand.name))
         return operand.name if direct else operand.real
 

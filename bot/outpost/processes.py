@@ -6,9 +6,18 @@ import os
 import re
 import socket
 import stat
+import struct
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 _ADDRESSES = re.compile(r"\s\[?(\S+?)\]?(?:%[^\s\]]+)?\]?:(\d+)\s+\S+:(\d+|\*)(?!\S)")
+
+
+class OpenFile(NamedTuple):
+    command: str
+    pid: str
+    fd: str
+    target: str
 
 
 def in_container() -> bool:
@@ -17,24 +26,14 @@ def in_container() -> bool:
 
 def socket_owners(lines: Iterable[str], notes: list[str]) -> Iterator[str]:
     """Fills in the process column of ss -p and netstat -p."""
-    import psutil
-
-    owners: dict[tuple[str, int, int], dict[str, str]] = {}
-    with contextlib.suppress(psutil.Error):
-        for each in psutil.net_connections():
-            with contextlib.suppress(psutil.Error):
-                if each.pid and each.laddr:
-                    protocols = owners.setdefault((*each.laddr, each.raddr.port if each.raddr else 0), {})
-                    owner = f'users:(("{psutil.Process(each.pid).name()}",pid={each.pid},fd={each.fd}))'
-                    protocols["tcp" if each.type == socket.SOCK_STREAM else "udp"] = owner
+    owners = {each.target: each for each in _open_files([])}
+    sockets = {key: owners[target] for key, target in _sockets() if target in owners}
     for line in lines:
         if (match := _ADDRESSES.search(line)) and "users:" not in line:
-            found = owners.get(
-                ("::" if match[1] == "*" else match[1], int(match[2]), int(match[3].strip("*") or 0)), {}
-            )
-            udp = line.startswith(("udp", "UNCONN")) or (line.startswith("ESTAB") and "tcp" not in found)
-            if name := found.get("udp" if udp else "tcp"):
-                line = f"{line.rstrip().removesuffix(' -')} {name}\n"
+            address = ("::" if match[1] == "*" else match[1], int(match[2]), int(match[3].strip("*") or 0))
+            udp = line.startswith(("udp", "UNCONN")) or (line.startswith("ESTAB") and ("tcp", *address) not in sockets)
+            if owner := sockets.get(("udp" if udp else "tcp", *address)):
+                line = f'{line.rstrip().removesuffix(" -")} users:(("{owner.command}",pid={owner.pid},fd={owner.fd}))\n'
             elif "LISTEN" in line:
                 notes.append("Some sockets belong to processes hidden from this user; ss -e shows their uid and unit.")
         yield line
@@ -43,14 +42,37 @@ def socket_owners(lines: Iterable[str], notes: list[str]) -> Iterator[str]:
 def deleted_files(_: Iterable[str], notes: list[str]) -> Iterator[str]:
     """Stands in for lsof +L1: files that are deleted but still take up space."""
     yield "COMMAND PID FD SIZE NAME\n"
-    for process in glob.glob("/proc/[0-9]*"):
-        if not os.access(f"{process}/fd", os.R_OK) and os.path.exists(process):
-            notes.append("lsof left out processes that are hidden from this user.")
-        for link in glob.glob(f"{process}/fd/*"):
+    for each in _open_files(notes):
+        if each.target.endswith(" (deleted)") and not each.target.startswith("/memfd:"):
             with contextlib.suppress(OSError):
-                name = os.readlink(link)
-                deleted = name.endswith(" (deleted)") and not name.startswith("/memfd:")
-                if deleted and stat.S_ISREG((found := os.stat(link)).st_mode):
-                    with open(f"{process}/comm", errors="replace") as file:
-                        command = file.read().strip()
-                    yield f"{command} {os.path.basename(process)} {os.path.basename(link)} {found.st_size} {name}\n"
+                if stat.S_ISREG((found := os.stat(f"/proc/{each.pid}/fd/{each.fd}")).st_mode):
+                    yield f"{each.command} {each.pid} {each.fd} {found.st_size} {each.target}\n"
+
+
+def _open_files(notes: list[str]) -> Iterator[OpenFile]:
+    for process in glob.glob("/proc/[0-9]*"):
+        try:
+            with open(f"{process}/comm", errors="replace") as file:
+                command = file.read().strip()
+            for fd in os.listdir(f"{process}/fd"):
+                with contextlib.suppress(FileNotFoundError):
+                    yield OpenFile(command, os.path.basename(process), fd, os.readlink(f"{process}/fd/{fd}"))
+        except PermissionError:
+            notes.append("lsof left out processes that are hidden from this user.")
+        except OSError:  # it has ended
+            continue
+
+
+def _sockets() -> Iterator[tuple[tuple[str, str, int, int], str]]:
+    """The protocol, local address, local port and remote port of each, and what a descriptor of it links to."""
+    for table in ("tcp", "tcp6", "udp", "udp6"):
+        with contextlib.suppress(OSError), open(f"/proc/net/{table}") as file:
+            for row in map(str.split, file.readlines()[1:]):
+                yield (table[:3], *_address(row[1]), _address(row[2])[1]), f"socket:[{row[9]}]"
+
+
+def _address(text: str) -> tuple[str, int]:
+    """The kernel prints an address as 32-bit words, in the machine's own byte order."""
+    words, port = text.split(":")
+    packed = b"".join(struct.pack("=I", int(word, 16)) for word in re.findall(".{8}", words))
+    return socket.inet_ntop(socket.AF_INET if len(packed) == 4 else socket.AF_INET6, packed), int(port, 16)

@@ -24,7 +24,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Response:
-    """The streams hold bytes as `os.fsdecode` gives them under UTF-8, since only the bot guesses encodings."""
+    """The streams hold bytes as UTF-8 with surrogate escapes, since only the bot guesses encodings."""
 
     status: Status
     text: str = ""  # why it is not done; or, to be approved, exactly what will run

@@ -7,13 +7,13 @@ import signal
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
 
-from bot.agent.tools import Result, ToolError
 from bot.outpost.files import Source
 from bot.outpost.output import Capture, Output
 from bot.outpost.parser import Pipeline
 from bot.outpost.plan import Cd, Filter, Run, Stage, Step
 from bot.outpost.policy import PATH
-from bot.sandbox.launcher import ChildError, Launcher
+from bot.outpost.protocol import Refused, Response
+from bot.sandbox.launcher import ChildError, Launcher, within
 
 ENVIRONMENT = {"PATH": PATH, "LANG": "C.UTF-8", "TERM": "dumb", "COLUMNS": "200", "HOME": "/nonexistent"}
 GRACE = 0.3  # at the deadline the first program dies; the rest get this long to pass on what they hold
@@ -29,29 +29,27 @@ class Runner:
         self.output = Output()
         self.late = False
 
-    async def run(self, pipelines: list[Pipeline], plans: list[dict[str, Step]]) -> Result:
+    async def run(self, pipelines: list[Pipeline], plans: list[dict[str, Step]]) -> Response:
         status = 0
-        async with self.launcher.jobs:
-            deadline = asyncio.get_running_loop().time() + self.timeout
-            with (
-                _captured(self.output.stdout) as stdout,
-                _captured(self.output.stderr) as self.stderr,
-                open(os.devnull, "r+b", buffering=0) as self.null,
-            ):
-                for pipeline, plan in zip(pipelines, plans, strict=True):
-                    if self.late or not pipeline.runs(status == 0):
-                        continue
-                    if isinstance(step := plan[self.folder], Cd):
-                        self.folder, status = step.folder, int(bool(step.error))
-                        if pipeline.commands[0].stderr != "null":  # a write to our own pipe could block the loop
-                            self.output.stderr.add(os.fsencode(step.error))
-                    else:
-                        parts = [partial(self._stage, stage) for stage in step]
-                        status = (await _piped(parts, self.null.fileno(), stdout, deadline))[-1]
+        deadline = asyncio.get_running_loop().time() + self.timeout
+        with (
+            _captured(self.output.stdout) as stdout,
+            _captured(self.output.stderr) as self.stderr,
+            open(os.devnull, "r+b", buffering=0) as self.null,
+        ):
+            for pipeline, plan in zip(pipelines, plans, strict=True):
+                if self.late or not pipeline.runs(status == 0):
+                    continue
+                if isinstance(step := plan[self.folder], Cd):
+                    self.folder, status = step.folder, int(bool(step.error))
+                    if pipeline.commands[0].stderr != "null":  # a write to our own pipe could block the loop
+                        self.output.stderr.add(os.fsencode(step.error))
+                else:
+                    parts = [partial(self._stage, stage) for stage in step]
+                    status = (await _piped(parts, self.null.fileno(), stdout, deadline))[-1]
         if self.late:
-            so_far = self.output.result(0).text
-            raise ToolError(f"stopped after {self.timeout:g} s. Ask for less at a time. Output so far:\n{so_far}")
-        return self.output.result(status)
+            return self.output.late(f"stopped after {self.timeout:g} s. Ask for less at a time.")
+        return self.output.done(status)
 
     def _stream(self, name: str, stdout: int) -> int:
         return {"stdout": stdout, "stderr": self.stderr, "null": self.null.fileno()}[name]
@@ -77,32 +75,35 @@ class Runner:
         return max(statuses) if max(statuses) > 1 else min(statuses)  # as grep sums up several files
 
     async def _step(self, step: Run | Filter, stderr: int, stdin: int, stdout: int, deadline: float) -> int:
+        seconds = deadline - asyncio.get_running_loop().time()
         try:
-            async with asyncio.timeout_at(deadline):
-                if isinstance(step, Filter):
-                    work = partial(_filter, step, os.dup(stdin), os.dup(stdout), self.output.notes)
-                    await asyncio.shield(asyncio.to_thread(work))  # it must start, to close its copies
-                    return 0
-                async with self.launcher.execute(
-                    step.program,
-                    step.argv,
-                    streams=(stdin, stdout, stderr),
-                    folder=self.folder,
-                    environment=ENVIRONMENT | ({"TZ": os.environ["TZ"]} if "TZ" in os.environ else {}),
-                    sandbox=step.sandbox,
-                    timeout=self.timeout,
-                ) as child:
-                    status = await child.wait()
+            if isinstance(step, Filter):
+                work = partial(_filter, step, os.dup(stdin), os.dup(stdout), self.output.notes)
+                await within(seconds, asyncio.shield(asyncio.to_thread(work)))  # it must start, to close its copies
+                return 0
+            status = await within(seconds, self._execute(step, (stdin, stdout, stderr)))
         except TimeoutError:
             self.late = True
             return 128 + signal.SIGKILL
         except ChildError as error:
-            raise ToolError(f"{step.argv[0] if isinstance(step, Run) else 'it'} could not run: {error}") from None
+            raise Refused(f"{step.argv[0] if isinstance(step, Run) else 'it'} could not run: {error}") from None
         if status == 1 and step.if_it_fails:
             self.output.notes.append(step.if_it_fails)
         if status < 0 and status != -signal.SIGPIPE:
             self.output.notes.append(f"{step.argv[0]} was ended by a signal: {signal.strsignal(-status)}.")
         return status if status >= 0 else 128 - status
+
+    async def _execute(self, step: Run, streams: Sequence[int]) -> int:
+        async with self.launcher.execute(
+            step.program,
+            step.argv,
+            streams=streams,
+            folder=self.folder,
+            environment=ENVIRONMENT | ({"TZ": os.environ["TZ"]} if "TZ" in os.environ else {}),
+            sandbox=step.sandbox,
+            timeout=self.timeout,
+        ) as child:
+            return await child.wait()
 
 
 async def _piped(parts: Sequence[Part], stdin: int, stdout: int, deadline: float) -> list[int]:

@@ -2,23 +2,24 @@
 
 import re
 
-from bot.agent.tools import ToolError
+from bot.outpost.protocol import Refused
 
-# Here and in the parser, no group is repeated possessively, as in (…)*+: Python 3.11.2 mismatches that.
+# A bracket's start can be read in one way only: a first ^ negates, and a ] after that is a member.
+_OPEN = r"\[(?:\^|(?!\^))(?:\]|(?!\]))"
 
 
 def _sed_regex(end: str) -> str:
     """A regular expression up to `end`. Inside brackets, neither `end` nor a backslash is special."""
-    return rf"(?:\\.|\[\^?+\]?+(?:\[:\w+:\]|\[(?![:.=])|[^][\n])*\]|[^[\\\n{end}])*"
+    return rf"(?:\\.|{_OPEN}(?:\[:\w+:\]|\[(?![:.=])|[^][\n])*\]|[^[\\\n{end}])*"
 
 
-_ADDRESS = rf"(?:\d++(?:~\d++)?|\$|(?:/{_sed_regex('/')}/|\\#{_sed_regex('#')}#|\\\|{_sed_regex('|')}\|)I?)"
-_SUBSTITUTE = "|".join(rf"s[{e}]{_sed_regex(e)}[{e}](?:\\.|[^\\\n{e}])*[{e}][gpiI\d]*+" for e in "/|#,@!:~%")
-_SELECT = rf"(?! )(?:{_ADDRESS}(?: *, *(?:{_ADDRESS}|\+\d++))?)? *+!? *+"
-_SED = rf"(?:[\s;}}]|{_SELECT}(?:\{{|(?:[pPdDnNgGhHxlq=]|{_SUBSTITUTE}) *+(?![^;}}\n])))*"
+_ADDRESS = rf"(?:\d+(?:~\d+)?|\$|(?:/{_sed_regex('/')}/|\\#{_sed_regex('#')}#|\\\|{_sed_regex('|')}\|)I?)"
+_SUBSTITUTE = "|".join(rf"s[{e}]{_sed_regex(e)}[{e}](?:\\.|[^\\\n{e}])*[{e}][gpiI\d]*" for e in "/|#,@!:~%")
+_SELECT = rf"(?:{_ADDRESS}(?: *, *(?:{_ADDRESS}|\+\d+))? *)?(?:! *)?"
+_SED_COMMAND = rf"[\s;}}]|{_SELECT}(?:\{{|(?:[pPdDnNgGhHxlq=]|{_SUBSTITUTE}) *(?![^;}}\n]))"
 
 # Implementations disagree on escapes inside brackets, so a bracket may hold a bare / or escapes, but not both.
-_AWK_BRACKET = r"(?>\[\^?+[^][\\\n]+\]|\[\^?+\]?+(?:\[:\w+:\]|\\(?!\[[:.=]).|[^][\\\n/])*\])"
+_AWK_BRACKET = rf"\[[^][\\\n/]*/[^][\\\n]*\]|{_OPEN}(?:\[:\w+:\]|\\(?!\[[:.=]).|[^][\\\n/])*\]"
 _AWK_REGEX = rf"/(?:\\.|{_AWK_BRACKET}|[^[\\\n/])*/"
 _AWK_TOKEN = r'"(?:\\.|[^"\\\n])*"|\.?\d[\w.]*|[A-Za-z_]\w*|\|\||\+\+|--|>=|[-+*/%^<>=!~?:&$,;(){}\[\]\n]'
 _AWK_REACHES_OUT = {"system", "getline", "ENVIRON", "ARGV", "ARGC", "PROCINFO", "SYMTAB", "FUNCTAB", "extension"}
@@ -26,8 +27,11 @@ _AWK_UNCLEAR_SLASH = re.compile(r"\+\+|--|condition|length|printf?|return|exit|e
 
 
 def check_sed(script: str) -> None:
-    if not re.fullmatch(_SED, script, re.ASCII):
-        raise ToolError(
+    command_at, position = re.compile(_SED_COMMAND, re.ASCII).match, 0
+    while match := command_at(script, position):
+        position = match.end()
+    if position < len(script):
+        raise Refused(
             "sed may only print: use p, d, q, n, N, h, g, x, = and s/a/b/ with line numbers or /patterns/, "
             "as in sed -n '10,20p' or sed -n '/from/,/to/p'."
         )
@@ -35,7 +39,7 @@ def check_sed(script: str) -> None:
 
 def check_awk(program: str) -> None:
     if fault := _awk_fault(program):
-        raise ToolError(
+        raise Refused(
             f"awk may only compute and print, so {fault!r} is refused here: no system, getline, ENVIRON, ARGV, pipes, "
             "redirects or comments. In print, put a comparison in parentheses; in a /pattern/, escape [; "
             "for x /= n, write x = x / n."

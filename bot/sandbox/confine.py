@@ -10,31 +10,28 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
+from bot.sandbox import seccomp
+
 LINUX = sys.platform == "linux"
-MACHINES = ("x86_64", "aarch64")
-PDEATHSIG, DUMPABLE, SECCOMP, NO_NEW_PRIVS = 1, 4, 22, 38
+MAX_FILE_BYTES = 4 << 30
+
+# From linux/prctl.h, seccomp.h and capability.h
+PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS = 1, 4, 22, 38
+SECCOMP_MODE_FILTER = 2
+CAPABILITY_VERSION_3, CAP_DAC_READ_SEARCH, CAP_SYSLOG = 0x20080522, 2, 34
+KEPT_CAPABILITIES = 1 << CAP_DAC_READ_SEARCH | 1 << CAP_SYSLOG  # root still reads others' logs and /dev/kmsg
+
+# From linux/landlock.h. The three system calls have the same numbers on every architecture.
 CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446
+ASK_VERSION, RULE_PATH_BENEATH = 1, 1
+EXECUTE, WRITE_FILE, READ_FILE, READ_DIR, REMOVE_DIR, REMOVE_FILE = 0x1, 0x2, 0x4, 0x8, 0x10, 0x20
+MAKE_DIR, MAKE_REG, MAKE_SYM, REFER, TRUNCATE, IOCTL_DEV = 0x80, 0x100, 0x1000, 0x2000, 0x4000, 0x8000
+BIND_TCP, CONNECT_TCP, SCOPE_SIGNAL = 0x1, 0x2, 0x2
+LAST_RIGHT_OF_ABI = {1: MAKE_SYM, 2: REFER, 3: TRUNCATE, 4: TRUNCATE}  # later ones have IOCTL_DEV
+TCP_ABI, SCOPE_ABI = 4, 6
 
-EXECUTE, WRITE_FILE, READ_FILE, LIST, TRUNCATE = 1, 2, 4, 8, 1 << 14
-READ = READ_FILE | LIST
-WRITE = READ | WRITE_FILE | TRUNCATE | sum(1 << bit for bit in (4, 5, 7, 8, 13))  # remove, make and move files
-KEPT_CAPABILITIES = 1 << 2 | 1 << 34  # DAC_READ_SEARCH and SYSLOG: root still reads others' logs and /dev/kmsg
-
-# System calls that Landlock does not cover, or not on every kernel. One tuple for each of MACHINES.
-SOCKETS = (41, 53), (198, 199)
-TIMESTAMPS = (132, 235, 261, 280), (88,)
-FORBIDDEN = {
-    "chmod": ((90, 91, 268, 452), (52, 53, 452)),
-    "chown": ((92, 93, 94, 260), (54, 55)),
-    "attributes": ((188, 189, 190, 197, 198, 199, 463, 466, 469), (5, 6, 7, 14, 15, 16, 463, 466, 469)),
-    "truncate, open_by_handle_at": ((76, 304), (45, 265)),
-    "signals": ((62, 129, 200, 297, 424), (129, 130, 138, 240, 424)),
-    "ptrace, process_vm": ((101, 310, 311), (117, 270, 271)),
-    "setpgid, setsid": ((109, 112), (154, 157)),  # a child stays in the group that is killed
-    "syslog, keyrings": ((103, 248, 249, 250), (116, 217, 218, 219)),
-    "System V IPC": ((29, 30, 31, 64, 65, 66, 68, 69, 70, 71, 220), tuple(range(186, 197))),
-    "io_uring": ((425,), (425,)),
-}
+READ = READ_FILE | READ_DIR
+WRITE = READ | WRITE_FILE | TRUNCATE | REMOVE_DIR | REMOVE_FILE | MAKE_DIR | MAKE_REG | REFER
 
 
 @cache
@@ -57,7 +54,7 @@ def prctl(option: int, value: int) -> None:
 @cache
 def landlock_abi() -> int:
     try:
-        return _call("syscall", CREATE_RULESET, 0, 0, 1) if LINUX else 0
+        return _call("syscall", CREATE_RULESET, 0, 0, ASK_VERSION) if LINUX else 0
     except OSError:
         return 0
 
@@ -73,17 +70,19 @@ def confine(sandbox: dict[str, Any], grants: Iterable[tuple[int, int]], seconds:
 def _confine(sandbox: dict[str, Any], grants: Iterable[tuple[int, int]], seconds: float) -> None:
     _limit(resource.RLIMIT_CORE, 0)
     _limit(resource.RLIMIT_CPU, int(seconds + 2) * (os.cpu_count() or 1))
-    _limit(resource.RLIMIT_FSIZE, 4 << 30 if sandbox["write"] else 0)
+    _limit(resource.RLIMIT_FSIZE, MAX_FILE_BYTES if sandbox["write"] else 0)
     if not LINUX:
         return
     _limit(resource.RLIMIT_DATA, sandbox["memory_mb"] << 20)  # unlike RLIMIT_AS, ignores space that is only reserved
-    prctl(NO_NEW_PRIVS, 1)
+    prctl(PR_SET_NO_NEW_PRIVS, 1)
     if abi := landlock_abi():
         _landlock(abi, sandbox, grants)
     _drop_capabilities()
-    if program := seccomp_program(sandbox["network"], sandbox["unix_sockets"], bool(sandbox["write"])):
-        buffer = ctypes.create_string_buffer(program)
-        _call("prctl", SECCOMP, 2, struct.pack("HP", len(program) // 8, ctypes.addressof(buffer)), 0, 0)
+    writes = bool(sandbox["write"])
+    if code := seccomp.program(network=sandbox["network"], unix_sockets=sandbox["unix_sockets"], writes=writes):
+        buffer = ctypes.create_string_buffer(code)
+        program = struct.pack("HP", len(code) // 8, ctypes.addressof(buffer))  # struct sock_fprog
+        _call("prctl", PR_SET_SECCOMP, SECCOMP_MODE_FILTER, program, 0, 0)
 
 
 def opened(paths: Iterable[str], rights: int) -> Iterable[tuple[int, int]]:
@@ -104,18 +103,19 @@ def _limit(kind: int, value: int) -> None:
 
 
 def _landlock(abi: int, sandbox: dict[str, Any], grants: Iterable[tuple[int, int]]) -> None:
-    known = (1 << {1: 13, 2: 14, 3: 15, 4: 15}.get(abi, 16)) - 1
-    tcp = 3 if abi >= 4 and not sandbox["network"] else 0
-    signals = 2 if abi >= 6 else 0
-    ruleset = _call("syscall", CREATE_RULESET, struct.pack("QQQ", known, tcp, signals), 24, 0)
+    """Every right that the kernel knows is denied, but where a rule allows it."""
+    known = (LAST_RIGHT_OF_ABI.get(abi, IOCTL_DEV) << 1) - 1  # that bit and all below it
+    tcp = BIND_TCP | CONNECT_TCP if abi >= TCP_ABI and not sandbox["network"] else 0
+    attributes = struct.pack("QQQ", known, tcp, SCOPE_SIGNAL if abi >= SCOPE_ABI else 0)
+    ruleset = _call("syscall", CREATE_RULESET, attributes, len(attributes), 0)
 
     def allow(fd: int, rights: int) -> None:
         if rights & known:
-            _call("syscall", ADD_RULE, ruleset, 1, struct.pack("=Qi", rights & known, fd), 0)
+            _call("syscall", ADD_RULE, ruleset, RULE_PATH_BENEATH, struct.pack("=Qi", rights & known, fd), 0)
 
     for fd, rights in grants:
         allow(fd, rights)
-    for kind, rights in (("read", READ), ("write", WRITE), ("listable", LIST), ("execute", EXECUTE | READ_FILE)):
+    for kind, rights in (("read", READ), ("write", WRITE), ("listable", READ_DIR), ("execute", EXECUTE | READ_FILE)):
         for fd, granted in opened(sandbox[kind], rights):
             allow(fd, granted)
             os.close(fd)
@@ -129,25 +129,9 @@ def _landlock(abi: int, sandbox: dict[str, Any], grants: Iterable[tuple[int, int
 
 
 def _drop_capabilities() -> None:
-    header, sets = struct.pack("Ii", 0x20080522, 0), ctypes.create_string_buffer(24)
+    """The kernel takes the effective, permitted and inheritable sets twice: their low 32 bits, then their high."""
+    header, sets = struct.pack("Ii", CAPABILITY_VERSION_3, 0), ctypes.create_string_buffer(24)
     _call("capget", header, sets)
-    _, low, _, _, high, _ = struct.unpack("6I", sets.raw)
-    low, high = low & KEPT_CAPABILITIES, high & KEPT_CAPABILITIES >> 32
+    _, permitted_low, _, _, permitted_high, _ = struct.unpack("6I", sets.raw)
+    low, high = permitted_low & KEPT_CAPABILITIES, permitted_high & (KEPT_CAPABILITIES >> 32)
     _call("capset", header, struct.pack("6I", low, low, low, high, high, high))
-
-
-@cache
-def seccomp_program(network: bool, unix_sockets: bool, writes: bool) -> bytes:
-    if not LINUX or os.uname().machine not in MACHINES or sys.maxsize < 1 << 32:
-        return b""
-    machine = MACHINES.index(os.uname().machine)
-    load, equal, at_least, allow, deny = 0x20, 0x15, 0x35, (6, 0, 0, 0x7FFF0000), (6, 0, 0, 0x50001)  # deny: EPERM
-    calls = [call for group in FORBIDDEN.values() for call in group[machine]]
-    calls += () if writes else TIMESTAMPS[machine]
-    families = [16] + [2, 10] * network + [1] * unix_sockets  # netlink, which ss needs; IPv4, IPv6; unix
-    code = [(load, 0, 0, 4), (equal, 1, 0, (0xC000003E, 0xC00000B7)[machine]), deny]  # no 32-bit calls
-    code += [(load, 0, 0, 0), (at_least, 0, 1, 1 << 30), deny]  # nor x32 ones
-    code += [step for call in calls for step in ((equal, 0, 1, call), deny)]
-    code += [(equal, 2, 0, SOCKETS[machine][0]), (equal, 1, 0, SOCKETS[machine][1]), allow, (load, 0, 0, 16)]
-    code += [step for family in families for step in ((equal, 0, 1, family), allow)]
-    return b"".join(struct.pack("HBBI", *step) for step in [*code, deny])

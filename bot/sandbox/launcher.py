@@ -8,13 +8,16 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, TypeVar
 
 from bot.sandbox import confine
 from bot.sandbox.server import REQUEST_BYTES
+from bot.sandbox.slots import Slots
+
+Value = TypeVar("Value")
 
 MAX_JOBS = 32
 MAX_RESULT_MB = 16
@@ -99,13 +102,28 @@ async def _receive(source: socket.socket) -> bytes:
         return b""
 
 
+async def within(seconds: float, work: Awaitable[Value]) -> Value:
+    """As asyncio.timeout, which Python 3.10 lacks. Its wait_for raises another error, and can lose a cancellation."""
+    task = asyncio.ensure_future(work)
+    try:
+        await asyncio.wait([task], timeout=seconds)
+        if not task.done():
+            raise TimeoutError
+        return task.result()
+    finally:
+        if task.cancel():
+            await asyncio.wait([task])
+
+
 class Launcher:
     def __init__(self) -> None:
         self.landlock = confine.landlock_abi()
-        self.jobs = asyncio.Semaphore(MAX_JOBS)  # held for one call, or for one pipeline of programs
+        self.slots = Slots(MAX_JOBS)  # held for one call, or for one line of programs
 
-    async def __aenter__(self) -> Self:
-        confine.prctl(confine.DUMPABLE, 0)  # hides the bot's memory and environment from its user's other processes
+    async def __aenter__(self) -> "Launcher":
+        confine.prctl(
+            confine.PR_SET_DUMPABLE, 0
+        )  # hides the bot's memory and environment from its user's other processes
         self._start()
         return self
 
@@ -126,19 +144,25 @@ class Launcher:
         timeout: float,
         preload: Sequence[str] = (),
         on_note: Callable[[Any], None] | None = None,
+        asker: str = "",
     ) -> Any:
         """Calls "package.module:function" with keyword arguments. A module in `preload` must start no thread."""
         request = {"function": function, "arguments": dict(arguments), "sandbox": vars(sandbox), "timeout": timeout}
-        try:
-            async with self.jobs, asyncio.timeout(timeout), self._child(request, preload, ()) as child:
+
+        async def converse() -> Any:
+            async with self._child(request, preload, ()) as child:
                 answered, result = await child.listen(on_note)
                 if answered:
                     return result
                 status = await child.wait()
+            cause = signal.strsignal(-status) if status < 0 else f"exit code {status}"
+            raise ChildError(f"the child process died ({cause}), perhaps out of memory (limit {sandbox.memory_mb} MB)")
+
+        try:
+            async with self.slots.take(asker):
+                return await within(timeout, converse())
         except TimeoutError:
             raise ChildTimeout(f"stopped after {timeout:g} s") from None
-        cause = signal.strsignal(-status) if status < 0 else f"exit code {status}"
-        raise ChildError(f"the child process died ({cause}), perhaps out of memory (limit {sandbox.memory_mb} MB)")
 
     def execute(
         self,
@@ -151,7 +175,7 @@ class Launcher:
         sandbox: Sandbox,
         timeout: float,
     ) -> contextlib.AbstractAsyncContextManager[Child]:
-        """Runs a program on three streams until the block ends. The caller holds `jobs` and keeps the deadline."""
+        """Runs a program on three streams until the block ends. The caller holds a slot and keeps the deadline."""
         request = {"program": program, "argv": argv, "folder": folder, "environment": environment}
         return self._child(request | {"sandbox": vars(sandbox), "timeout": timeout}, (), streams)
 
@@ -182,7 +206,7 @@ class Launcher:
     def _start(self) -> None:
         environment = {name: os.environ[name] for name in ("TZ", "LD_LIBRARY_PATH") if name in os.environ}
         environment |= {"LANG": "C.UTF-8", "HOME": "/nonexistent", "OPENBLAS_NUM_THREADS": "1"}
-        paths = [str(Path(__file__).parents[1]), *filter(os.path.isabs, sys.path)]
+        paths = [str(Path(__file__).absolute().parents[1]), *filter(os.path.isabs, sys.path)]
         self._control, far = socket.socketpair()
         with far:
             self._process = subprocess.Popen(

@@ -16,7 +16,7 @@ import socket
 import sys
 from typing import Any, NoReturn
 
-from bot.sandbox import CHANNEL, confine, send
+from bot.sandbox import CHANNEL, confine, seccomp, send
 from bot.sandbox.confine import EXECUTE, READ, READ_FILE, WRITE_FILE, opened
 
 REQUEST_BYTES = 512
@@ -103,7 +103,7 @@ class Server:
         request: dict[str, Any] = {}
         try:
             os.setpgid(0, 0)
-            confine.prctl(confine.PDEATHSIG, signal.SIGKILL)
+            confine.prctl(confine.PR_SET_PDEATHSIG, signal.SIGKILL)
             signal.set_wakeup_fd(-1)
             for fd in (lifeline, *self.own, *self.lifelines.values()):
                 os.close(fd)
@@ -128,16 +128,16 @@ class Server:
         os.execve(request["program"], request["argv"], request["environment"])
 
     def call(self, request: dict[str, Any]) -> Any:
-        paths = MACHINE.split() + NETWORK.split() * request["sandbox"]["network"]
+        paths = MACHINE.split() + (NETWORK.split() if request["sandbox"]["network"] else [])
         confine.confine(request["sandbox"], [*self.for_functions, *opened(paths, READ)], request["timeout"])
         module, _, name = request["function"].partition(":")
         return getattr(importlib.import_module(module), name)(**request["arguments"])
 
 
 def main() -> None:
-    confine.prctl(confine.DUMPABLE, 0)
+    confine.prctl(confine.PR_SET_DUMPABLE, 0)
     confine.landlock_abi()  # both are cached here, for every child to come
-    confine.seccomp_program(False, False, False)
+    seccomp.program(network=False, unix_sockets=False, writes=False)
     server = Server()
     gc.freeze()
     server.serve()

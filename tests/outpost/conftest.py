@@ -1,11 +1,14 @@
 import gzip
+from types import SimpleNamespace
 
 import pytest
 
 from bot import settings
-from bot.agent.tools import Context, Person
+from bot.hosts.config import local_config
+from bot.hosts.output import describe
+from bot.outpost.outpost import Outpost
+from bot.outpost.protocol import Refused, Request
 from bot.sandbox.launcher import Launcher
-from bot.tools.shell.toolset import Commands
 
 LOG = """10:00 INFO GET /a 200 12
 10:01 ERROR GET /b 500 340
@@ -32,18 +35,23 @@ async def launcher():
 
 
 @pytest.fixture
-def make(root, launcher):
+def make(root, launcher, tmp_path):
     def make(protected=(), **values):
-        return Commands(settings.parse({"COMMAND_ROOTS": str(root), "TIMEZONE": "UTC"} | values), launcher, protected)
+        defaults = {"COMMAND_ROOTS": str(root), "TIMEZONE": "UTC", "POCKETOPS_HOME": str(tmp_path / "home")}
+        return Outpost(local_config(settings.parse(defaults | values), protected), launcher)
 
     return make
 
 
 @pytest.fixture
 def run(make):
+    """Gives the response, with the model's text as `text`. A refusal is raised."""
     default = make()
 
-    def run(command, commands=default, **context):
-        return commands.tool.run({"command": command}, Context(Person(1, "owner"), **context))
+    async def run(command, outpost=default, **request):
+        response = await outpost.handle(Request("command", command, **request))
+        if response.status == "refused":
+            raise Refused(response.text)
+        return SimpleNamespace(**vars(response) | {"text": describe(response)})
 
     return run

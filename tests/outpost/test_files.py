@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from bot.agent.tools import ToolError
 from bot.outpost import files
+from bot.outpost.protocol import Refused
 
 KEY = "-----BEGIN EC PRIVATE KEY-----\nHUSH\n-----END EC PRIVATE KEY-----\n"
 SECRETS = [".env", ".env.local", "web/prod.env", "id_ed25519", "tls.key", "shop.db", "shop.db-wal", "data/dump"]
@@ -45,7 +45,7 @@ async def test_secrets_are_never_readable(run, guarded):
     ]
     for name in [*SECRETS, *others, "/proc/self/environ", "/proc/self/status", "/dev/zero"]:
         for form in ("cat {}", "wc -c < {}", "zgrep -e a {}", "true || sed -n 1p app.log {}"):
-            with pytest.raises(ToolError, match=r"readable|regular file"):
+            with pytest.raises(Refused, match=r"readable|regular file"):
                 await run(form.format(name), guarded)
 
 
@@ -61,12 +61,12 @@ async def test_a_recursive_search_leaves_them_out_and_says_so(run, guarded):
 async def test_names_and_sizes_are_listed_anywhere(run, guarded):
     result = await run("cd .. && ls -A . logs && stat -c %s outside", guarded)
     assert ".env\n" in result.stdout and result.stdout.endswith("5\n")
-    with pytest.raises(ToolError, match="outside the readable folders"):
+    with pytest.raises(Refused, match="outside the readable folders"):
         await run("true && cd .. ; cat outside", guarded)
 
 
 async def test_a_root_of_everything_still_hides_processes(make, run):
-    with pytest.raises(ToolError):
+    with pytest.raises(Refused):
         await run(f"cat /proc/{os.getpid()}/cmdline", make(COMMAND_ROOTS="/"))
 
 
@@ -76,10 +76,10 @@ async def test_a_chat_reads_its_own_uploads_only(make, run, tmp_path):
         (tmp_path / f"data/{chat}/text/error.txt").write_text(f"chat {chat}\n")
     commands, mine = make(protected=[tmp_path / "data"], COMMAND_ROOTS=str(tmp_path)), tmp_path / "data/1"
     for line in ("cat error.txt", f"cat {mine}/text/error.txt", "cat err*", f"grep -rh chat {mine}/text"):
-        assert (await run(line, commands, uploads=mine)).stdout == "chat 1\n"
+        assert (await run(line, commands, uploads=f"{mine}/text")).stdout == "chat 1\n"
     for line in ("cat data/2/text/error.txt", f"cat {mine}/text/../uploads.duckdb"):
-        with pytest.raises(ToolError, match="never readable"):
-            await run(line, commands, uploads=mine)
+        with pytest.raises(Refused, match="never readable"):
+            await run(line, commands, uploads=f"{mine}/text")
 
 
 async def test_a_matched_name_cannot_become_an_option(run, root):
@@ -90,7 +90,7 @@ async def test_a_matched_name_cannot_become_an_option(run, root):
 @pytest.mark.parametrize("limit", ["MAX_FILES", "MAX_VISITS"])
 async def test_expansion_is_bounded(run, monkeypatch, limit):
     monkeypatch.setattr(files, limit, 2)
-    with pytest.raises(ToolError, match="more than 2"):
+    with pytest.raises(Refused, match="more than 2"):
         await run("ls *")
 
 
@@ -100,5 +100,5 @@ async def test_without_landlock_only_what_can_be_checked_runs(make, run, launche
     assert (await run("awk '/WARN/ {print $1, $NF}' app.log")).stdout == "10:02 90\n"
     assert (await run("ps aux --sort=-rss && ps -ef && ps -eo pid,comm")).exit_code == 0
     for line in ("awk '{n++} END {print n}' app.log", "ps -ex", "zcat app.log.1"):
-        with pytest.raises(ToolError):
+        with pytest.raises(Refused):
             await run(line)

@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from bot.agent.tools import ToolError
 from bot.outpost.parser import parse, untype
+from bot.outpost.protocol import Refused
 
 ENVIRONMENT = {"PATH": "/usr/bin:/bin", "LC_ALL": "C.UTF-8"}
 PIECES = [*"aab  ''\"\"\\\\$#=~{},.!%-`\t/", "\\\n", "磁", "' '", '"$"', '"\\$x"', "'|;&'", '"a\nb"', "\\;", "''"]
@@ -16,7 +16,7 @@ def test_words_are_read_as_bash_reads_them(tmp_path):
         line = "show " + "".join(generator.choices(PIECES, k=generator.randint(1, 9)))
         try:
             pipelines = parse(line)
-        except ToolError:
+        except Refused:
             continue
         if len(pipelines) == 1:
             accepted[line] = "".join(f"[{word.text}]" for word in pipelines[0].commands[0].words[1:])
@@ -78,7 +78,7 @@ async def test_lines_give_what_bash_gives(run, root):
     ids=lambda value: ascii(value[:20]),
 )
 def test_the_rest_is_refused_with_a_reason(line, reason):
-    with pytest.raises(ToolError, match=reason):
+    with pytest.raises(Refused, match=reason):
         parse(line)
 
 

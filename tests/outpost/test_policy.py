@@ -4,11 +4,13 @@ import subprocess
 
 import pytest
 
-from bot.agent.tools import ToolError
-from bot.outpost import policy
-from bot.outpost.scripts import check_awk
+from bot.hosts.config import load_policy
+from bot.outpost.policy import Policy
+from bot.outpost.protocol import Refused
+from bot.outpost.scripts import check_awk, check_sed
 from bot.settings import SetupError
 
+PROGRAMS = Policy.of(load_policy(["docker"], None)).programs
 ALLOWED = r"""
 journalctl -xeu nginx --since '1 hour ago' -p err -n 50 --no-pager
 journalctl -b -1 -k _PID=1
@@ -83,7 +85,7 @@ awk '{x = 1 /="/; print > "out"; /"/}'
 
 
 def check(line):
-    argv, programs = shlex.split(line), policy.load(["docker"], None).programs
+    argv, programs = shlex.split(line), PROGRAMS
     size = 2 if " ".join(argv[:2]) in programs else 1
     return programs[" ".join(argv[:size])].check(argv[0], argv[size:], landlock=True)
 
@@ -96,7 +98,7 @@ def test_diagnostics_are_allowed(line):
 
 @pytest.mark.parametrize("line", REFUSED.strip().splitlines())
 def test_whatever_changes_leaks_or_never_ends_is_refused(line):
-    with pytest.raises(ToolError):
+    with pytest.raises(Refused):
         check(line)
 
 
@@ -112,7 +114,7 @@ def test_no_accepted_awk_program_writes(tmp_path):
         first, second = (generator.choice(starts) + " " + generator.choice(hiders) for _ in range(2))
         try:
             check_awk(program := f'BEGIN {{ {first}; print 1 > "out"; {second} }}')
-        except ToolError:
+        except Refused:
             continue
         accepted.add(program)
     for program in accepted:
@@ -120,10 +122,31 @@ def test_no_accepted_awk_program_writes(tmp_path):
         assert not (tmp_path / "out").exists(), program
 
 
+def test_no_accepted_sed_script_reads_writes_or_runs():
+    """GNU sed is the judge: with --sandbox, it names any e, r or w that it finds."""
+    generator, accepted, refused = random.Random(4), set(), set()
+    starts = ["s/", "s|", "s#", "/", "\\#", "1,/", "1{s/", "p;s,"]
+    pieces = [*"////||##,[[]]^\\\\;a{}! \n", "[:alpha:]", "[.", ".]", "[/]", "p", "s/", "w out", "e", ";r x", "/w out"]
+    while len(accepted) < 400:
+        script = generator.choice(starts) + "".join(generator.choices(pieces, k=generator.randint(2, 9)))
+        if any(word in script for word in ("w out", "e", "r x")):
+            try:
+                check_sed(script)
+                accepted.add(script)
+            except Refused:
+                refused.add(script)
+
+    def reaches_out(script):
+        return b"sandbox" in subprocess.run(["sed", "--sandbox", script], input=b"", capture_output=True).stderr
+
+    assert list(filter(reaches_out, accepted)) == []
+    assert any(map(reaches_out, sorted(refused)))
+
+
 def test_only_systemctl_and_docker_get_sockets():
-    programs = policy.load(["docker"], None).programs
+    programs = PROGRAMS
     assert {name.split()[0] for name, program in programs.items() if program.unix_sockets} == {"systemctl", "docker"}
-    assert not any(name.startswith("docker") for name in policy.load([], None).programs)
+    assert not any(name.startswith("docker") for name in load_policy([], None)["programs"])
 
 
 async def test_an_owner_extends_the_policy(make, run, root, tmp_path):
@@ -138,11 +161,11 @@ async def test_an_owner_extends_the_policy(make, run, root, tmp_path):
     enabled = false"""
     (tmp_path / "policy.toml").write_text(text, "utf-8-sig", newline="\r\n")
     commands = make(COMMAND_POLICY=str(tmp_path / "policy.toml"))
-    assert "cksum" in commands.tool.details and "uptime" not in commands.tool.details
+    assert "cksum" in commands.details and "uptime" not in commands.details
     result = await run(f"cksum app.log && ls -lN && cat {tmp_path}/motd", commands)
     assert result.exit_code == 0 and result.stdout.endswith("hello\n")
     for line in ("uptime", "cksum /etc/passwd", "cksum --debug", f"cat {tmp_path}/prod.env"):
-        with pytest.raises(ToolError):
+        with pytest.raises(Refused):
             await run(line, commands)
 
 
@@ -163,7 +186,7 @@ def test_a_bad_policy_names_its_fault(tmp_path, text, reason):
     if text:
         (tmp_path / "policy.toml").write_text(text)
     with pytest.raises(SetupError, match=f"COMMAND_POLICY.*{reason}"):
-        policy.load([], tmp_path / "policy.toml")
+        load_policy([], tmp_path / "policy.toml")
 
 
 @pytest.mark.timeout(20)  # backtracking would take for ever, and hold up the whole bot
@@ -178,5 +201,5 @@ def test_a_bad_policy_names_its_fault(tmp_path, text, reason):
     ids=lambda line: line[:12],
 )
 def test_a_long_near_miss_is_refused(line):
-    with pytest.raises(ToolError):
+    with pytest.raises(Refused):
         check(line)

@@ -142,7 +142,7 @@ async def test_children_die_with_a_bot_that_is_killed():
 @linux_only
 def test_nothing_runs_if_confining_fails():
     # Landlock allows 16 layers. With all of them used, on a right that nothing needs, a child cannot add its own.
-    body = """confine.prctl(confine.NO_NEW_PRIVS, 1)
+    body = """confine.prctl(confine.PR_SET_NO_NEW_PRIVS, 1)
     ruleset = confine._call("syscall", confine.CREATE_RULESET, (1 << 11).to_bytes(8, "little"), 8, 0)
     for _ in range(16): confine._call("syscall", confine.RESTRICT_SELF, ruleset, 0)
     async with Launcher() as it: print(await call(it, "echo", value="ran"))"""

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from bot.agent.tools import NeedsApproval, ToolError
+from bot.outpost.protocol import Refused
 from bot.settings import SetupError
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -78,7 +78,7 @@ async def test_nothing_runs_unless_the_whole_line_passes(run):
         "./ls": "not an allowed",
         "sudo ls": "Leave it",
     }.items():
-        with pytest.raises(ToolError, match=reason):
+        with pytest.raises(Refused, match=reason):
             await run(line)
 
 
@@ -93,9 +93,9 @@ async def test_long_output_keeps_whole_lines_from_both_ends(run, root):
 
 async def test_the_deadline_keeps_the_output_and_leaves_nothing(make, run, root):
     await run("true")
-    with pytest.raises(ToolError, match=r"(?s)stopped after 1 s.*first\nheld$"):
-        line = """echo first; awk 'BEGIN {print "held"; fflush(); while (1) n++}' | grep held; echo never"""
-        await run(line, make(TOOL_TIMEOUT="1"))
+    line = """echo first; awk 'BEGIN {print "held"; fflush(); while (1) n++}' | grep held; echo never"""
+    result = await run(line, make(TOOL_TIMEOUT="1"))
+    assert result.status == "timed_out" and re.search(r"(?s)stopped after 1 s.*first\nheld$", result.text)
     await until(lambda: not running_in(root))
 
 
@@ -111,25 +111,27 @@ async def test_cancelling_leaves_no_process_or_descriptor(run, root):
 
 async def test_the_description_is_short_and_complete(make, root):
     commands = make(COMMAND_ACTIONS="mkdir done; absent-program now", COMMAND_ROOTS=f"{root},/absent")
-    description = commands.tool.spec["description"]
-    assert len(description.encode()) < 1100 and commands.tool.needs_host({})
+    description = commands.details
+    assert len(description.encode()) < 1100
     assert all(part in description for part in ("df, du", str(root), "mkdir done"))
     assert ["/absent" in notice or "absent-program" in notice for notice in commands.notices()].count(True) == 2
 
 
 async def test_an_action_runs_only_when_approved_and_exact(make, run, root):
     commands = make(COMMAND_ACTIONS="mkdir 'new folder'")
-    with pytest.raises(NeedsApproval, match=r"^mkdir 'new folder'$"):
-        await run('mkdir  "new folder"', commands)
+    asked = await run('mkdir  "new folder"', commands)
+    assert (asked.status, asked.text) == ("needs_approval", "mkdir 'new folder'")
     for line in ("mkdir 'new folder' other", "mkdir new folder", "/bin/mkdir 'new folder'"):
-        with pytest.raises(ToolError, match=r"not an allowed.*mkdir 'new folder'"):
+        with pytest.raises(Refused, match=r"not an allowed.*mkdir 'new folder'"):
             await run(line, commands, approval="a1")
-    with pytest.raises(ToolError, match="send it alone"):
+    with pytest.raises(Refused, match="send it alone"):
         await run("mkdir 'new folder' && ls", commands, approval="a1")
     assert not (root / "new folder").exists()
     assert (await run("mkdir 'new folder'", commands, approval="a1")).exit_code == 0
     assert (root / "new folder").is_dir()
-    assert "exists" in (await run("mkdir 'new folder'", commands, approval="a2")).text
+    assert (await run("mkdir 'new folder'", commands, approval="a1")).status == "unknown"
+    failed = await run("mkdir 'new folder'", commands, approval="a2")
+    assert (failed.status, failed.exit_code) == ("done", 1) and "exists" in failed.text
 
 
 @linux_only
@@ -137,15 +139,15 @@ async def test_an_action_is_unconfined_but_has_no_secrets(make, run, monkeypatch
     monkeypatch.setenv("LLM_API_KEY", "dummy-key")
     commands = make(COMMAND_ACTIONS="env; grep NoNewPrivs /proc/self/status; seq 100000")
     assert "dummy-key" not in (await run("env", commands, approval="a")).text
-    inherited = (await run("grep NoNewPrivs /proc/self/status", commands, approval="a")).stdout
+    inherited = (await run("grep NoNewPrivs /proc/self/status", commands, approval="b")).stdout
     assert inherited in Path("/proc/self/status").read_text()
-    result = await run("seq 100000", commands, approval="a")
+    result = await run("seq 100000", commands, approval="c")
     assert result.truncated and result.stdout.startswith("1\n") and result.stdout.endswith("\n100000\n")
 
 
 async def test_an_action_has_its_own_timeout(make, run, root):
-    with pytest.raises(ToolError, match="may have taken effect"):
-        await run("sleep 100", make(COMMAND_ACTIONS="sleep 100", ACTION_TIMEOUT="0.2"), approval="a")
+    result = await run("sleep 100", make(COMMAND_ACTIONS="sleep 100", ACTION_TIMEOUT="0.2"), approval="a")
+    assert result.status == "timed_out" and "may have taken effect" in result.text
     assert not running_in(root)
 
 
