@@ -5,24 +5,40 @@ import contextlib
 import logging
 import signal
 from collections.abc import AsyncIterator, Coroutine, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from bot import background
-from bot.agent.tools import Tool
+from bot.agent.toolset import Toolset
 from bot.assistant.assistant import Assistant
 from bot.assistant.toolbox import Toolbox
+from bot.hosts.config import local_config
+from bot.hosts.host import Home
+from bot.hosts.local import LocalHost
+from bot.hosts.relay import RelayHost, serve_others
 from bot.masking import Secrets
+from bot.outpost.outpost import Outpost
 from bot.provider.provider import Provider
 from bot.sandbox.launcher import Launcher
-from bot.service import hosts, team
-from bot.service.services import Services
-from bot.service.turns import take_turn
-from bot.service.uploads import Uploads
-from bot.service.watches import run_watch, watch_tool
+from bot.service.access import Access
+from bot.service.approvals.approvals import Approvals
+from bot.service.chat.conversation import Conversation
+from bot.service.chat.intake import Intake
+from bot.service.chat.media import MediaReader
+from bot.service.chat.notes import Notes
+from bot.service.chat.team import PAIRING_MINUTES, Team
+from bot.service.chat.uploads import Uploads
+from bot.service.feature import Feature
+from bot.service.turns.turns import Turns
+from bot.service.watches.listing import WatchList
+from bot.service.watches.runs import WatchRuns
+from bot.service.watches.toolset import WatchTools
 from bot.settings import Settings, SetupError
-from bot.store.connection import Store
+from bot.store.chats import Transcript
+from bot.store.connection import DAY, Store
+from bot.store.format import open_data
 from bot.store.people import People
 from bot.store.private_server import private_redis
 from bot.store.work import Work, exclusively
@@ -30,45 +46,67 @@ from bot.telegram.client import new_bot, publish_menu, sign_in
 from bot.telegram.messenger import TelegramMessenger
 from bot.telegram.receive import poll
 from bot.telegram.send import deliver
+from bot.tools.added import Added, Functions
 from bot.tools.charts.tool import chart_tool
-from bot.tools.shell.toolset import Commands
+from bot.tools.shell.toolset import Shell
 from bot.tools.sql.databases import Databases
-from bot.tools.sql.exports import export_tool
+from bot.tools.sql.toolset import DatabaseTools, Sql
 
 log = logging.getLogger(__name__)
 
 STOP_SECONDS = 9
 
 
-@contextlib.asynccontextmanager
-async def assistant(settings: Settings, secrets: Secrets, extra_tools: Sequence[Tool]) -> AsyncIterator[Assistant]:
-    async with machine(settings, secrets) as (databases, commands):
-        for warning in [*await databases.start(), *commands.notices()]:
-            log.warning("%s", warning)
-        toolbox = Toolbox(settings, secrets)
-        toolbox.add([*databases.tools, commands.tool, export_tool(databases), chart_tool(databases), *extra_tools])
-        async with contextlib.aclosing(Provider(settings, secrets)) as provider:
-            yield Assistant(settings, secrets, provider, toolbox, databases)
+@dataclass(frozen=True)
+class Machine:
+    """What the chat, the terminal and `doctor` all have."""
+
+    launcher: Launcher
+    databases: Databases
+    local: LocalHost
+    home: Home
+    toolsets: Sequence[Toolset]
 
 
 @contextlib.asynccontextmanager
-async def machine(settings: Settings, secrets: Secrets) -> AsyncIterator[tuple[Databases, Commands]]:
-    try:
-        settings.pocketops_home.mkdir(0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise SetupError(f"Cannot make the data folder: {error}. Set POCKETOPS_HOME to another place.") from None
-    async with Launcher() as launcher:
+async def machine(settings: Settings, secrets: Secrets, store: Store | None = None) -> AsyncIterator[Machine]:
+    _make_home(settings)
+    async with Launcher() as launcher, contextlib.AsyncExitStack() as stack:
         databases = Databases(settings, launcher)
-        secrets.add(databases.secrets)
-        try:
-            yield databases, Commands(settings, launcher, [Path(".env"), settings.pocketops_home, *databases.files])
-        finally:
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(databases.close(), 1)
+        outpost = Outpost(local_config(settings, [Path(".env"), settings.pocketops_home, *databases.files]), launcher)
+        local = LocalHost(settings.host_name, outpost)
+        home = RelayHost(settings, store) if store and settings.command_host not in ("", local.name) else local
+        toolsets: list[Toolset] = [
+            Sql(databases, home),
+            Shell(home, outpost),
+            DatabaseTools(databases, home, chart_tool(databases)),
+        ]
+        for toolset in toolsets:
+            secrets.add(toolset.secrets)
+            stack.push_async_callback(toolset.stop)
+        yield Machine(launcher, databases, local, home, toolsets)
+
+
+@contextlib.asynccontextmanager
+async def assistant(settings: Settings, secrets: Secrets, toolsets: Sequence[Toolset]) -> AsyncIterator[Assistant]:
+    for toolset in toolsets:
+        await toolset.start()
+    async with contextlib.aclosing(Provider(settings, secrets)) as provider:
+        yield Assistant(settings, secrets, provider, Toolbox(settings, secrets, toolsets))
+
+
+@contextlib.asynccontextmanager
+async def terminal_assistant(settings: Settings, secrets: Secrets, added: Functions) -> AsyncIterator[Assistant]:
+    async with (
+        machine(settings, secrets) as here,
+        assistant(settings, secrets, [*here.toolsets, Added(added)]) as ready,
+    ):
+        yield ready
 
 
 @contextlib.asynccontextmanager
 async def store(settings: Settings, secrets: Secrets) -> AsyncIterator[Store]:
+    _make_home(settings)
     server = (
         contextlib.nullcontext(settings.redis_url) if settings.redis_url else private_redis(settings.pocketops_home)
     )
@@ -78,9 +116,9 @@ async def store(settings: Settings, secrets: Secrets) -> AsyncIterator[Store]:
         yield opened
 
 
-async def serve(settings: Settings, secrets: Secrets, extra_tools: Sequence[Tool]) -> None:
+async def serve(settings: Settings, secrets: Secrets, added: Functions) -> None:
     """Runs the bot until a signal tells it to stop."""
-    running = asyncio.create_task(run_bot(settings, secrets, extra_tools))
+    running = asyncio.create_task(run_bot(settings, secrets, added))
 
     def stop() -> None:
         if not running.cancelling():
@@ -94,57 +132,71 @@ async def serve(settings: Settings, secrets: Secrets, extra_tools: Sequence[Tool
         await running
 
 
-async def run_bot(settings: Settings, secrets: Secrets, extra_tools: Sequence[Tool]) -> None:
+async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> None:
     """Until it is cancelled, or cannot go on."""
     async with contextlib.AsyncExitStack() as stack:
-        helper = await stack.enter_async_context(assistant(settings, secrets, extra_tools))
         redis = await stack.enter_async_context(store(settings, secrets))
+        here = await stack.enter_async_context(machine(settings, secrets, redis))
         bot = new_bot(settings)
         stack.push_async_callback(bot.request.shutdown)
-        await redis.open()
+        messenger, people = TelegramMessenger(bot), People(redis, settings.telegram_allowed_users)
+        uploads = Uploads(redis, here.launcher, settings.pocketops_home)
+        access = Access(people, uploads)
+        transcripts = partial(Transcript, redis, keep_seconds=settings.history_days * DAY)
+
+        readers = Toolbox(settings, secrets, here.toolsets)  # for what runs with no model
+        toolsets = [*here.toolsets, WatchTools(settings, redis, readers, here.databases), Added(added)]
+        helper = await stack.enter_async_context(assistant(settings, secrets, toolsets))
+        approvals = Approvals(redis, people, access, helper.toolbox, here.home.name)
+        conversation = Conversation(settings, secrets, redis, transcripts, approvals, uploads)
+        features: list[Feature] = [  # in the order of the menu
+            conversation,
+            approvals,
+            Turns(helper, access, approvals, MediaReader(messenger, helper.provider, uploads), messenger, transcripts),
+            Notes(secrets),
+            WatchList(redis, settings.timezone),
+            WatchRuns(readers, access, settings.timezone),
+        ]
+        team = Team(redis, people, messenger, features, list(here.databases.sources), settings.timezone)
+        intake = Intake(redis, people, team, features, here.databases.is_demo)
+        jobs = {kind: job for feature in features for kind, job in feature.jobs.items()}
+
+        await open_data(redis)
         await sign_in(bot)
-
-        people = People(redis, settings.telegram_allowed_users)
         await people.adopt_listed_owner()
-        uploads = Uploads(redis, helper.databases.launcher, settings.pocketops_home)
-        services = Services(helper, redis, people, uploads, TelegramMessenger(bot))
-        helper.toolbox.add([watch_tool(services)])
-        jobs = {
-            "turn": partial(take_turn, services),
-            "send": partial(deliver, services, bot),
-            "watch": partial(run_watch, services),
-        }
-        duties = [Work(redis, jobs).run(), uploads.sweep_forever()]
+        _announce(settings, bot.username, await team.pairing_link())
+        background.spawn(publish_menu(bot, intake.commands))
 
+        duties = [Work(redis, jobs | {"send": partial(deliver, team, bot)}).run(), uploads.sweep_forever()]
         if settings.command_host == settings.host_name:
-            duties.append(hosts.serve_others(services))
-        elif settings.command_host:
-            helper.toolbox.hand_over = partial(hosts.hand_over, services)
-        if settings.telegram_webhook_url or settings.health_listen:
-            from bot.telegram import web  # slow to import, and most bots open no port
+            duties.append(serve_others(redis, here.local, readers.run, uploads.folder))
         if settings.health_listen:
-            duties.append(web.serve_health(redis, settings.health_listen))
-        if settings.telegram_webhook_url:
-            duties.append(web.serve_webhook(services, bot))
-        else:
-            duties.append(exclusively(redis, "poller", partial(poll, services, bot)))
+            from bot.web.health import serve_health
 
-        await _announce(services, bot.username)
-        background.spawn(publish_menu(bot))
+            duties.append(serve_health(redis, settings.health_listen))
+        if settings.telegram_webhook_url:
+            from bot.telegram.webhook import serve_webhook
+
+            duties.append(serve_webhook(settings, intake, bot))
+        else:
+            duties.append(exclusively(redis, "poller", partial(poll, settings, intake, bot)))
         await _until_one_fails(duties)
 
 
-async def _announce(services: Services, username: str) -> None:
-    settings = services.assistant.settings
+def _make_home(settings: Settings) -> None:
+    try:
+        settings.pocketops_home.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise SetupError(f"Cannot make the data folder: {error}. Set POCKETOPS_HOME to another place.") from None
+
+
+def _announce(settings: Settings, username: str, pairing_link: str | None) -> None:
     log.info("Running as @%s on %s, with %s", username, settings.host_name, settings.llm_model)
     if not settings.llm_api_key:
         log.warning("LLM_API_KEY is not set, so only /sql and /run will work. `pocketops setup` adds it.")
-    if link := await team.pairing_link(services):
-        minutes = team.PAIRING_MINUTES
-        print(
-            f"Open this link within {minutes} minutes to become the owner (a restart makes a new one):\n{link}",
-            flush=True,
-        )
+    if pairing_link:
+        invitation = f"Open this link within {PAIRING_MINUTES} minutes to become the owner (a restart makes a new one)"
+        print(f"{invitation}:\n{pairing_link}", flush=True)
 
 
 async def _until_one_fails(duties: list[Coroutine[Any, Any, None]]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bot.agent.messages import Call, Cut
+from bot.agent.tools import NeedsApproval
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Waiting:
     """A call needs a person's approval."""
 
     call: Call
-    prompt: str
+    need: NeedsApproval
 
 
 Outcome = Answered | Waiting

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -28,11 +28,7 @@ class History(Protocol):
     async def rewrite(self, messages: list[Message]) -> None: ...
 
 
-class Tools(Protocol):
-    specs: list[dict[str, Any]]
-
-    async def run(self, call: Call) -> Result:
-        """Raises nothing but ToolError and NeedsApproval."""
+Run = Callable[[Call], Awaitable[Result]]  # raises nothing but ToolError and NeedsApproval
 
 
 @dataclass(frozen=True)
@@ -46,7 +42,8 @@ class Limits:
 class Loop:
     history: History
     model: Model
-    tools: Tools
+    tools: list[dict[str, Any]]
+    run_call: Run
     system: str
     limits: Limits
     emit: Emit
@@ -65,7 +62,7 @@ class Loop:
                     elif cut := self._bound_met(turn):
                         break
                     else:
-                        await self.history.append(self._checked(await self._ask(self.tools.specs)))
+                        await self.history.append(self._checked(await self._ask(self.tools)))
         except TimeoutError:
             cut = "time"
         return await self._wrap_up(cut)
@@ -81,12 +78,13 @@ class Loop:
         try:
             if call.fault:
                 raise ToolError(call.fault)
-            result, failed = await self.tools.run(call), False
+            result = await self.run_call(call)
         except ToolError as error:
-            result, failed = Result(f"Error: {error}"), True
+            result = Result(f"Error: {error}", failed=True)
         except NeedsApproval as need:
-            return Waiting(call, str(need))
-        await self.history.append(Output(call.id, result.text, failed, time.monotonic() - began), result.files)
+            return Waiting(call, need)
+        output = Output(call.id, result.text, result.failed, time.monotonic() - began, result.notice)
+        await self.history.append(output, result.files)
         return None
 
     def _bound_met(self, turn: list[Message]) -> Cut | None:

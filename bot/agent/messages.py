@@ -48,6 +48,7 @@ class Output:
     text: str
     failed: bool = False
     seconds: float = 0
+    notice: str = ""  # for the person
     kind: Literal["output"] = "output"
 
 
@@ -75,6 +76,18 @@ def steps(messages: Sequence[Message]) -> list[tuple[Call, Output | None]]:
     """The execution record: each call, with its output once it has one."""
     outputs = {message.call_id: message for message in messages if isinstance(message, Output)}
     return [(call, outputs.get(call.id)) for m in messages if isinstance(m, Reply) for call in m.calls]
+
+
+def with_output(messages: Sequence[Message], call: Call, output: Output, to_end: bool) -> list[Message] | None:
+    """Puts a late output in the turn that made the call, which may move to the end to go on. None if it is gone."""
+    turns = split_turns(messages)
+    for index, turn in enumerate(turns):
+        if any(made == call for made, _ in steps(turn)):
+            turn[:] = [*(each for each in turn if not isinstance(each, Output) or each.call_id != call.id), output]
+            if to_end:
+                turns.append(turns.pop(index))
+            return [message for each in turns for message in each]
+    return None
 
 
 def repaired(messages: Sequence[Message]) -> list[Message]:

@@ -1,7 +1,7 @@
 """The words sent to the model. What changes by the minute goes with the question, so that the prefix stays cached."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 
 _RULES = """You answer questions about the user's servers and databases, for reading on a phone.
@@ -18,10 +18,8 @@ SUMMARISE = (
 )
 
 
-def system_prompt(databases: Mapping[str, str], files: Sequence[str] = (), notes: Sequence[str] = ()) -> str:
-    lines = [_RULES, "Databases: " + (", ".join(f"{name} ({kind})" for name, kind in databases.items()) or "none")]
-    if files:
-        lines.append(f"Uploaded text files, for run_command: {json.dumps(files, ensure_ascii=False)}")
+def system_prompt(sections: Sequence[str], notes: Sequence[str] = ()) -> str:
+    lines = [_RULES, *filter(None, sections)]
     if notes:
         lines += ["Notes from the team:", *(f"- {note}" for note in notes)]
     return "\n".join(lines)

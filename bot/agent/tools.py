@@ -1,19 +1,22 @@
-"""What a tool is: a typed function with a docstring."""
+"""What a tool is: a name, a description, a schema and a way to run it."""
 
 import asyncio
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+import json
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+from pydantic import ConfigDict, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
 from bot.display.blocks import Attachment, Table
+from bot.settings import Settings
 
 Role = Literal["owner", "operator", "analyst"]
+Arguments = Mapping[str, Any]
+SLACK_SECONDS = 150  # the built-in tools keep their own deadlines; this is for those that keep none
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Context:
     language: str = "en"
     approval: str = ""  # the id of the approval that a person gave to exactly this call
     uploads: Path | None = None  # the chat's own folder: uploads.duckdb, and text files under text/
+    approved_host: str = ""  # the host that they were shown
 
 
 @dataclass(frozen=True)
@@ -52,14 +56,78 @@ class Result:
     exit_code: int = 0
     truncated: bool = False
     host: str = ""  # set by the bot, for a call that belongs to one machine
+    notice: str = ""  # what the bot itself tells the person, such as that something was cut
+    failed: bool = False  # set by the bot, for an approved call that ran and went wrong
 
 
 class ToolError(Exception):
     """The call was refused or could not run. The message says why, and what to do instead."""
 
 
+class TimedOut(ToolError):
+    """It began, and was stopped at its deadline."""
+
+
+class OutcomeUnknown(ToolError):
+    def __init__(self, message: str = "") -> None:
+        usual = "this was started once and then interrupted, so its outcome is unknown. Check before trying again."
+        super().__init__(message or usual)
+
+
 class NeedsApproval(Exception):
-    """Raised before any effect. The message is exactly what will run; once approved, the call is made again."""
+    """Raised before any effect. `prompt` is exactly what will run; once approved, the call is made again."""
+
+    def __init__(self, prompt: str, host: str = "", by_operator: bool = False) -> None:
+        super().__init__(prompt)
+        self.prompt, self.host, self.by_operator = prompt, host, by_operator
+
+
+def deadline(settings: Settings, context: Context) -> float:
+    return (settings.action_timeout if context.approval else settings.tool_timeout) + SLACK_SECONDS
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    parameters: dict[str, Any]  # a JSON schema
+    run: Callable[[Arguments, Context], Awaitable[Result]]  # the arguments are the model's, unchecked
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return {"name": self.name, "description": self.description, "parameters": self.parameters}
+
+    def with_choices(self, parameter: str, choices: Sequence[str]) -> "Tool":
+        properties = self.parameters["properties"] | {parameter: {"type": "string", "enum": list(choices)}}
+        return replace(self, parameters=self.parameters | {"properties": properties})
+
+
+def tool_of(function: Callable[..., Any], details: str = "") -> Tool:
+    """From a typed function, plain or async, that returns text or a Result. `details` follow its docstring."""
+    name, signature = function.__name__, inspect.signature(function).parameters
+    types = get_type_hints(function, include_extras=True)
+    fields: dict[str, Any] = {
+        field: (types.get(field, str), ... if parameter.default is parameter.empty else parameter.default)
+        for field, parameter in signature.items()
+        if field != "context"
+    }
+    model = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
+
+    async def run(arguments: Arguments, context: Context) -> Result:
+        try:
+            values = dict(model.model_validate_json(json.dumps(arguments)))
+        except ValidationError as error:
+            faults = "; ".join(f"{'.'.join(map(str, e['loc'])) or 'arguments'}: {e['msg']}" for e in error.errors())
+            expected = ", ".join(fields) or "no arguments"
+            raise ToolError(f"wrong arguments ({faults}). {name} takes: {expected}.") from None
+        values |= {"context": context} if "context" in signature else {}
+        is_async = inspect.iscoroutinefunction(function)
+        value = await (function(**values) if is_async else asyncio.to_thread(function, **values))
+        return value if isinstance(value, Result) else Result(str(value))
+
+    schema = model.model_json_schema(schema_generator=_UntitledSchema)
+    del schema["title"], schema["additionalProperties"]
+    return Tool(name, " ".join(f"{function.__doc__ or ''} {details}".split()), schema, run)
 
 
 class _UntitledSchema(GenerateJsonSchema):
@@ -73,58 +141,3 @@ class _UntitledSchema(GenerateJsonSchema):
 
     def default_schema(self, schema: Any) -> dict[str, Any]:
         return {key: value for key, value in super().default_schema(schema).items() if value is not None}
-
-
-@dataclass(frozen=True)
-class Tool:
-    function: Callable[..., Any]  # returns text or a Result
-    details: str = ""  # follows the docstring in the description
-    for_analysts: bool = False
-    needs_host: Callable[[Mapping[str, Any]], bool] = lambda _: False  # do these arguments tie it to one machine?
-
-    @property
-    def name(self) -> str:
-        return self.function.__name__
-
-    @cached_property
-    def spec(self) -> dict[str, Any]:
-        parameters = self._arguments.model_json_schema(schema_generator=_UntitledSchema)
-        del parameters["title"], parameters["additionalProperties"]
-        description = " ".join(f"{self.function.__doc__ or ''} {self.details}".split())
-        return {"name": self.name, "description": description, "parameters": parameters}
-
-    def spec_with(self, parameter: str, choices: Sequence[str]) -> dict[str, Any]:
-        parameters = self.spec["parameters"]
-        properties = parameters["properties"] | {parameter: {"type": "string", "enum": choices}}
-        return self.spec | {"parameters": parameters | {"properties": properties}}
-
-    def parse(self, arguments: str) -> dict[str, Any]:
-        try:
-            return dict(self._arguments.model_validate_json(arguments))
-        except ValidationError as error:
-            faults = "; ".join(f"{'.'.join(map(str, e['loc'])) or 'arguments'}: {e['msg']}" for e in error.errors())
-            expected = ", ".join(self._arguments.model_fields) or "no arguments"
-            raise ToolError(f"wrong arguments ({faults}). {self.name} takes: {expected}.") from None
-
-    async def run(self, arguments: Mapping[str, Any], context: Context) -> Result:
-        if "context" in self._parameters:
-            arguments = {**arguments, "context": context}
-        if inspect.iscoroutinefunction(self.function):
-            value = await self.function(**arguments)
-        else:
-            value = await asyncio.to_thread(self.function, **arguments)
-        return value if isinstance(value, Result) else Result(str(value))
-
-    @cached_property
-    def _parameters(self) -> Mapping[str, inspect.Parameter]:
-        return inspect.signature(self.function).parameters
-
-    @cached_property
-    def _arguments(self) -> type[BaseModel]:
-        types = get_type_hints(self.function, include_extras=True)
-        fields: dict[str, Any] = {
-            name: (types.get(name, str), ... if parameter.default is parameter.empty else parameter.default)
-            for name, parameter in self._parameters.items()
-            if name != "context"
-        }
-        return create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)

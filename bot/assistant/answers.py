@@ -41,9 +41,10 @@ def footer(steps: Steps, language: str, demo: bool) -> list[Block]:
     if failed := sum(output is None or output.failed for _, output in steps):
         parts.append(say(language, "count_failed", n=failed))
     parts.append(_duration(sum(output.seconds for _, output in steps if output), language))
-    if demo and any(reads_main_database(call) for call, _ in steps):
+    if demo and any(reads_main(call) for call, _ in steps):
         parts.append(say(language, "demo_data"))
-    return [Text(" · ".join(parts), "italic")]
+    notices = dict.fromkeys(output.notice for _, output in steps if output and output.notice)
+    return [Text(text, "italic") for text in [*notices, " · ".join(parts)]]
 
 
 def trace(steps: Steps, language: str) -> str:
@@ -58,10 +59,15 @@ def trace(steps: Steps, language: str) -> str:
 
 def data(result: Result, language: str) -> list[Block]:
     """A tool's result for a person who asked for it directly."""
+    notice = [Text(result.notice, "italic")] if result.notice else []
     if result.table is None:
-        return [Text(result.text, "code")]
+        return [Text(result.text, "code"), *notice]
     rows = say(language, "rows_cut" if result.truncated else "rows", n=len(result.table.rows))
-    return [result.table, Text(" · ".join(filter(None, [rows, result.host])), "italic")]
+    return [result.table, Text(" · ".join(filter(None, [rows, result.host])), "italic"), *notice]
+
+
+def approved_text(prompt: str, host: str) -> str:
+    return f"{prompt}\n(host: {host})" if host else prompt
 
 
 def arguments_of(call: Call) -> str:
@@ -70,7 +76,7 @@ def arguments_of(call: Call) -> str:
     return well_formed("\n".join(lines))
 
 
-def reads_main_database(call: Call) -> bool:
+def reads_main(call: Call) -> bool:
     sql_tool = call.name == "get_schema" or _KINDS.get(call.name) == "query"
     return sql_tool and json.loads(call.arguments).get("database") != "uploads"
 

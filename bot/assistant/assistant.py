@@ -4,10 +4,9 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from bot.agent.events import Emit
-from bot.agent.loop import History, Limits, Loop, Tools
+from bot.agent.loop import History, Limits, Loop, Run
 from bot.agent.messages import Call, Question
 from bot.agent.model import Model
 from bot.agent.prompt import dated, system_prompt
@@ -17,7 +16,6 @@ from bot.masking import Secrets
 from bot.outpost.parser import untype as untype_command
 from bot.provider.provider import Provider
 from bot.settings import Settings
-from bot.tools.sql.databases import Databases
 from bot.tools.sql.gate import untype as untype_sql
 
 
@@ -27,36 +25,29 @@ class Assistant:
     secrets: Secrets
     provider: Provider
     toolbox: Toolbox
-    databases: Databases
 
-    def now(self) -> datetime:
-        return datetime.now(self.settings.timezone)
+    async def question(self, context: Context, text: str, speaker: str = "", images: Sequence[str] = ()) -> Question:
+        whole = "\n\n".join(filter(None, [text, *await self.toolbox.recall(context, text)]))
+        now = datetime.now(self.settings.timezone)
+        return Question(dated(self.secrets.mask_known(whole), now, speaker), tuple(images))
 
-    def question(self, text: str, speaker: str = "", images: Sequence[str] = ()) -> Question:
-        return Question(dated(self.secrets.mask_known(text), self.now(), speaker), tuple(images))
-
-    def specs(self, context: Context) -> list[dict[str, Any]]:
-        """The person's tools. The SQL ones list their databases, since small models otherwise invent names."""
-        names = list(self.databases.names(context))
-        tools = self.toolbox.offered(context.person).values()
-        return [tool.spec_with("database", names) if tool.for_analysts and names else tool.spec for tool in tools]
-
-    def loop(
-        self, history: History, model: Model, tools: Tools, context: Context, emit: Emit, notes: Sequence[str] = ()
+    async def loop(
+        self, context: Context, history: History, model: Model, run: Run, emit: Emit, notes: Sequence[str] = ()
     ) -> Loop:
-        files = sorted(path.name for path in context.uploads.glob("text/*")) if context.uploads else []
-        system = system_prompt(self.databases.names(context), files, notes)
+        system = system_prompt(await self.toolbox.prompt(context), notes)
+        specs = [tool.spec for tool in self.toolbox.offered(context).values()]
         limits = Limits(self.settings.max_rounds, self.settings.turn_timeout, self.settings.llm_context_tokens)
-        return Loop(history, model, tools, system, limits, emit)
+        return Loop(history, model, specs, run, system, limits, emit)
 
-    def typed_call(self, command: str, text: str) -> Call:
-        """The call that /sql or /run stands for. `/sql @name …` picks a database."""
-        if command == "run":
-            return direct_call("run_command", command=untype_command(text))
-        first, *rest = text.split(maxsplit=1)
-        if first.startswith("@") and rest:
-            return direct_call("query_db", sql=untype_sql(rest[0]), database=first[1:])
-        return direct_call("query_db", sql=untype_sql(text))
+
+def typed_call(command: str, text: str) -> Call:
+    """The call that /sql or /run stands for. `/sql @name …` picks a database."""
+    if command == "run":
+        return direct_call("run_command", command=untype_command(text))
+    first, *rest = text.split(maxsplit=1)
+    if first.startswith("@") and rest:
+        return direct_call("query_db", sql=untype_sql(rest[0]), database=first[1:])
+    return direct_call("query_db", sql=untype_sql(text))
 
 
 def direct_call(tool: str, **arguments: str | None) -> Call:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from bot import settings as configuration
-from bot.agent.tools import Tool
 from bot.masking import Secrets, start_logging
 from bot.settings import Settings, SetupError
 
@@ -23,7 +22,7 @@ def main(tools: Sequence[Callable[..., Any]] = ()) -> NoReturn:
     """Runs the `pocketops` command, with further tools. Each is a typed function with a docstring."""
     arguments = _parser().parse_args()
     try:
-        sys.exit(_run(arguments, [Tool(function) for function in tools]))
+        sys.exit(_run(arguments, tools))
     except SetupError as error:
         sys.exit(str(error))
     except KeyboardInterrupt:
@@ -48,7 +47,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _run(arguments: argparse.Namespace, tools: list[Tool]) -> int:
+def _run(arguments: argparse.Namespace, tools: Sequence[Callable[..., Any]]) -> int:
     if arguments.command == "setup":
         _set_up()
         return 0
@@ -71,9 +70,9 @@ def _run(arguments: argparse.Namespace, tools: list[Tool]) -> int:
 
             return asyncio.run(examine(settings, secrets))
         case "chat":
-            return terminal.chat(app.assistant(settings, secrets, tools))
+            return terminal.chat(app.terminal_assistant(settings, secrets, tools))
         case "ask":
-            opening, question = app.assistant(settings, secrets, tools), " ".join(arguments.question)
+            opening, question = app.terminal_assistant(settings, secrets, tools), " ".join(arguments.question)
             return asyncio.run(terminal.ask(opening, question, arguments.trace, arguments.json))
     asyncio.run(app.serve(settings, secrets, tools))
     return 0

@@ -5,7 +5,7 @@ import contextlib
 from bot.agent.events import ignore
 from bot.agent.messages import Output, Question
 from bot.agent.model import ModelError, Request
-from bot.agent.tools import Tool
+from bot.agent.tools import tool_of
 from bot.assistant.answers import advice
 from bot.masking import Secrets
 from bot.provider.provider import Provider
@@ -34,7 +34,7 @@ async def try_model(settings: Settings) -> bool:
 
     alone = settings.model_copy(update={"llm_fallback_model": ""})
     question = Question("What time is it on the server? Call read_clock.")
-    request = Request("Use your tool.", [question], [Tool(read_clock).spec])
+    request = Request("Use your tool.", [question], [tool_of(read_clock).spec])
     async with contextlib.aclosing(Provider(alone, Secrets(settings))) as provider:
         try:
             reply = await provider.reply(request, ignore)

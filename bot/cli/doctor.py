@@ -1,30 +1,27 @@
 """`pocketops doctor`: tries each part for real, and says how to fix what fails."""
 
 import asyncio
-import os
 from collections.abc import AsyncIterator
-from typing import Literal
 
 from bot import app
-from bot.agent.tools import Context, Person, ToolError
+from bot.agent.tools import ToolError
+from bot.agent.toolset import Finding, Toolset
 from bot.cli.checks import try_model, try_token
 from bot.masking import Secrets
 from bot.settings import Settings, SetupError
-from bot.tools.shell.toolset import Commands
-from bot.tools.sql.databases import Databases
+from bot.store.format import check_format
 
-Findings = AsyncIterator[tuple[Literal["ok", "note", "FAIL"], str]]
+Findings = AsyncIterator[Finding]
 
 
 async def examine(settings: Settings, secrets: Secrets) -> int:
     failed = False
-    async with app.machine(settings, secrets) as (databases, commands):
+    async with app.machine(settings, secrets) as here:
         parts = {
             "Telegram": _telegram(settings),
             "Redis": _redis(settings, secrets),
             "Model": _model(settings),
-            "Databases": _databases(databases),
-            "Commands": _commands(commands),
+            **{toolset.title: _check(toolset) for toolset in here.toolsets if toolset.title},
         }
         if settings.llm_fallback_model:
             parts["Fallback model"] = _model(settings.as_fallback())
@@ -59,7 +56,7 @@ async def _redis(settings: Settings, secrets: Secrets) -> Findings:
         version = server.get("redis_version", "0")
         if tuple(map(int, version.split(".")[:2])) < (6, 2):
             raise SetupError(f"version {version} is too old. Install 6.2 or later.")
-        await asyncio.wait_for(store.open(), 10)
+        await asyncio.wait_for(check_format(store), 10)
     yield "ok", f"version {version}, {'at REDIS_URL' if settings.redis_url else 'private'}."
     if server.get("aof_enabled") == "1":
         yield "ok", "the append-only file is on."
@@ -78,22 +75,6 @@ async def _model(settings: Settings) -> Findings:
         yield "FAIL", f"{settings.llm_model} made no tool call. Choose a model with tools; llama.cpp needs --jinja."
 
 
-async def _databases(databases: Databases) -> Findings:
-    for check in await asyncio.gather(*map(databases.check, databases.sources)):
-        if check.problem:
-            yield "FAIL", check.problem
-        elif check.admin:
-            yield "note", f"{check.name} uses an administrator's account, as DATABASE_ALLOW_ADMIN permits."
-        elif databases.is_demo:
-            yield "note", "main is the demo. Set DATABASE_URL to use your own."
-        else:
-            yield "ok", f"{check.name} answers, with no administrator's rights."
-
-
-async def _commands(commands: Commands) -> Findings:
-    await commands.run_command("uname", Context(Person(0, "owner")))
-    yield "ok", f"a command ran under: {commands.confinement}."
-    for notice in commands.notices():
-        yield "note", notice
-    if os.geteuid() == 0:
-        yield "note", "the bot runs as root, and so would its actions. deploy/pocketops.service uses an ordinary user."
+async def _check(toolset: Toolset) -> Findings:
+    for finding in await toolset.check():
+        yield finding

@@ -19,7 +19,7 @@ from bot.agent.model import ModelError
 from bot.agent.tools import Context, NeedsApproval, Person, Result, ToolError
 from bot.agent.window import without_last_turn
 from bot.assistant import answers
-from bot.assistant.assistant import Assistant
+from bot.assistant.assistant import Assistant, typed_call
 from bot.display.blocks import Attachment, Block, Table, Text, well_formed
 from bot.display.tables import layout, printable
 from bot.display.texts import say
@@ -45,7 +45,7 @@ class Answer:
 
 @dataclass
 class Conversation:
-    """The loop's History and Tools, for the one person at the keyboard."""
+    """The loop's History, for the one person at the keyboard."""
 
     assistant: Assistant
     interactive: bool
@@ -55,15 +55,16 @@ class Conversation:
     def __post_init__(self) -> None:
         self.language = os.environ.get("LC_ALL") or os.environ.get("LANG") or "en"
         self.context = Context(Person(0, "owner"), language=self.language)
-        self.specs = self.assistant.specs(self.context)
+        self.is_demo = not self.assistant.settings.database_urls
 
     async def answer(self, line: str) -> Answer:
         command, _, text = line.partition(" ")
         if command.lower() in ("/sql", "/run"):
             return await self._answer_typed(command[1:].lower(), text.strip())
-        self.messages.append(self.assistant.question(line))
+        self.messages.append(await self.assistant.question(self.context, line))
         try:
-            outcome = await self.assistant.loop(self, self.assistant.provider, self, self.context, _show_progress).run()
+            loop = await self.assistant.loop(self.context, self, self.assistant.provider, self.run, _show_progress)
+            outcome = await loop.run()
         except ModelError as error:
             turn = split_turns(self.messages)[-1]
             if error.blames_the_turn:
@@ -82,9 +83,10 @@ class Conversation:
         try:
             result = await self.assistant.toolbox.run(call, self.context)
         except NeedsApproval as need:
-            if not self._approves(str(need)):
+            if not self._approves(answers.approved_text(need.prompt, need.host)):
                 raise ToolError("the person did not approve this, so it did not run. Do not try it again.") from None
-            result = await self.assistant.toolbox.run(call, replace(self.context, approval=uuid4().hex))
+            approved = replace(self.context, approval=uuid4().hex, approved_host=need.host)
+            result = await self.assistant.toolbox.run(call, approved)
         for file in result.files:
             self.files.append(name := _save(file))
             print(say(self.language, "saved", name=printable(name)), file=sys.stderr)
@@ -94,7 +96,7 @@ class Conversation:
         if not text:
             return Answer([Text(say(self.language, f"usage_{command}"))], False)
         try:
-            return Answer(answers.data(await self.run(self.assistant.typed_call(command, text)), self.language), True)
+            return Answer(answers.data(await self.run(typed_call(command, text)), self.language), True)
         except ToolError as error:
             return Answer([Text(f"Error: {error}")], False)
 
@@ -111,7 +113,7 @@ class Conversation:
         if trace and answer.steps:
             print(printable(answers.trace(answer.steps, self.language)), end="\n\n")
         print(_plain(answer.blocks), file=sys.stdout if answer.ok or self.interactive else sys.stderr, flush=True)
-        if footer := answers.footer(answer.steps, self.language, self.assistant.databases.is_demo):
+        if footer := answers.footer(answer.steps, self.language, self.is_demo):
             print(_plain(footer), file=sys.stderr)
 
 
@@ -152,7 +154,7 @@ def _converse(runner: asyncio.Runner, conversation: Conversation) -> None:
         print(say(conversation.language, key))
 
     tell("help_terminal")
-    if conversation.assistant.databases.is_demo:
+    if conversation.is_demo:
         tell("help_demo")
     trace = False
     while True:

@@ -1,12 +1,12 @@
 """What is kept for a chat or forum topic: its inbox, turn, history, notes and switches."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from bot.agent.messages import Call, Message
+from bot.agent.messages import Call, Message, Output
 from bot.store.connection import Batch, Store, pairs
 
 KEPT_TRACES = 20
@@ -26,8 +26,23 @@ class Reading(BaseModel):
     image: str = ""  # a data URL
 
 
+class Origin(BaseModel):
+    """Why a turn runs. One that nobody typed has a lane of its own, so that it never holds up a question."""
+
+    kind: Literal["message", "alert", "watch"] = "message"
+    tag: str = ""  # of the post that its answer goes under
+
+
+class Outcome(BaseModel):
+    """What became of a call that a turn was parked on."""
+
+    call: Call
+    output: Output
+    go_on: bool
+
+
 class Item(BaseModel):
-    """One message, waiting in an inbox."""
+    """Work for a turn, waiting in an inbox. It runs with its sender's rights."""
 
     id: int
     sender: int
@@ -38,14 +53,12 @@ class Item(BaseModel):
     reading: Reading | None = None  # of the media, once that is done
     call: Call | None = None  # for /sql and /run
     hold_until: float = 0  # the rest of a paste or an album may follow
+    origin: Origin = Origin()
+    outcome: Outcome | None = None
 
-
-class Approval(BaseModel):
-    id: str
-    call_id: str
-    prompt: str
-    expires: float
-    state: Literal["waiting", "approved", "started", "denied", "cancelled"] = "waiting"
+    @property
+    def is_question(self) -> bool:
+        return self.origin.kind == "message" and not self.call and not self.outcome
 
 
 class Turn(BaseModel):
@@ -53,19 +66,14 @@ class Turn(BaseModel):
     began: float
     asked: bool = False  # its question is in the history
     crashes: int = 0  # since its last finished step
-    approval: Approval | None = None
 
     @property
     def sender(self) -> int:
         return self.items[0].sender
 
-    @property
-    def waiting(self) -> Approval | None:
-        return self.approval if self.approval and self.approval.state == "waiting" else None
-
 
 class Chat:
-    """A chat's state as it was read, and the writes that change it. Its key is `id` or `id/topic`."""
+    """A chat's state as it was read, and the writes to it. Its key is `id` or `id/topic`; a lane adds `#name`."""
 
     def __init__(self, key: str, turn: bytes | None, inbox: list[bytes], fields: list[bytes]) -> None:
         self.key, self.job = key, f"turn:{key}"
@@ -86,10 +94,6 @@ class Chat:
 
     def expect_same_turn(self, batch: Batch) -> None:
         batch.expect(self._stored_turn, "HGET", "turns", self.key)
-
-    def enqueue(self, batch: Batch, item: Item) -> None:
-        batch.add("RPUSH", f"inbox:{self.key}", item.model_dump_json())
-        batch.wake(self.job)
 
     def dequeue(self, batch: Batch, items: Sequence[Item]) -> None:
         for item, raw in self._inbox:
@@ -148,6 +152,14 @@ class Transcript:
         return next((trace for name, _, trace in entries if name == id_), None)
 
 
+Transcripts = Callable[[str], Transcript]
+
+
+def enqueue(batch: Batch, key: str, item: Item) -> None:
+    batch.add("RPUSH", f"inbox:{key}", item.model_dump_json())
+    batch.wake(f"turn:{key}")
+
+
 async def chats_with_turn_of(store: Store, person: int) -> list[str]:
     turns = pairs(await store.get("HGETALL", "turns"))
     return [key for key, raw in turns.items() if Turn.model_validate_json(raw).sender == person]
@@ -155,6 +167,10 @@ async def chats_with_turn_of(store: Store, person: int) -> list[str]:
 
 def chat_key(chat: int, topic: int | None) -> str:
     return f"{chat}/{topic}" if topic else str(chat)
+
+
+def chat_of(lane: str) -> str:
+    return lane.partition("#")[0]
 
 
 def address(key: str) -> tuple[int, int | None]:

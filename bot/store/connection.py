@@ -16,7 +16,6 @@ from bot.settings import SetupError
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
 DAY = 86400
 Value = str | bytes | int | float
 Command = tuple[Value, ...]  # name, key without the prefix, arguments
@@ -68,19 +67,21 @@ class Store:
             await self.patiently(self.redis.ping, starting=True)
         except exceptions.RedisError as error:
             raise SetupError(f"Redis refused the connection: {error} Check REDIS_URL.") from None
-        _, stored = await self.read(("SETNX", "format", FORMAT), ("GET", "format"))
-        if int(stored) > FORMAT:
-            raise SetupError(f"Redis holds data in format {int(stored)}, from a newer Pocketops. Upgrade this one.")
 
     async def aclose(self) -> None:
         await self.redis.aclose()
 
     async def read(self, *commands: Command) -> list[Any]:
         """The commands' raw replies, as of one moment."""
-        return list(await self.script("read", *flattened(commands)))
+        return list(await self.script("run", *flattened(commands)))
 
     async def get(self, *command: Value) -> Any:
+        """Reads one thing."""
         return (await self.read(command))[0]
+
+    async def write(self, *commands: Command) -> None:
+        """For writes that do no harm when an outage repeats them. All others go in a batch."""
+        await self.script("run", *flattened(commands))
 
     async def commit(self, batch: Batch, once: str = "", mark: str = "1", keep: int = 2 * DAY) -> bool:
         """False if an expectation failed. Does nothing, successfully, if `once` already bears this mark."""

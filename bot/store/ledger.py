@@ -7,7 +7,6 @@ from datetime import date
 from pydantic import BaseModel
 
 from bot.agent.messages import Usage
-from bot.agent.tools import Person
 from bot.display.blocks import clip
 from bot.store.connection import DAY, Batch, Store, pairs
 
@@ -23,8 +22,8 @@ class Entry(BaseModel):
     what: str
 
 
-def audit(batch: Batch, person: Person, chat: str, verb: str, what: str) -> None:
-    entry = Entry(at=time.time(), person=person.id, name=person.name, chat=chat, verb=verb, what=clip(what, 1000))
+def audit(batch: Batch, person: int, name: str, chat: str, verb: str, what: str) -> None:
+    entry = Entry(at=time.time(), person=person, name=name, chat=chat, verb=verb, what=clip(what, 1000))
     batch.add("LPUSH", "audit", entry.model_dump_json())
     batch.add("LTRIM", "audit", 0, KEPT_ENTRIES - 1)
 

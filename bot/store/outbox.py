@@ -11,6 +11,8 @@ from bot.store.chats import address
 from bot.store.connection import DAY, Batch, Store, flattened
 from bot.store.work import Lease, LeaseLost
 
+TAG_SECONDS = 30 * DAY
+
 
 class Button(NamedTuple):
     label: str
@@ -24,6 +26,8 @@ class Post(BaseModel):
     buttons: Sequence[Sequence[Button]] = ()
     file: Attachment | None = None
     reply_to: int | None = None
+    tag: str = ""  # a name for its message: a later post with the same one edits it
+    under: str = ""  # the tag of the message that it replies to
     resets: int | None = None  # for a turn's posts, the chat's count of /reset; the next one voids them
     at: float = Field(default_factory=time.time)
 
@@ -39,6 +43,14 @@ class Window(NamedTuple):
 def send(batch: Batch, chat: str, post: Post) -> None:
     batch.add("RPUSH", f"outbox:{chat}", post.model_dump_json())
     batch.wake(f"send:{chat}")
+
+
+def tag(batch: Batch, chat: str, name: str, message_id: int) -> None:
+    batch.add("SET", f"tag:{chat}:{name}", message_id, "EX", TAG_SECONDS)
+
+
+async def tagged(store: Store, chat: str, name: str) -> int | None:
+    return int(await store.get("GET", f"tag:{chat}:{name}") or 0) or None if name else None
 
 
 def interrupt(batch: Batch, chat: str) -> None:
@@ -61,8 +73,7 @@ async def mark_sent(lease: Lease, pieces: int) -> None:
     await lease.write(batch)
 
 
-async def pop(lease: Lease, last: bool) -> None:
-    batch = Batch()
+async def pop(lease: Lease, batch: Batch, last: bool) -> None:
     batch.add("LPOP", f"outbox:{lease.subject}")
     batch.add("HDEL", "sent", lease.subject)
     await lease.write(batch, release=last)
@@ -78,12 +89,12 @@ async def pace(lease: Lease, windows: Sequence[Window]) -> float:
 
 
 async def pause(store: Store, chat_id: int, seconds: float) -> None:
-    await store.get("SET", f"pause:{chat_id}", 1, "PX", int(seconds * 1000) + 50)
+    await store.write(("SET", f"pause:{chat_id}", 1, "PX", int(seconds * 1000) + 50))
 
 
 async def remember_progress_message(store: Store, chat: str, message_id: int) -> None:
     """So that whoever resumes the turn after a crash can take it over."""
-    await store.get("SET", f"progress:{chat}", message_id, "EX", DAY)
+    await store.write(("SET", f"progress:{chat}", message_id, "EX", DAY))
 
 
 async def progress_message(store: Store, chat: str) -> int | None:

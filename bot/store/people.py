@@ -22,7 +22,7 @@ class People:
 
     async def adopt_listed_owner(self) -> None:
         if self._listed:
-            await self._store.get("SET", "owner", self._listed[0])
+            await self._store.write(("SET", "owner", self._listed[0]))
 
     async def owner(self) -> int | None:
         return self._owner(await self._store.get("GET", "owner"))

@@ -35,7 +35,8 @@ async def ask(store: Store, host: str, request: bytes, timeout: float) -> bytes:
         async with asyncio.timeout(timeout):
             while True:
                 await asyncio.sleep(POLL_SECONDS)
-                reply, alive, _ = await store.read(("GET", f"reply:{id_}"), ("GET", f"host:{host}"), wanted)
+                await store.write(wanted)
+                reply, alive = await store.read(("GET", f"reply:{id_}"), ("GET", f"host:{host}"))
                 if reply:
                     return bytes(reply)
                 if not alive:
@@ -44,7 +45,7 @@ async def ask(store: Store, host: str, request: bytes, timeout: float) -> bytes:
         raise Interrupted from None
     finally:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(store.read(("DEL", f"wanted:{id_}"), ("DEL", f"reply:{id_}")), 1)
+            await asyncio.wait_for(store.write(("DEL", f"wanted:{id_}"), ("DEL", f"reply:{id_}")), 1)
 
 
 async def serve(store: Store, host: str, answer: Callable[[bytes], Awaitable[bytes]]) -> None:
@@ -54,7 +55,7 @@ async def serve(store: Store, host: str, answer: Callable[[bytes], Awaitable[byt
             while await store.get("EXISTS", f"wanted:{id_}"):
                 task = task or asyncio.ensure_future(answer(request))
                 if (await asyncio.wait([task], timeout=0.5))[0]:
-                    await store.get("SET", f"reply:{id_}", task.result(), "EX", 60)
+                    await store.write(("SET", f"reply:{id_}", task.result(), "EX", 60))
                     return
         finally:
             if task:
@@ -62,7 +63,7 @@ async def serve(store: Store, host: str, answer: Callable[[bytes], Awaitable[byt
 
     async with asyncio.TaskGroup() as group:
         while True:
-            await store.get("SET", f"host:{host}", 1, "PX", ALIVE_MS)
+            await store.write(("SET", f"host:{host}", 1, "PX", ALIVE_MS))
             if popped := await store.patiently(lambda: store.redis.blpop([f"{store.prefix}calls:{host}"], 1)):
                 id_, _, request = bytes(popped[1]).partition(b" ")  # type: ignore[arg-type]
                 group.create_task(handle(id_.decode(), request))

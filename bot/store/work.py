@@ -126,6 +126,10 @@ class Work:
                         await lease.write(batch, release=True)
 
 
+async def backlog(store: Store) -> int:
+    return int(await store.get("HLEN", "tickets"))
+
+
 async def exclusively(store: Store, role: str, duty: Callable[[], Coroutine[Any, Any, None]]) -> None:
     """Runs the duty whenever this process holds the role, which one process does at a time."""
     holder = secrets.token_hex(6)

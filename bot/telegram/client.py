@@ -3,12 +3,12 @@
 import asyncio
 import logging
 import warnings
+from collections.abc import Collection
 
 from telegram import Bot, BotCommand
 from telegram.error import InvalidToken, RetryAfter, TelegramError
 
 from bot.display.texts import say
-from bot.service.intake import COMMANDS
 from bot.settings import Settings, SetupError
 from bot.telegram.transport import new_request
 
@@ -41,10 +41,10 @@ async def sign_in(bot: Bot, patiently: bool = True) -> None:
         await asyncio.sleep(3)
 
 
-async def publish_menu(bot: Bot) -> None:
+async def publish_menu(bot: Bot, commands: Collection[str]) -> None:
     try:
         for language in ("", "zh"):
-            menu = [BotCommand(name, say(language, f"menu_{name}")) for name in COMMANDS]
+            menu = [BotCommand(name, say(language, f"menu_{name}")) for name in commands]
             await bot.set_my_commands(menu, language_code=language or None)
     except TelegramError as error:
         log.warning("The command menu was not updated: %s", error)

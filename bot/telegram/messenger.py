@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from telegram import Bot
 from telegram.error import BadRequest, TelegramError
 
-from bot.service.services import DownloadError
+from bot.service.messenger import DownloadError
 from bot.store.work import Lease
 from bot.telegram.client import pause_after
 from bot.telegram.progress import Progress

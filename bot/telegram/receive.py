@@ -10,10 +10,9 @@ from telegram import Bot, CallbackQuery, Update
 from telegram.error import Conflict, InvalidToken, TelegramError
 
 from bot import background
-from bot.service import intake, team
-from bot.service.services import Services
-from bot.service.visit import Visit
-from bot.settings import SetupError
+from bot.service.chat.intake import Intake
+from bot.service.exchange import Exchange
+from bot.settings import Settings, SetupError
 from bot.telegram import updates
 from bot.telegram.client import new_bot, pause_after
 
@@ -24,30 +23,30 @@ STALL_SECONDS = 15  # past the poll's own timeout
 MAX_STALLS = 3
 
 
-async def accept(services: Services, bot: Bot, data: dict[str, Any]) -> None:
+async def accept(intake: Intake, bot: Bot, data: dict[str, Any]) -> None:
     try:
         update = Update.de_json(data, bot)
         if update.message and update.message.migrate_to_chat_id:
-            await team.move_group(services, update.message.chat_id, update.message.migrate_to_chat_id)
+            await intake.team.move_group(update.message.chat_id, update.message.migrate_to_chat_id)
         if incoming := updates.read(update, bot.bot):
-            visit = await intake.receive(services, incoming)
+            exchange = await intake.receive(incoming)
             if update.callback_query:
-                background.spawn(_acknowledge(update.callback_query, visit))
+                background.spawn(_acknowledge(update.callback_query, exchange))
     except Exception:  # one unreadable update must not hold up all those behind it
         log.exception("Update %s was skipped", data.get("update_id"))
 
 
-async def _acknowledge(query: CallbackQuery, visit: Visit | None) -> None:
+async def _acknowledge(query: CallbackQuery, exchange: Exchange | None) -> None:
     with contextlib.suppress(TelegramError):
-        await query.answer(visit.toast or None if visit else None)
-    if visit and visit.spent:
+        await query.answer(exchange.toast or None if exchange else None)
+    if exchange and exchange.spent:
         with contextlib.suppress(TelegramError, TypeError):  # TypeError: the message is no longer accessible
             await query.edit_message_reply_markup(None)
 
 
-async def poll(services: Services, bot: Bot) -> None:
+async def poll(settings: Settings, intake: Intake, bot: Bot) -> None:
     """Raises SetupError when it cannot go on, so that the process exits and its supervisor takes over."""
-    poller = _Poller(services, bot)
+    poller = _Poller(settings, intake, bot)
     try:
         await poller.run()
     finally:
@@ -55,8 +54,8 @@ async def poll(services: Services, bot: Bot) -> None:
 
 
 class _Poller:
-    def __init__(self, services: Services, bot: Bot) -> None:
-        self._services, self._bot = services, bot
+    def __init__(self, settings: Settings, intake: Intake, bot: Bot) -> None:
+        self._settings, self._intake, self._bot = settings, intake, bot
         self._connection: Bot | None = None  # its own, so that it can be thrown away
         # Raw updates, because with Bot.get_updates one that cannot be parsed fails its whole batch, for ever.
         warnings.filterwarnings("ignore", "Please use 'Bot.getUpdates'")
@@ -83,7 +82,7 @@ class _Poller:
             else:
                 stalls = failures = 0
                 for data in batch:
-                    await accept(self._services, self._bot, data)
+                    await accept(self._intake, self._bot, data)
                 # No lasting high-water mark: after a quiet week, Telegram picks the next id at random.
                 offset = batch[-1]["update_id"] + 1 if batch else None
 
@@ -94,7 +93,7 @@ class _Poller:
                 await asyncio.wait_for(connection.request.shutdown(), 1)
 
     async def _fetch(self, offset: int | None, wait: int) -> list[dict[str, Any]]:
-        self._connection = self._connection or new_bot(self._services.assistant.settings)
+        self._connection = self._connection or new_bot(self._settings)
         parameters = {"offset": offset, "timeout": wait, "allowed_updates": updates.KINDS}
         async with asyncio.timeout(wait + STALL_SECONDS):
             return list(await self._connection.do_api_request("getUpdates", parameters, read_timeout=None))

@@ -19,11 +19,10 @@ from telegram.error import BadRequest, ChatMigrated, Forbidden, RetryAfter, Tele
 from bot import metrics
 from bot.display.blocks import Attachment, Text
 from bot.display.tables import printable
-from bot.service import team
-from bot.service.services import Services
+from bot.service.chat.team import Team
 from bot.store import outbox
 from bot.store.chats import address
-from bot.store.connection import DAY
+from bot.store.connection import DAY, Batch
 from bot.store.outbox import Post, Window
 from bot.store.work import Lease
 from bot.telegram.client import retry_seconds
@@ -44,21 +43,22 @@ def flood_limits(chat_id: int) -> list[Window]:
     return [*limits, Window(str(chat_id), 20, 60_000)] if chat_id < 0 else limits
 
 
-async def deliver(services: Services, bot: Bot, lease: Lease) -> None:
+async def deliver(team: Team, bot: Bot, lease: Lease) -> None:
     while not lease.released:
-        post, sent, waiting = await outbox.head(services.store, lease.subject)
+        post, sent, waiting = await outbox.head(lease.store, lease.subject)
         if not waiting:
             return
+        batch = Batch()
         try:
-            if post:
-                await _Delivery(services, bot, lease, post).run(sent)
+            if post and (message_id := await _Delivery(team, bot, lease, post).run(sent)) and post.tag:
+                outbox.tag(batch, lease.subject, post.tag, message_id)
         except (_Undeliverable, Forbidden, BadRequest) as error:
             log.warning("A message to %s was dropped: %s", lease.subject, error)
             metrics.count("messages", result="dropped")
         except Exception:  # one post that cannot be rendered must not block its chat
             log.exception("A message to %s was dropped", lease.subject)
             metrics.count("messages", result="dropped")
-        await outbox.pop(lease, last=waiting == 1)
+        await outbox.pop(lease, batch, last=waiting == 1)
 
 
 def pieces(post: Post) -> list[Piece]:
@@ -76,27 +76,32 @@ class _Undeliverable(Exception):
 
 
 class _Delivery:
-    def __init__(self, services: Services, bot: Bot, lease: Lease, post: Post) -> None:
-        self._services, self._bot, self._lease, self._post = services, bot, lease, post
+    def __init__(self, team: Team, bot: Bot, lease: Lease, post: Post) -> None:
+        self._team, self._bot, self._lease, self._post = team, bot, lease, post
         self._chat_id, self._topic = address(lease.subject)
+        self._edited: int | None = None
 
-    async def run(self, sent: int) -> None:
-        parts = pieces(self._post)
+    async def run(self, sent: int) -> int | None:
+        """Returns the id of the last message, which has the buttons."""
+        parts, store, chat, message_id = pieces(self._post), self._lease.store, self._lease.subject, None
+        reply_to = await outbox.tagged(store, chat, self._post.under) or self._post.reply_to
+        self._edited = await outbox.tagged(store, chat, self._post.tag) if len(parts) == 1 else None
         for number, piece in enumerate(parts[sent:], sent + 1):
             options: dict[str, Any] = {"message_thread_id": self._topic}
-            if number == 1 and self._post.reply_to:
-                options["reply_parameters"] = ReplyParameters(self._post.reply_to, allow_sending_without_reply=True)
+            if number == 1 and reply_to:
+                options["reply_parameters"] = ReplyParameters(reply_to, allow_sending_without_reply=True)
             if number == len(parts) and self._post.buttons:
                 rows = [
                     [InlineKeyboardButton(b.label, callback_data=b.data) for b in row] for row in self._post.buttons
                 ]
                 options["reply_markup"] = InlineKeyboardMarkup(rows)
-            await self._send_until_taken(piece, options)
+            message_id = await self._send_until_taken(piece, options)
             metrics.count("messages", result="sent")
             if number < len(parts):
                 await outbox.mark_sent(self._lease, number)
+        return message_id
 
-    async def _send_until_taken(self, piece: Piece, options: dict[str, Any]) -> None:
+    async def _send_until_taken(self, piece: Piece, options: dict[str, Any]) -> int:
         plain, failures = False, 0
         while time.time() - self._post.at < KEEP_SECONDS:
             if wait := await outbox.pace(self._lease, flood_limits(self._chat_id)):
@@ -105,13 +110,18 @@ class _Delivery:
             try:
                 return await self._send(piece, options, plain)
             except RetryAfter as error:
-                await outbox.pause(self._services.store, address(self._lease.subject)[0], retry_seconds(error))
+                await outbox.pause(self._lease.store, address(self._lease.subject)[0], retry_seconds(error))
             except ChatMigrated as error:
                 if error.new_chat_id == self._chat_id:
                     raise _Undeliverable(error) from None
-                await team.move_group(self._services, self._chat_id, error.new_chat_id)
+                await self._team.move_group(self._chat_id, error.new_chat_id)
                 self._chat_id, options["reply_parameters"] = error.new_chat_id, None
             except BadRequest as error:
+                if self._edited:
+                    if "not modified" in error.message.lower():
+                        return self._edited
+                    self._edited = None  # it has been deleted, so the news needs a message of its own
+                    continue
                 if plain or "not found" in error.message.lower():
                     raise
                 log.warning("Telegram refused a message (%s); sending it without formatting", error)
@@ -126,15 +136,17 @@ class _Delivery:
                 await asyncio.sleep(min(failures / 2, 5))
         raise _Undeliverable("it waited for over a day")
 
-    async def _send(self, piece: Piece, options: dict[str, Any], plain: bool) -> None:
+    async def _send(self, piece: Piece, options: dict[str, Any], plain: bool) -> int:
         if isinstance(piece, Chunk):
             entities = [] if plain else [MessageEntity(**entity) for entity in piece.entities]
             text = piece.plain() if plain and len(piece.plain()) <= 4096 else piece.text
-            await self._bot.send_message(
-                self._chat_id, text, entities=entities or None, link_preview_options=NO_LINK_PREVIEW, **options
-            )
-            return
+            look: dict[str, Any] = {"entities": entities or None, "link_preview_options": NO_LINK_PREVIEW}
+            if self._edited:
+                look["reply_markup"] = options.get("reply_markup")
+                await self._bot.edit_message_text(text, self._chat_id, self._edited, **look)
+                return self._edited
+            return (await self._bot.send_message(self._chat_id, text, **look, **options)).message_id
         send = self._bot.send_photo if piece.name.endswith(".png") and not plain else self._bot.send_document
         file = InputFile(piece.data, " ".join(printable(piece.name).split()))
         seconds = 120 + len(piece.data) // SLOW_BYTES_PER_SECOND
-        await send(self._chat_id, file, read_timeout=120, write_timeout=seconds, **options)
+        return (await send(self._chat_id, file, read_timeout=120, write_timeout=seconds, **options)).message_id

@@ -8,7 +8,7 @@ from telegram.constants import ChatID
 
 from bot.agent.prompt import as_data
 from bot.display.blocks import clip, well_formed
-from bot.service.visit import Incoming
+from bot.service.exchange import Incoming
 from bot.store.chats import Media, chat_key
 
 KINDS = ["message", "callback_query", "stopped_message_generation"]  # no edits, and no channel posts

@@ -6,7 +6,7 @@ import pytest
 
 from tests.stage import GROUP, NEWCOMER, OPERATOR, OWNER, until
 from tests.stand_ins.model import Step, use
-from tests.stand_ins.telegram import buttons
+from tests.stand_ins.telegram import Refusal, buttons
 
 ACTIONS = "mkdir one; mkdir two; tee -a pipe"
 ONE = use("run_command", command="mkdir one")
@@ -43,29 +43,73 @@ async def test_several_actions_are_decided_one_by_one(bot):
     assert sorted(os.listdir(bot.logs)) == ["app.log", "two"]
 
 
-async def test_a_new_question_cancels_the_askers_approval(bot):
-    prompt = await bot.approval("make it", ONE)
-    await bot.ask("never mind")
-    assert "cancelled" in bot.model.outputs()[0] and "no longer open" in await bot.tap(prompt, "Approve")
+async def test_a_question_does_not_cancel_an_approval_whose_turn_then_goes_on(bot):
+    prompt = await bot.approval("make it", Step("The folder is missing.", calls=ONE.calls))
+    assert "The model's reason: The folder is missing." in prompt["text"]
+    await bot.ask("why?")
+    assert "Not run yet" in bot.model.outputs()[0]
+    await bot.tap(prompt, "Approve")
+    await bot.shown("re: make it")
+    assert "succeeded" in bot.model.outputs()[0] and "re: why?" in bot.model.seen()
+    assert prompt["text"].startswith("Approved by User1 · ✅ succeeded") and "mkdir one" in prompt["text"]
 
 
-async def test_an_approval_expires_and_frees_the_chat(bot, monkeypatch):
-    monkeypatch.setattr("bot.service.turns.APPROVAL_SECONDS", 0.3)
+@pytest.mark.parametrize("command", ["/stop", "/reset"])
+async def test_stop_and_reset_cancel_a_waiting_approval(bot, command):
     prompt = await bot.approval("make it", ONE)
-    await bot.shown("Nobody approved")
-    assert "no longer open" in await bot.tap(prompt, "Approve")
+    again = dict(prompt)
+    await bot.say(command)
+    await bot.shown("Cancelled by User1")
+    assert not buttons(prompt) and "no longer open" in await bot.tap(again, "Approve")
+    await bot.settled()
     await bot.ask("next")
+    assert ["cancelled" in output for output in bot.model.outputs()] == [True] * (command == "/stop")
 
 
-async def test_in_a_group_only_an_operator_approves_and_others_wait(bot):
+async def test_an_approval_expires_and_loses_its_buttons(bot, monkeypatch):
+    monkeypatch.setattr("bot.service.approvals.approvals.APPROVAL_SECONDS", 0.3)
+    bot.model.script("make it", ONE)
+    assert not buttons(await bot.say("make it", "Nobody approved"))
+    await bot.ask("next")
+    assert "expired" in bot.model.outputs()[0]
+
+
+async def test_in_a_group_only_an_operator_approves_and_nobody_waits(bot):
     await bot.admit(NEWCOMER, "analyst")
     bot.model.script("make it", ONE)
     prompt = await bot.say("/ask@pocket_bot make it", "Approve this?", chat=GROUP)
-    await bot.say("/ask@pocket_bot mine", "Your message is next", user=NEWCOMER, chat=GROUP)
+    await bot.say("/ask@pocket_bot mine", "re: mine", user=NEWCOMER, chat=GROUP)
     assert "Only an operator" in await bot.tap(prompt, "Approve", NEWCOMER)
     await bot.tap(prompt, "Approve", OPERATOR)
-    await bot.shown("re: mine", GROUP)
-    assert (bot.logs / "one").exists()
+    await bot.shown("re: make it", GROUP)
+    assert (bot.logs / "one").exists() and "Approved by User2" in prompt["text"]
+
+
+async def test_the_bot_itself_says_that_an_action_failed(bot):
+    (bot.logs / "one").mkdir()
+    prompt = await bot.approval("make it", ONE)
+    await bot.tap(prompt, "Approve")
+    assert "1 failed" in (await bot.shown("re: make it"))["text"] and "failed (exit code 1)" in prompt["text"]
+    await bot.say("/audit", "Failed: run_command mkdir one (host: web-1) (exit code 1)")
+
+
+async def test_an_action_runs_only_on_the_host_that_was_shown(bot, monkeypatch):
+    monkeypatch.setattr("bot.service.approvals.approvals.HAND_ON_SECONDS", 0.2)
+    prompt = await bot.approval("make it", ONE)
+    await bot.start(COMMAND_ACTIONS=ACTIONS, HOST_NAME="web-2")
+    await bot.tap(prompt, "Approve")
+    await bot.shown("re: make it")
+    assert "approved for web-1" in bot.model.outputs()[0] and not (bot.logs / "one").exists()
+
+
+async def test_the_card_is_sent_anew_if_it_was_deleted(bot):
+    async def refuse(method, _):
+        if method == "editMessageText":
+            raise Refusal(400, "Bad Request: message to edit not found")
+
+    bot.telegram.before = refuse
+    await bot.tap(await bot.say("/run mkdir one", "Approve this?"), "Deny")
+    await bot.shown("Denied by User1", skip=1)
 
 
 async def start_blocked_action(stage):
@@ -75,13 +119,26 @@ async def start_blocked_action(stage):
     await until(lambda: list(stage.folder.glob("data/approvals/*")))
 
 
-async def test_stop_lets_a_running_action_finish(bot):
+@pytest.mark.parametrize("command", ["/stop", "/reset"])
+async def test_stop_and_reset_let_a_running_action_finish(bot, command):
     await start_blocked_action(bot)
-    await bot.say("/stop", "Stopped")
+    await bot.say(command)
     await bot.ask("meanwhile")
     reader = os.open(bot.logs / "pipe", os.O_RDONLY | os.O_NONBLOCK)
-    assert "(no output)" in (await bot.shown("I let it finish"))["text"]
+    assert "(no output)" in (await bot.shown("I did not stop it"))["text"]
     os.close(reader)
+    await bot.say("/audit", "Succeeded: run_command tee -a pipe")
+    assert not any("re: write" in text for text in bot.telegram.texts(OWNER))
+
+
+async def test_an_action_that_takes_too_long_is_called_timed_out(stage, monkeypatch):
+    monkeypatch.setattr("bot.service.approvals.approvals.SLOW_SECONDS", 0.01)
+    await stage.start(COMMAND_ACTIONS=ACTIONS, ACTION_TIMEOUT=0.3)
+    await start_blocked_action(stage)
+    await stage.shown("re: write")
+    edits = [edit["text"] for edit in stage.telegram.calls("editMessageText")]
+    assert "running" in edits[0] and "timed out" in edits[1]
+    await stage.say("/audit", "Timed out: run_command tee -a pipe")
 
 
 async def test_after_a_crash_an_actions_outcome_is_unknown(stage):
@@ -92,15 +149,16 @@ async def test_after_a_crash_an_actions_outcome_is_unknown(stage):
     await stage.launch(COMMAND_ACTIONS=ACTIONS)
     await stage.shown("re: write")
     os.close(reader)
-    assert "outcome is unknown" in stage.model.outputs()[0] and "outcome is unknown" in stage.telegram.texts(OWNER)[1]
+    assert "outcome is unknown" in stage.model.outputs()[0] and "outcome is unknown" in stage.telegram.texts(OWNER)[0]
 
 
 async def test_an_action_does_not_repeat_when_redis_forgets_its_start(bot):
     prompt = await bot.approval("make it", ONE)
-    again, keys = dict(prompt), ["pocketops:7001:turns", "pocketops:7001:history:1"]
+    again, keys = dict(prompt), ["pocketops:7001:approvals", "pocketops:7001:history:1"]
     snapshot = [await bot.redis.dump(key) for key in keys]
     await bot.tap(prompt, "Approve")
     await bot.shown("re: make it")
+    await bot.settled()
     (bot.logs / "one").rmdir()
     for key, value in zip(keys, snapshot, strict=True):
         await bot.redis.restore(key, 0, value, replace=True)

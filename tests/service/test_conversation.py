@@ -5,7 +5,6 @@ import json
 
 import pytest
 
-from bot.agent.tools import Tool
 from tests.stage import OPERATOR, OWNER, until
 from tests.stand_ins.model import KEY, Step, in_turn, use
 from tests.stand_ins.telegram import TOKEN, buttons
@@ -48,7 +47,7 @@ async def test_calls_of_one_reply_run_side_by_side(stage):
         await barrier.wait()
         return side
 
-    await stage.start([Tool(meet)])
+    await stage.start([meet])
     await stage.ask("go", Step(calls=[("meet", {"side": "left"}), ("meet", {"side": "right"})]))
     assert stage.model.outputs() == ["left", "right"]
 
@@ -58,7 +57,7 @@ async def test_bad_calls_go_back_to_the_model(stage):
         """Fails."""
         raise RuntimeError(f"boom {KEY}")
 
-    await stage.start([Tool(explode)])
+    await stage.start([explode])
     calls = [("query_db", '{"sql'), ("query_db", "[]"), ("no such", {}), ("query_db", {"q": 1}), ("explode", {})]
     await stage.ask("go", Step(calls=calls))
     causes = ["not a JSON object", "not a JSON object", "no tool named", "takes: sql, database", "boom ***"]
@@ -133,7 +132,7 @@ async def test_stop_and_reset_kill_the_tool_and_drop_the_queue(stage, command):
         finally:
             killed.set()
 
-    await stage.start([Tool(linger)])
+    await stage.start([linger])
     stage.model.script("slow", use("linger"))
     stage.telegram.write(OWNER, "slow")
     await started.wait()
@@ -160,7 +159,7 @@ async def test_messages_during_a_turn_are_taken_together_next(bot):
 
 
 async def test_a_full_inbox_says_so(bot, monkeypatch):
-    monkeypatch.setattr("bot.service.commands.MAX_WAITING", 1)
+    monkeypatch.setattr("bot.service.chat.conversation.MAX_WAITING", 1)
     bot.model.default = Step(gate=asyncio.Event())
     bot.telegram.write(OWNER, "slow")
     await until(lambda: bot.model.requests)

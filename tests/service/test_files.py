@@ -39,7 +39,7 @@ async def test_a_table_stays_in_its_chat_through_a_restart_elsewhere_until_a_res
 
 
 async def test_a_bad_file_is_refused_and_its_caption_is_not_asked(bot, monkeypatch):
-    monkeypatch.setattr("bot.service.uploads.QUOTA_FILES", 1)
+    monkeypatch.setattr("bot.service.chat.uploads.QUOTA_FILES", 1)
     await upload(bot, "empty.csv", b"", "empty", caption="sum it")
     await upload(bot, "broken.xlsx", b"PK not a workbook", "broken.xlsx")
     await bot.say(None, "20 MB", document=bot.telegram.attach(b"", file_name="big.csv", file_size=21 << 20))

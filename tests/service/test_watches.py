@@ -7,7 +7,7 @@ import pytest
 
 from bot.agent.tools import Result, ToolError
 from bot.display.blocks import Table
-from bot.service.watch_rules import Condition, next_run, the_number
+from bot.service.watches.rules import Condition, next_run, the_number
 from tests.stage import OPERATOR, OWNER
 from tests.stand_ins.model import use
 from tests.stand_ins.telegram import BOT

@@ -21,7 +21,7 @@ def pushing():
 
 
 async def lease_on(store, job):
-    await store.get("HSET", "leases", job, "token")
+    await store.write(("HSET", "leases", job, "token"))
     return Lease(store, job, "token", after_crash=False)
 
 
@@ -40,7 +40,7 @@ async def test_a_write_whose_reply_was_lost_is_not_repeated(store, monkeypatch):
 
 async def test_a_lost_lease_writes_nothing(store):
     lease = await lease_on(store, "turn:1")
-    await store.get("HSET", "leases", "turn:1", "another")
+    await store.write(("HSET", "leases", "turn:1", "another"))
     with pytest.raises(LeaseLost):
         await lease.write(pushing())
     assert not await store.get("EXISTS", "list")

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import signal
 
 import psutil
@@ -12,6 +13,10 @@ from tests.stage import OPERATOR, OWNER, until
 from tests.stand_ins.model import Step, in_turn, use
 
 RANDOM = use("query_db", sql="select random()")
+RELAY_ONLY = """
+import asyncio, bot, bot.app
+bot.app.Work.run = lambda _: asyncio.sleep(3600)  # so that the other process has every job
+bot.main()"""
 
 
 async def stuck_after_one_step(stage, gate=None):
@@ -65,7 +70,7 @@ async def test_a_turn_that_keeps_crashing_ends_with_a_notice(stage, monkeypatch)
     monkeypatch.setattr("bot.store.work.LEASE_MS", 1000)
     await stage.start()
     with monkeypatch.context() as broken:
-        broken.setattr("bot.service.turns._Turn._run", crash)
+        broken.setattr("bot.service.turns.turns._Turn._run", crash)
         await stage.say("poison", "crashed several times")
     await stage.ask("next")
 
@@ -93,7 +98,7 @@ async def test_a_redis_that_comes_back_empty_is_used(bot):
 
 
 async def test_data_of_a_newer_format_is_refused(stage):
-    await stage.redis.set("pocketops:7001:format", 2)
+    await stage.redis.set("pocketops:7001:format", 3)
     with pytest.raises(SetupError, match="newer Pocketops"):
         await stage.start()
 
@@ -147,3 +152,20 @@ async def test_a_question_waits_while_redis_refuses_writes(bot, caplog, option, 
     await until(lambda: "Waiting for Redis" in caplog.text)
     await bot.redis.config_set(option, normal)
     await bot.shown("re: patient")
+
+
+async def test_when_the_command_host_dies_during_an_action_its_outcome_is_unknown(stage):
+    os.mkfifo(stage.logs / "pipe")  # `tee` cannot open it until the test reads from it
+    await stage.start(COMMAND_HOST="db-1")
+    peer = await stage.launch(
+        program=("-c", RELAY_ONLY), COMMAND_HOST="db-1", HOST_NAME="db-1", COMMAND_ACTIONS="tee pipe"
+    )
+    while not await stage.redis.exists("pocketops:7001:host:db-1"):
+        await asyncio.sleep(0.02)
+    await stage.tap(prompt := await stage.approval("write", use("run_command", command="tee pipe")), "Approve")
+    await until(lambda: list(stage.folder.glob("data/spent/*")))
+    await stage.kill(peer)
+    await stage.redis.delete("pocketops:7001:host:db-1")  # as it would lapse
+    os.close(os.open(stage.logs / "pipe", os.O_RDONLY | os.O_NONBLOCK))
+    await stage.shown("re: write")
+    assert "db-1 went down" in stage.model.outputs()[0] and "outcome is unknown" in prompt["text"]

@@ -119,7 +119,7 @@ async def test_a_stalled_poll_is_rebuilt_and_a_hopeless_one_ends_the_bot(stage, 
 
 
 async def test_the_webhook_needs_its_secret_and_stores_before_it_answers(stage, monkeypatch):
-    monkeypatch.setattr("bot.telegram.web.STORE_SECONDS", 1)
+    monkeypatch.setattr("bot.telegram.webhook.STORE_SECONDS", 1)
     hook, health, secret = free_port(), free_port(), "s" * 20
     await stage.start(
         TELEGRAM_WEBHOOK_URL="https://bot.example.com/hook",
@@ -139,7 +139,7 @@ async def test_the_webhook_needs_its_secret_and_stores_before_it_answers(stage, 
         await stage.kill(stage.redis_server)
         assert await post(secret) == 503 == (await client.get(f"http://127.0.0.1:{health}/healthz")).status
         await stage.start_redis()
-        monkeypatch.setattr("bot.telegram.web.STORE_SECONDS", 30)
+        monkeypatch.setattr("bot.telegram.webhook.STORE_SECONDS", 30)
         assert [await post(secret), await post(secret)] == [200, 200]
         await stage.settled()
         assert stage.telegram.texts(OWNER) == ["re: hooked"]

@@ -5,7 +5,7 @@ import os
 import tempfile
 from typing import Literal
 
-from bot.agent.tools import Context, Result, Tool, ToolError
+from bot.agent.tools import Context, Result, Tool, ToolError, tool_of
 from bot.display.blocks import Attachment, clip
 from bot.sandbox.launcher import ChildError, Sandbox
 from bot.tools.sql.databases import Databases
@@ -45,4 +45,4 @@ def chart_tool(databases: Databases) -> Tool:
             raise ToolError(f"no chart was sent: {clip(str(error), 1000)}") from None
         return Result(clip(summary, 2000), files=[Attachment("chart.png", base64.b64decode(picture))])
 
-    return Tool(chart_query, for_analysts=True, needs_host=databases.needs_host)
+    return tool_of(chart_query)

@@ -1,36 +1,47 @@
 """The run_command tool."""
 
+import json
+import logging
+import os
 from collections.abc import Sequence
-from pathlib import Path
 
-from bot.agent.tools import Context, NeedsApproval, Result, Tool, ToolError
-from bot.hosts.config import local_config
-from bot.hosts.output import decode, describe
+from bot.agent.tools import Context, Person, Result, Tool, tool_of
+from bot.agent.toolset import Finding, Toolset
+from bot.hosts.host import Host, result_from
 from bot.outpost.outpost import Outpost
 from bot.outpost.protocol import Request
-from bot.sandbox.launcher import Launcher
-from bot.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
-class Commands:
-    def __init__(self, settings: Settings, launcher: Launcher, protected: Sequence[Path]) -> None:
-        self._outpost = Outpost(local_config(settings, protected), launcher)
-        self.confinement, self.notices = self._outpost.confinement, self._outpost.notices
-        self.tool = Tool(self.run_command, self._outpost.details, needs_host=lambda _: True)
+class Shell(Toolset):
+    title = "Commands"
+
+    def __init__(self, home: Host, outpost: Outpost) -> None:
+        self._home, self._outpost = home, outpost
+        self._tool = tool_of(self.run_command, outpost.details)
+
+    def tools(self, context: Context) -> Sequence[Tool]:
+        return [self._tool] if context.person.operates else []
 
     async def run_command(self, command: str, context: Context) -> Result:
         """Run read-only diagnostics on the host. Supports | && || ; quotes, globs, cd, <file, 2>&1, 2>/dev/null.
         No $variables, $(…), loops, writing or network."""
-        uploads = str(context.uploads.absolute() / "text") if context.uploads else ""
-        response = await self._outpost.handle(Request("command", command, context.approval, uploads, context.chat))
-        if response.status == "needs_approval":
-            raise NeedsApproval(response.text)
-        if response.status != "done":
-            raise ToolError(describe(response))
-        return Result(
-            describe(response),
-            stdout=decode(response.stdout),
-            stderr=decode(response.stderr).rstrip(),
-            exit_code=response.exit_code,
-            truncated=response.truncated,
-        )
+        return await result_from(self._home, Request("command", command), context)
+
+    async def prompt(self, context: Context) -> str:
+        files = sorted(path.name for path in context.uploads.glob("text/*")) if context.uploads else []
+        return f"Uploaded text files, for run_command: {json.dumps(files, ensure_ascii=False)}" if files else ""
+
+    async def start(self) -> None:
+        for notice in self._outpost.notices():
+            log.warning("%s", notice)
+
+    async def check(self) -> list[Finding]:
+        await self.run_command("uname", Context(Person(0, "owner")))
+        notices = self._outpost.notices()
+        if os.geteuid() == 0:
+            notices += [
+                "the bot runs as root, and so would its actions. deploy/pocketops.service uses an ordinary user."
+            ]
+        return [("ok", f"a command ran under: {self._outpost.confinement}."), *(("note", text) for text in notices)]

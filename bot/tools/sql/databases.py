@@ -43,8 +43,6 @@ class Databases:
         self.secrets = [secret for source in self.sources.values() for secret in source.secrets]
         if self.is_demo:
             self.sources["main"] = Source("sqlite", {"path": str(settings.pocketops_home / "demo" / "demo.db")})
-        functions = self.get_schema, self.query_db
-        self.tools = [Tool(function, for_analysts=True, needs_host=self.needs_host) for function in functions]
         self._slots: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(MAX_QUERIES))
         self._endings: set[asyncio.Task[None]] = set()
 
@@ -83,6 +81,11 @@ class Databases:
 
     def names(self, context: Context) -> dict[str, str]:
         return {name: ENGINES[source.engine].title for name, source in self._readable(context).items()}
+
+    def offer(self, tool: Tool, context: Context) -> Tool:
+        """Lists the person's databases in a tool, since small models otherwise invent names."""
+        names = list(self._readable(context))
+        return tool.with_choices("database", names) if names else tool
 
     def needs_host(self, arguments: Mapping[str, Any]) -> bool:
         name = str(arguments.get("database") or "").strip().lower()

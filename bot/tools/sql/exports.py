@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from bot.agent.tools import Context, Result, Tool, ToolError
+from bot.agent.tools import Context, Result, Tool, ToolError, tool_of
 from bot.display.blocks import Attachment, clip
 from bot.sandbox.launcher import ChildError, Sandbox
 from bot.tools.sql.databases import Databases
@@ -43,4 +43,4 @@ def export_tool(databases: Databases) -> Tool:
             text += f" {clipped} cells are truncated to Excel's {XLSX_CELL} characters; csv keeps them whole."
         return Result(text, files=[Attachment(name, data)], truncated=bool(found["more"] or clipped))
 
-    return Tool(export_query, f"Up to {MAX_ROWS} rows.", for_analysts=True, needs_host=databases.needs_host)
+    return tool_of(export_query, f"Up to {MAX_ROWS} rows.")

@@ -1,14 +1,14 @@
 """One update being dealt with. All that it changes, its replies included, is written in one batch."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.agent.tools import Person
 from bot.display.blocks import Block, Text
 from bot.display.texts import say
-from bot.service.services import Services
 from bot.store import ledger, outbox
-from bot.store.chats import Chat, Media, is_group
+from bot.store.chats import Chat, Item, Media, is_group
 from bot.store.connection import Batch
 from bot.store.outbox import Button, Post
 
@@ -38,8 +38,7 @@ class Incoming:
 
 
 @dataclass
-class Visit:
-    services: Services
+class Exchange:
     incoming: Incoming
     person: Person
     chat: Chat
@@ -56,12 +55,23 @@ class Visit:
     def show(self, *blocks: Block, buttons: Sequence[Sequence[Button]] = ()) -> None:
         reply(self.batch, self.incoming, *blocks, buttons=buttons)
 
+    def replace(self, *blocks: Block, buttons: Sequence[Sequence[Button]] = ()) -> None:
+        """Edits the message whose button was tapped."""
+        outbox.tag(self.batch, self.chat.key, tag := f"tapped:{self.incoming.message}", self.incoming.message)
+        outbox.send(self.batch, self.chat.key, Post(blocks=blocks, buttons=buttons, tag=tag))
+
     def audit(self, verb: str, what: str) -> None:
-        ledger.audit(self.batch, self.person, self.chat.key, verb, what)
+        ledger.audit(self.batch, self.person.id, self.person.name, self.chat.key, verb, what)
 
     def require(self, allowed: bool, key: str) -> None:
         if not allowed:
             raise Refused(self.words(key))
+
+    @property
+    def held_message(self) -> Item | None:
+        """The sender's last message, if it is still waiting for the rest of a paste or an album."""
+        last = next((item for item in reversed(self.chat.inbox) if item.sender == self.person.id), None)
+        return last if last and last.hold_until > time.time() else None
 
     @property
     def steers_chat(self) -> bool:

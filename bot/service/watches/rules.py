@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import json
 import re
 from dataclasses import dataclass
 from datetime import datetime
@@ -94,4 +95,12 @@ def the_number(result: Result) -> str:
 
 
 def digest(result: Result) -> str:
-    return hashlib.sha256(repr((result.table, result.stdout)).encode()).hexdigest()
+    table = result.table and [result.table.columns, result.table.rows]
+    return "json:" + hashlib.sha256(json.dumps([table, result.stdout]).encode()).hexdigest()
+
+
+def has_changed(stored: str, result: Result) -> bool:
+    if stored.startswith("json:"):
+        return stored != digest(result)
+    table = result.table and f"Table(columns={result.table.columns!r}, rows={result.table.rows!r})"  # as in format 1
+    return stored != hashlib.sha256(f"({table}, {result.stdout!r})".encode()).hexdigest()

@@ -1,0 +1,35 @@
+"""A toolset is one capability: all that the bot needs to know of it."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from bot.agent.tools import Context, Tool
+
+Finding = tuple[Literal["ok", "note", "FAIL"], str]
+
+
+class Toolset:
+    title = ""  # in `doctor`
+    secrets: Sequence[str] = ()
+
+    def tools(self, context: Context) -> Sequence[Tool]:
+        """Those that this person may use. It is asked before each call, so it does no I/O."""
+        return ()
+
+    async def prompt(self, context: Context) -> str:
+        """Its lines of the system prompt. They rarely change, so that the provider's cache lasts."""
+        return ""
+
+    async def recall(self, context: Context, question: str) -> str:
+        """What the model should know for this one question."""
+        return ""
+
+    async def start(self) -> None:
+        """May raise SetupError."""
+
+    async def stop(self) -> None:
+        """Also called if `start` was not."""
+
+    async def check(self) -> list[Finding]:
+        """Tries the capability for real, without `start`. May raise SetupError or ToolError."""
+        return []

@@ -1,0 +1,89 @@
+"""The access check, and the way from an update to the command that it means."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bot import metrics
+from bot.display.blocks import Text
+from bot.display.texts import say
+from bot.service.chat.team import Team
+from bot.service.exchange import Exchange, Incoming, Refused, reply
+from bot.service.feature import Feature
+from bot.store.chats import Chat, address, is_group
+from bot.store.connection import Batch, Store
+from bot.store.people import People
+
+
+class Intake:
+    def __init__(self, store: Store, people: People, team: Team, features: Sequence[Feature], is_demo: bool) -> None:
+        self._store, self._people, self.team, self._is_demo = store, people, team, is_demo
+        everything = [*features, team]
+        self.commands = {name: run for each in everything for name, run in each.commands.items()}
+        self.commands["help"] = self._help
+        self._taps = {verb: run for each in everything for verb, run in each.taps.items()}
+
+    async def receive(self, incoming: Incoming) -> Exchange | None:
+        """When this returns, the update's effects are in Redis, exactly once however often it is delivered."""
+        while True:  # again, if another process changed what the decision rested on
+            batch = Batch()
+            exchange = await self._admit(incoming, batch)
+            if exchange:
+                await self._dispatch(exchange)
+            if await self._store.commit(batch, once=f"update:{incoming.update}"):
+                metrics.count("updates", sender="known" if exchange else "other")
+                return exchange
+
+    async def _admit(self, incoming: Incoming, batch: Batch) -> Exchange | None:
+        people, group = self._people, is_group(incoming.chat)
+
+        def tell(key: str) -> None:
+            reply(batch, incoming, Text(say(incoming.language, key, id=incoming.sender)))
+
+        person = await people.find(incoming.sender) if incoming.sender else None
+        if incoming.verb == "start" and incoming.text and not group and not (person and person.role == "owner"):
+            person = await self.team.join(incoming, batch) or person
+        if not person:
+            heard = incoming.addressed and not incoming.tap
+            if heard and (not group or await people.is_open(address(incoming.chat)[0])):
+                if incoming.sender is None:
+                    tell("anonymous")
+                elif await people.first_time(batch, f"stranger:{incoming.sender}"):
+                    tell("stranger")
+            return None
+        if group and not await people.is_open(group_id := address(incoming.chat)[0]):
+            if not incoming.addressed or incoming.tap:
+                return None
+            if person.role != "owner":
+                tell("group_closed")
+                return None
+            people.open(batch, group_id)
+            tell("group_opened")
+        chat = await Chat.load(self._store, incoming.chat)
+        return Exchange(incoming, replace(person, name=incoming.name), chat, batch)
+
+    async def _dispatch(self, exchange: Exchange) -> None:
+        incoming, ask = exchange.incoming, self.commands["ask"]
+        command = (self._taps if incoming.tap else self.commands | {"start": self._help}).get(incoming.verb)
+        try:
+            if command:
+                await command(exchange)
+            elif not incoming.addressed:
+                if not incoming.command and exchange.held_message:  # only its first part names the bot
+                    await ask(exchange)
+            elif incoming.tap or (incoming.command and not incoming.text):
+                raise Refused(exchange.words("unknown_command"))
+            else:
+                if incoming.command:  # "/var is full, why?" is a question
+                    exchange.incoming = replace(incoming, text=f"/{incoming.command} {incoming.text}")
+                await ask(exchange)
+        except Refused as refusal:
+            if incoming.tap:
+                exchange.toast = str(refusal)
+            else:
+                exchange.show(Text(str(refusal)))
+
+    async def _help(self, exchange: Exchange) -> None:
+        hidden = {"help", *(() if exchange.person.role == "owner" else self.team.commands)}
+        lines = [f"/{name} – {exchange.words(f'menu_{name}')}" for name in self.commands if name not in hidden]
+        demo = [exchange.words("help_demo")] if self._is_demo else []
+        exchange.show(*map(Text, [exchange.words("help"), "\n".join(lines), *demo]))

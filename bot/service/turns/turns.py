@@ -1,0 +1,234 @@
+"""The job `turn:<chat>`: begin or resume the chat's turn, and take it to an answer or to an approval."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import time
+from dataclasses import dataclass
+
+from bot import metrics
+from bot.agent.events import Emit, Waiting, ignore
+from bot.agent.messages import Call, Message, Output, Question, Reply, split_turns, steps, with_output
+from bot.agent.model import ModelError
+from bot.agent.tools import Context, NeedsApproval, ToolError
+from bot.agent.window import without_last_turn
+from bot.assistant import answers
+from bot.assistant.assistant import Assistant
+from bot.display.blocks import Block, Text
+from bot.display.texts import say
+from bot.service.access import Access, Revoked
+from bot.service.approvals.approvals import Approvals
+from bot.service.chat.media import MediaError, MediaReader
+from bot.service.feature import Feature
+from bot.service.messenger import Messenger
+from bot.service.turns.guards import AuditedTools, BudgetedModel
+from bot.service.turns.history import TurnHistory
+from bot.store import ledger
+from bot.store.chats import Chat, Item, Outcome, Transcripts, Turn, chat_of, is_group
+from bot.store.connection import Batch
+from bot.store.outbox import Button
+from bot.store.work import Lease
+
+log = logging.getLogger(__name__)
+
+MAX_CRASHES = 3  # in a row, with no step finished between them
+MAX_AGE_SECONDS = 2 * 3600
+PARKED = "Not run yet: it waits for the person to tap Approve or Deny. Do not ask for it again."
+
+
+@dataclass
+class Turns(Feature):
+    assistant: Assistant
+    access: Access
+    approvals: Approvals
+    media: MediaReader
+    messenger: Messenger
+    transcripts: Transcripts
+
+    def __post_init__(self) -> None:
+        self.jobs = {"turn": self._take}
+
+    async def _take(self, lease: Lease) -> None:
+        chat = await Chat.load(lease.store, lease.subject)
+        while not chat.turn and (items := _together(chat.inbox)) and items[-1].hold_until > time.time():
+            await asyncio.sleep(0.1)
+            chat = await Chat.load(lease.store, lease.subject)
+        if chat.turn or chat.inbox:
+            turn = chat.turn or Turn(items=_together(chat.inbox), began=time.time())
+            await _Turn(self, TurnHistory(lease, self.transcripts(chat.key), chat, turn)).take()
+
+
+def _together(inbox: list[Item]) -> list[Item]:
+    """The first message, with those that its sender added straight after it. All else stands alone."""
+    more = itertools.takewhile(lambda item: item.sender == inbox[0].sender and item.is_question, inbox)
+    return list(more) or inbox[:1]
+
+
+class _Turn:
+    def __init__(self, turns: Turns, history: TurnHistory) -> None:
+        self.assistant, self.access, self.approvals = turns.assistant, turns.access, turns.approvals
+        self.media, self.messenger, self.transcripts = turns.media, turns.messenger, turns.transcripts
+        self.history, self.lease, self.lane, self.turn = history, history.lease, history.chat, history.turn
+        self.first, self.chat = self.turn.items[0], chat_of(self.lane.key)
+        self.language, self.is_demo = self.first.language, not turns.assistant.settings.database_urls
+
+    async def take(self) -> None:
+        batch = Batch()
+        if not self.lane.turn:
+            self.lane.dequeue(batch, self.turn.items)
+        elif time.time() - self.turn.began > MAX_AGE_SECONDS:
+            return await self._give_up("turn_old")
+        elif self.lease.after_crash and self.turn.crashes >= MAX_CRASHES:
+            return await self._give_up("turn_crashing")
+        else:
+            self.turn.crashes += self.lease.after_crash
+        await self.history.save(batch)
+        return await self._run()
+
+    async def _run(self) -> None:
+        watched = self.first.origin.kind == "message"
+        progress = self.messenger.progress(self.lease, self.language) if watched else contextlib.nullcontext(ignore)
+        try:
+            with progress as emit:
+                await self._work(emit)
+        except Revoked:
+            await self._end(Batch(), "revoked")
+        except ModelError as error:
+            await self._fail(error)
+        except Exception:
+            log.exception("The turn in %s failed", self.lane.key)
+            await self._give_up("turn_broke")
+
+    async def _work(self, emit: Emit) -> None:
+        await self._read_media()
+        context = await self.access.context(self.chat, self.first.sender, self.language, self.first.name)
+        tools = AuditedTools(self.assistant.toolbox, self.access, self.assistant.secrets, self.lease, context)
+        if self.first.call:
+            return await self._run_typed(self.first.call, tools)
+        self.history.messages = await self.history.transcript.messages()
+        if not self.turn.asked:
+            go_on = await (self._unpark(self.first.outcome) if self.first.outcome else self._ask(context))
+            if not go_on:
+                return await self._end(Batch(), "no_question")
+        chat = self.lane if self.lane.key == self.chat else await Chat.load(self.lease.store, self.chat)
+        model = BudgetedModel(self.assistant.provider, self.assistant.settings, self.lease, context)
+        loop = await self.assistant.loop(context, self.history, model, tools.run, emit, list(chat.notes.values()))
+        outcome = await loop.run()
+        if isinstance(outcome, Waiting):
+            return await self._park(outcome, context)
+        blocks = answers.answer(outcome, self.language)
+        return await self._conclude(Batch(), blocks, "cut" if outcome.cut else "answered")
+
+    async def _read_media(self) -> None:
+        """Each file is a step of its own. A caption whose own file is refused is not asked without it."""
+        for item in self.turn.items:
+            if item.media and not item.reading:
+                batch = Batch()
+                try:
+                    item.reading, shown = await self.media.read(batch, self.chat, item.media, self.language)
+                except MediaError as error:
+                    item.text, shown = item.text if item.media.quoted else "", str(error)
+                    item.media = None
+                if shown:
+                    self.history.post(batch, Text(self.assistant.secrets.mask_known(shown)))
+                await self.history.save(batch)
+
+    async def _ask(self, context: Context) -> bool:
+        """Puts the question in the history. False if there is nothing to answer, as for a file with no caption."""
+        items = self.turn.items
+        parts = [part for item in items for part in (item.reading and item.reading.told, item.text) if part]
+        images = [item.reading.image for item in items if item.reading and item.reading.image]
+        if not parts and not images:
+            return False
+        speaker = self.first.name if is_group(self.chat) else ""
+        question = await self.assistant.question(context, "\n".join(parts), speaker, images)
+        asks = any(item.text or (item.media and item.media.kind != "document") for item in items)
+        messages: list[Message] = [question] if asks else [question, Reply("Received.")]
+        batch = Batch()
+        self.history.transcript.append(batch, *messages)
+        if asks:
+            ledger.begin_turn(batch, self.chat)
+        self.history.messages += messages
+        await self._mark_asked(batch)
+        return asks
+
+    async def _park(self, waiting: Waiting, context: Context) -> None:
+        batch, why = Batch(), ""
+        if not self.first.call:
+            self.history.transcript.append(batch, Output(waiting.call.id, PARKED))
+            why = next(each.text for each in reversed(self.history.messages) if isinstance(each, Reply))
+        await self.approvals.request(batch, self.lane.key, self.turn.items[0], context.person, waiting, why)
+        await self._end(batch, "parked")
+
+    async def _unpark(self, outcome: Outcome) -> bool:
+        """Gives a parked turn its call's result. False if it is not to go on."""
+        batch = Batch()
+        messages = with_output(self.history.messages, outcome.call, outcome.output, to_end=outcome.go_on)
+        if messages:
+            self.history.transcript.rewrite(batch, messages)
+            self.history.messages = messages
+        elif outcome.go_on:  # it has left the history meanwhile
+            self.history.post(batch, Text(outcome.output.text, "code"))
+        if go_on := bool(messages and outcome.go_on):
+            await self._mark_asked(batch)
+        else:
+            self.lane.end_turn(batch)
+            await self.lease.write(batch)
+        return go_on
+
+    async def _mark_asked(self, batch: Batch) -> None:
+        self.turn.asked = True
+        self.turn.items = [self.first.model_copy(update={"media": None, "reading": None, "outcome": None})]
+        await self.history.save(batch)
+
+    async def _run_typed(self, call: Call, tools: AuditedTools) -> None:
+        batch = Batch()
+        try:
+            result = await tools.run(call)
+        except NeedsApproval as need:
+            return await self._park(Waiting(call, need), tools.context)
+        except ToolError as error:
+            self.history.post(batch, Text(f"Error: {error}"))
+        else:
+            demo = [Text(self._words("demo_data"), "italic")] if self.is_demo and answers.reads_main(call) else []
+            self.history.post(batch, *answers.data(result, self.language), *demo)
+            for file in result.files:
+                self.history.post(batch, file=file)
+        return await self._end(batch, "typed")
+
+    async def _fail(self, error: ModelError) -> None:
+        batch, blocks, messages = Batch(), answers.failure(error, self.language), self.history.messages
+        if error.kind == "rejected" and any(isinstance(each, Question) and each.images for each in messages):
+            blocks.append(Text(self._words("model_blind")))
+        if error.blames_the_turn:
+            self.history.transcript.rewrite(batch, without_last_turn(messages))
+        await self._conclude(batch, blocks, "failed")
+
+    async def _give_up(self, reason: str) -> None:
+        batch = Batch()
+        self.history.post(batch, Text(self._words(reason)), Text(self.first.text[-200:], "collapsed"))
+        await self._end(batch, "abandoned")
+
+    async def _conclude(self, batch: Batch, blocks: list[Block], how: str) -> None:
+        if record := steps(split_turns(self.history.messages)[-1]):
+            trace = answers.trace(record, self.language)
+            self.transcripts(self.chat).keep_trace(batch, self.first.id, trace)
+            footer = answers.footer(record, self.language, self.is_demo)
+            self.history.post(batch, *blocks, *footer, buttons=[Button(self._words("steps"), f"steps:{self.first.id}")])
+            if self.lane.trace:
+                self.history.post(batch, Text(trace, "collapsed"))
+        else:
+            self.history.post(batch, *blocks)
+        await self._end(batch, how)
+
+    async def _end(self, batch: Batch, how: str) -> None:
+        self.lane.end_turn(batch)
+        if self.lane.inbox:
+            batch.wake(self.lane.job)
+        await self.lease.write(batch, release=True)
+        metrics.count("turns", outcome=how)
+        log.debug("The turn in %s ended: %s, after %.2f s", self.lane.key, how, time.time() - self.turn.began)
+
+    def _words(self, key: str) -> str:
+        return say(self.language, key)

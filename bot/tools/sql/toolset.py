@@ -1,0 +1,67 @@
+"""SQL as a capability: its tools, its line of the prompt, and its check."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bot.agent.tools import Arguments, Context, Result, Tool, tool_of
+from bot.agent.toolset import Finding, Toolset
+from bot.hosts.host import Home
+from bot.tools.sql.databases import Check, Databases
+from bot.tools.sql.exports import export_tool
+
+log = logging.getLogger(__name__)
+
+
+class DatabaseTools(Toolset):
+    """Tools that take a `database`. They are for everyone, and a SQLite file is read on the machine that has it."""
+
+    def __init__(self, databases: Databases, home: Home, *tools: Tool) -> None:
+        self._databases, self._home = databases, home
+        self._tools = [self._placed(tool) for tool in tools]
+
+    def tools(self, context: Context) -> Sequence[Tool]:
+        return [self._databases.offer(tool, context) for tool in self._tools]
+
+    def _placed(self, tool: Tool) -> Tool:
+        async def run(arguments: Arguments, context: Context) -> Result:
+            if self._databases.needs_host(arguments):
+                return await self._home.run(tool, arguments, context)
+            return await tool.run(arguments, context)
+
+        return replace(tool, run=run)
+
+
+class Sql(DatabaseTools):
+    title = "Databases"
+
+    def __init__(self, databases: Databases, home: Home) -> None:
+        tools = tool_of(databases.get_schema), tool_of(databases.query_db), export_tool(databases)
+        super().__init__(databases, home, *tools)
+        self.secrets = databases.secrets
+
+    async def prompt(self, context: Context) -> str:
+        names = ", ".join(f"{name} ({kind})" for name, kind in self._databases.names(context).items())
+        return f"Databases: {names or 'none'}"
+
+    async def start(self) -> None:
+        for warning in await self._databases.start():
+            log.warning("%s", warning)
+
+    async def stop(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._databases.close(), 1)
+
+    async def check(self) -> list[Finding]:
+        return list(map(self._finding, await asyncio.gather(*map(self._databases.check, self._databases.sources))))
+
+    def _finding(self, check: Check) -> Finding:
+        if check.problem:
+            return "FAIL", check.problem
+        if check.admin:
+            return "note", f"{check.name} uses an administrator's account, as DATABASE_ALLOW_ADMIN permits."
+        if self._databases.is_demo:
+            return "note", "main is the demo. Set DATABASE_URL to use your own."
+        return "ok", f"{check.name} answers, with no administrator's rights."

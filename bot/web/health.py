@@ -1,0 +1,46 @@
+"""/healthz and /metrics"""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from aiohttp import web
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from bot import metrics
+from bot.store.connection import Store
+from bot.store.work import backlog
+from bot.web.server import listening
+
+
+async def serve_health(store: Store, address: tuple[str, int]) -> None:
+    async def jobs() -> int | None:
+        try:
+            return await asyncio.wait_for(backlog(store), 2)
+        except TimeoutError:
+            return None
+
+    async def health(_: web.Request) -> web.Response:
+        up = await jobs() is not None
+        return web.Response(status=200 if up else 503, text="ok\n" if up else "Redis is unreachable\n")
+
+    async def figures(_: web.Request) -> web.Response:
+        return web.Response(text=generate_latest(_Figures(await jobs())).decode())
+
+    async with listening("HEALTH_LISTEN", address, web.get("/healthz", health), web.get("/metrics", figures)):
+        await asyncio.Future()
+
+
+@dataclass
+class _Figures:
+    jobs: int | None
+
+    def collect(self) -> Iterator[Metric]:
+        yield GaugeMetricFamily("pocketops_redis_up", "Whether Redis answers", int(self.jobs is not None))
+        yield GaugeMetricFamily("pocketops_jobs", "Jobs waiting or under way", self.jobs or 0)
+        for name, series in metrics.counts.items():
+            family = CounterMetricFamily(f"pocketops_{name}", f"This process's {name.replace('_', ' ')}")
+            for labels, value in series.items():
+                family.add_sample(f"{family.name}_total", dict(labels), value)
+            yield family
