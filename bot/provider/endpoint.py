@@ -4,7 +4,7 @@ import asyncio
 import re
 from dataclasses import replace
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import aiohttp
 import httpx2
@@ -12,7 +12,7 @@ import openai
 
 from bot.agent import window
 from bot.agent.events import Asking, Emit, Wrote
-from bot.agent.messages import Reply, Usage
+from bot.agent.messages import Question, Reply, Usage
 from bot.agent.model import ModelError, Request
 from bot.network import building_a_client, is_proxied
 from bot.provider.assembly import Assembly
@@ -25,8 +25,10 @@ from bot.settings import OPENAI_URL, Settings
 def connect(url: str, key: str, proxy: str | None) -> openai.AsyncOpenAI:
     with building_a_client():
         http = openai.DefaultAsyncHttpx2Client(proxy=proxy) if is_proxied(proxy) else openai.DefaultAioHttpClient()
+    url, _, query = url.partition("?")
     client = openai.AsyncOpenAI(
         base_url=url,
+        default_query=dict(parse_qsl(query)),
         api_key=key or "none",
         max_retries=0,
         timeout=openai.Timeout(None, connect=10),
@@ -34,7 +36,7 @@ def connect(url: str, key: str, proxy: str | None) -> openai.AsyncOpenAI:
     )
     if url != OPENAI_URL:  # the SDK takes these from the environment, where they are meant for OpenAI
         client.organization = client.project = None
-        client._custom_headers = {}
+        client._custom_headers = {"api-key": key} if "api-version=" in query else {}  # as Azure takes it
     return client
 
 
@@ -47,19 +49,26 @@ class Endpoint:
         self._silence = settings.llm_timeout
         # Whether assistant messages need the reasoning field. None: only once the model has sent one.
         self._reasoning = True if re.search("deepseek|kimi|moonshot|glm", self.source, re.IGNORECASE) else None
+        self._refused: set[str] = set()  # optional fields that the provider has named in a refusal
 
     async def reply(self, request: Request, emit: Emit) -> Reply:
-        reasoning = self._reasoning
-        if reasoning is None:
-            own = (message for message in request.messages if isinstance(message, Reply))
-            reasoning = any(reply.source == self.source and REASONING in reply.extra for reply in own)
-        try:
-            return await self._stream(request, reasoning, emit)
-        except ModelError as error:
-            if error.kind != "rejected" or REASONING not in error.detail:
-                raise
-        reply = await self._stream(request, not reasoning, emit)  # some providers demand it and some forbid it
-        self._reasoning = not reasoning
+        """When a refusal names an optional field, tries the other way, and keeps to it if that works."""
+        own = [message for message in request.messages if isinstance(message, Reply) and message.source == self.source]
+        usual = any(REASONING in reply.extra for reply in own) if self._reasoning is None else self._reasoning
+        extras = [*(reply.extra for reply in own), *(call.extra for reply in own for call in reply.calls)]
+        optional, refused = {REASONING, "stream_options"}.union(*extras), set[str]()
+        while True:
+            reasoning = usual != (REASONING in refused)  # some providers demand it and some forbid it
+            try:
+                reply = await self._stream(request, reasoning, self._refused | refused, emit)
+                break
+            except ModelError as error:
+                named = optional.intersection(re.findall(r"\w+", error.detail)) - refused
+                if error.kind != "rejected" or not named:
+                    raise
+                refused |= named
+        self._refused |= refused - {REASONING}
+        self._reasoning = reasoning if REASONING in refused else self._reasoning
         return reply
 
     async def _post(self, body: dict[str, Any]) -> openai.AsyncStream[Any]:
@@ -68,12 +77,14 @@ class Endpoint:
             "/chat/completions", body=body, cast_to=object, stream=True, stream_cls=openai.AsyncStream[Any]
         )
 
-    async def _stream(self, request: Request, reasoning: bool, emit: Emit) -> Reply:
-        body = self._body | {"messages": wire_messages(request, self.source, reasoning)}
+    async def _stream(self, request: Request, reasoning: bool, refused: set[str], emit: Emit) -> Reply:
+        body = {key: value for key, value in self._body.items() if key not in refused}
+        body["messages"] = wire_messages(request, self.source, reasoning, refused)
         if request.tools:
             body["tools"] = [{"type": "function", "function": spec} for spec in request.tools]
         emit(Asking())
-        assembly, clock = Assembly(), asyncio.get_running_loop()
+        pictured = any(isinstance(message, Question) and message.images for message in request.messages)
+        assembly, clock = Assembly(pictured), asyncio.get_running_loop()
         try:
             async with asyncio.timeout(self._silence) as silence:
                 try:
@@ -85,10 +96,12 @@ class Endpoint:
                         size = assembly.size
                         if piece := "".join(map(assembly.add, chunks)):
                             emit(Wrote(piece))
+                        if assembly.is_full:
+                            break
                         if assembly.size > size:
                             silence.reschedule(clock.time() + self._silence)
         except openai.APIError as error:
-            raise model_error(error) from None
+            raise model_error(error, pictured) from None
         except TimeoutError:
             if not assembly.finish_reason:
                 raise ModelError("unavailable", f"the model sent nothing for {self._silence:g} s") from None

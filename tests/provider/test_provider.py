@@ -2,17 +2,18 @@ import asyncio
 import contextlib
 import json
 import random
+import re
 
 import pytest
 from aiohttp import web
 
 from bot.agent.events import ignore
-from bot.agent.messages import Call, Output, Question, Reply
+from bot.agent.messages import Call, Output, Question, Reply, Usage
 from bot.agent.model import ModelError, Request
 from bot.masking import Secrets
-from bot.provider.assembly import Assembly
+from bot.provider.assembly import MAX_CALLS, Assembly
 from bot.provider.provider import Provider
-from bot.provider.stream import events
+from bot.provider.stream import DONE, events
 from bot.settings import SetupError
 from tests.stand_ins.model import KEY, Model, Step, chunk, in_turn
 
@@ -39,6 +40,9 @@ def assemble(*chunks):
         Step("slow down", status=429),
         Step("half an", finish=None),
         Step("half an", finish="insufficient_system_resource"),
+        Step("half an", finish="network_error"),
+        Step("half an", finish="a reason never seen"),
+        Step("insufficient_quota, see https://a.example/error-code#token-limit", status=429),
         Step(" "),
         Step("<think>only thoughts</think>"),
         Step('<tool_call>{"name": "x"}</tool_call>'),
@@ -66,6 +70,7 @@ async def test_endless_keep_alives_are_a_silence(stage):
         (404, "no route", "model"),
         (400, "the request exceeds the available context size", "overflow"),
         (400, "Range of input length should be [1, 30720]", "overflow"),
+        (429, "Request too large for gpt on tokens per min (TPM): Limit 30000", "overflow"),
         (413, "Payload Too Large", "overflow"),
         (422, "bad parameter", "rejected"),
     ],
@@ -215,7 +220,7 @@ async def test_events_are_read_however_the_stream_is_cut():
             for start in range(0, len(data), size):
                 yield data[start : start + size]
 
-        assert [value async for some in events(packets()) for value in some] == values
+        assert [value async for some in events(packets()) for value in some] == values + [DONE] * ("[DONE]" in blocks)
 
 
 @pytest.mark.parametrize(
@@ -248,3 +253,90 @@ async def test_a_closed_connection_costs_no_retry(stage, monkeypatch):
 
     url = await stage.serve(stage.model.routes, [hang_up])
     assert (await reply(stage, LLM_BASE_URL=f"{url}/v1")).text == "re: hello" and not hang_ups
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        Step("No endpoints found", status=404),
+        Step("image input is not supported", status=500),
+        Step(chunks=[{"error": {"message": "not a multimodal model"}}]),
+    ],
+)
+async def test_a_picture_that_the_model_cannot_see_blames_its_turn(stage, fault):
+    stage.model.default = fault
+    with pytest.raises(ModelError) as caught:
+        await reply(stage, Request("system", [Question("this?", ("data:image/png;base64,AAAA",))]))
+    assert caught.value.blames_the_turn and len(stage.model.requests) == 1
+
+
+async def test_fields_that_a_provider_will_not_take_are_left_out_from_then_on(stage):
+    def strict(body):
+        unknown = [name for name in ("channel", "reasoning", "stream_options") if f'"{name}"' in json.dumps(body)]
+        return Step(f"property '{unknown[0]}' is unsupported", status=400) if unknown else Step()
+
+    stage.model.default, settings = strict, stage.settings(LLM_MODEL="m")
+    earlier = Reply("hi", source="m@127.0.0.1", extra={"channel": "final", "reasoning": "hm"})
+    async with contextlib.aclosing(Provider(settings, Secrets(settings))) as provider:
+        for _ in range(2):
+            await provider.reply(Request("system", [*HELLO.messages, earlier, *HELLO.messages]), ignore)
+    assert len(stage.model.requests) == 4 and "channel" not in json.dumps(stage.model.requests)
+
+
+async def test_mistral_gets_its_order_of_roles_and_its_kind_of_id(stage):
+    history = [*HELLO.messages, Reply("", (Call("call_1", "tool", "{}"),)), Output("call_1", "x"), *HELLO.messages]
+    await reply(stage, Request("system", history), LLM_MODEL="devstral-small")
+    messages = stage.model.requests[0]["messages"]
+    assert [each["role"] for each in messages[2:]] == ["assistant", "tool", "assistant", "user"]
+    assert re.fullmatch("[a-z0-9]{9}", messages[3]["tool_call_id"])
+
+
+async def test_an_address_as_azure_shows_it(stage):
+    async def answer(request):
+        said = f"{request.query_string} {request.headers['api-key']}"
+        return web.Response(text=f"data: {json.dumps(chunk(content=said))}\n\ndata: [DONE]\n\n")
+
+    path = "/openai/deployments/d/chat/completions"
+    url = await stage.serve([web.post(path, answer)]) + path + "?api-version=2024-10-21"
+    assert (await reply(stage, LLM_BASE_URL=url)).text == f"api-version=2024-10-21 {KEY}"
+
+
+@pytest.mark.parametrize("ending", [DONE, chunk("STOP"), chunk("end_turn"), chunk("eos")])
+def test_the_ways_to_end_a_whole_reply(ending):
+    assert assemble(chunk(content="whole"), ending).text == "whole"
+
+
+def test_thinking_that_is_only_in_the_total_counts_as_output():
+    usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 115}
+    assert assemble(chunk("stop", content="a") | {"usage": usage}).usage == Usage(10, 0, 105)
+
+
+def test_calls_repeated_in_each_chunk_count_once_and_null_means_no_arguments():
+    parts = [
+        {"index": 0, "id": "1", "function": {"name": "a", "arguments": '{"n": 1}'}},
+        {"index": 1, "id": "2", "function": {"name": "b", "arguments": "null"}},
+    ]
+    nameless = chunk(tool_calls=[{"index": 0, "function": {"arguments": '{"n": 1}'}}])
+    built = assemble(*[chunk(tool_calls=parts)] * 3, nameless, DONE)
+    assert built.calls == (Call("1", "a", '{"n": 1}'), Call("2", "b", "{}"))
+
+
+async def test_an_endless_list_of_calls_is_not_read_to_its_end(stage):
+    chunks = [chunk(tool_calls=[{"index": n, "function": {"name": "a"}}]) for n in range(2 * MAX_CALLS)]
+    stage.model.script("hello", Step(chunks=chunks, gate=asyncio.Event()))
+    assert len((await reply(stage)).calls) == MAX_CALLS
+
+
+async def test_endless_reasoning_leaves_the_loop_to_others_and_is_stopped():
+    async def packets():
+        while True:
+            yield f"data: {json.dumps(chunk(reasoning_content='hm ' * 30))}\n\n".encode() * 5000
+
+    assembly = Assembly()
+    with pytest.raises(ModelError, match="passed 2,000,000"):
+        async for chunks in events(packets()):
+            if not assembly.size:
+                others = asyncio.create_task(asyncio.sleep(0))
+            assert others.done() or assembly.size < 100_000
+            for each in chunks:
+                assembly.add(each)
