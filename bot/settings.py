@@ -1,6 +1,5 @@
 """Settings, read once: from the environment, then from .env. Nothing is ever exported to the environment."""
 
-import difflib
 import io
 import json
 import os
@@ -32,14 +31,35 @@ def _split(separators: str) -> BeforeValidator:
     return BeforeValidator(split)
 
 
-def _url(*schemes: str) -> AfterValidator:
+def _url(*schemes: str, query: bool = True) -> AfterValidator:
     def check(value: str) -> str:
-        parts = urlsplit(value)
-        if parts.scheme not in schemes or not (parts.hostname or parts.scheme == "unix") or parts.port == 0:
+        try:
+            parts = urlsplit(value)
+            whole = (parts.hostname or parts.scheme == "unix") and parts.port != 0 and not parts.fragment
+        except ValueError:  # whose message may quote a part of a password
+            whole = False
+        if not value.lower().startswith(tuple(f"{scheme}://" for scheme in schemes)):
             raise ValueError(f"must be an address that starts with {' or '.join(f'{s}://' for s in schemes)}")
+        if not whole:
+            raise ValueError("has no clear host and port. In a password, write / as %2F, ? as %3F and # as %23")
+        if parts.query and not query:
+            raise ValueError("must have no ?query, since a path is added to it")
         return parts.scheme + value[len(parts.scheme) :].rstrip("/")
 
     return AfterValidator(check)
+
+
+def _endpoint(url: str) -> str:
+    if "@" in urlsplit(url).netloc:
+        raise ValueError("must hold no user or password, which would take the place of the API key")
+    base, mark, query = url.partition("?")
+    return re.sub("/(chat/completions|audio/transcriptions)$", "", base.rstrip("/")) + mark + query
+
+
+def _unambiguous(number: Any) -> Any:
+    if re.fullmatch(r"\+?[1-9]\d{0,2}([.,]\d{3})+", str(number)):
+        raise ValueError("is ambiguous. Write it with no thousands separator, and not with three decimals")
+    return number
 
 
 def _shaped(pattern: str, expected: str) -> AfterValidator:
@@ -77,14 +97,16 @@ def _address(value: str) -> tuple[str, str]:
 
 
 Url = Annotated[str, _url("https", "http")]
-Endpoint = Annotated[Url, AfterValidator(lambda url: url.removesuffix("/chat/completions"))]
+BaseUrl = Annotated[str, _url("https", "http", query=False)]
+Endpoint = Annotated[Url, AfterValidator(_endpoint)]
 Proxy = Annotated[str, _url("http", "https", "socks5", "socks5h")]
 Key = Annotated[str, _shaped(r"[!-~]+", "the key alone, with no spaces or curly quotes")]
 JsonObject = Annotated[dict[str, Any], BeforeValidator(_json)]
 Listen = Annotated[tuple[str, Annotated[int, Field(gt=0, lt=65536)]], BeforeValidator(_address)]
 Place = Annotated[Path, AfterValidator(lambda path: Path(os.path.abspath(os.path.expanduser(path))))]
-Seconds = Annotated[float, Field(gt=0, le=86400)]
-Count = Annotated[int, Field(gt=0)]
+Plain = BeforeValidator(_unambiguous)
+Seconds = Annotated[float, Field(gt=0, le=86400), Plain]
+Count = Annotated[int, Field(gt=0), Plain]
 Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Lower = BeforeValidator(str.lower)
 
@@ -96,7 +118,7 @@ class Settings(BaseModel):
 
     telegram_bot_token: Annotated[str, _shaped(r"\d+:[\w-]+", "the token from @BotFather, like 123456:ABC…")] = ""
     telegram_allowed_users: Annotated[tuple[Count, ...], _split(r",;\s，；、\[\]")] = ()
-    telegram_api_url: Url = "https://api.telegram.org"
+    telegram_api_url: BaseUrl = "https://api.telegram.org"
     telegram_proxy: Proxy | None = None
     telegram_webhook_url: Url | None = None
     telegram_webhook_secret: Annotated[str, _shaped(r"[\w-]{16,256}", "16 to 256 letters, digits, _ or -")] = ""
@@ -108,7 +130,7 @@ class Settings(BaseModel):
     llm_extra_body: JsonObject = {}
     llm_proxy: Proxy | None = None
     llm_timeout: Seconds = 150
-    llm_context_tokens: Annotated[int, Field(ge=1000)] = 48000
+    llm_context_tokens: Annotated[int, Field(ge=1000), Plain] = 48000
     llm_vision: bool = True
     llm_prices: Annotated[tuple[Price, Price, Price], _split(r",;\s，")] | None = None
     llm_fallback_api_key: Key = ""
@@ -116,7 +138,7 @@ class Settings(BaseModel):
     llm_fallback_model: str = ""
     llm_fallback_extra_body: JsonObject = {}
     transcribe_api_key: Key = ""
-    transcribe_base_url: Url | None = None
+    transcribe_base_url: Endpoint | None = None
     transcribe_model: str = "whisper-1"
 
     redis_url: Annotated[str, _url("redis", "rediss", "unix")] | None = None
@@ -128,7 +150,7 @@ class Settings(BaseModel):
     database_hide: Annotated[tuple[str, ...], _split(r",;\n，；、")] = ()
     database_samples: bool = True
 
-    command_roots: Annotated[tuple[Place, ...], _split(",，"), Field(min_length=1)] = (Path("/var/log"),)
+    command_roots: Annotated[tuple[Place, ...], _split(",;\n，；、"), Field(min_length=1)] = (Path("/var/log"),)
     command_actions: Annotated[tuple[str, ...], _split(";；")] = ()
     command_policy: Place | None = None
     command_presets: Annotated[tuple[Annotated[Literal["docker"], Lower], ...], _split(r",;\s")] = ()
@@ -137,8 +159,8 @@ class Settings(BaseModel):
     probe_targets: Annotated[tuple[str, ...], _split(r",\s，；、")] = ()
 
     alert_listen: Listen | None = None
-    alert_url: Url | None = None
-    investigations_per_hour: Annotated[int, Field(ge=0)] = 6
+    alert_url: BaseUrl | None = None
+    investigations_per_hour: Annotated[int, Field(ge=0), Plain] = 6
     metrics_url: Url | None = None
 
     knowledge_dir: Place | None = None
@@ -174,7 +196,8 @@ class Settings(BaseModel):
 
 
 NAMES = [name.upper() for name in Settings.model_fields if name not in ("database_urls", "unused_keys")]
-_PROVIDERS = {"DEEPSEEK": DEEPSEEK_URL, "OPENAI": OPENAI_URL}
+DATABASE = re.compile(r"DATABASE_URL(?:_(\w+))?")
+PROVIDERS = {"DEEPSEEK": DEEPSEEK_URL, "OPENAI": OPENAI_URL}
 _NEEDS = {
     "TELEGRAM_WEBHOOK_URL": "TELEGRAM_WEBHOOK_SECRET",
     "LLM_FALLBACK_BASE_URL": "LLM_FALLBACK_MODEL",
@@ -188,19 +211,22 @@ def load(environment: Mapping[str, str] = os.environ, file: Path = Path(".env"))
 
 
 def gather(environment: Mapping[str, str], file: Path) -> dict[str, str]:
-    return read_env_file(file) | {name: value.strip() for name, value in environment.items() if value.strip()}
+    values = dict(read_env_file(file)) | {name: value.strip() for name, value in environment.items() if value.strip()}
+    return {name: value for name, value in values.items() if value}
 
 
 def parse(values: Mapping[str, str]) -> Settings:
     values = {**values, **_provider(values)}
     faults = [f"{name} needs {other} too." for name, other in _NEEDS.items() if name in values and other not in values]
     fields: dict[str, Any] = {name.lower(): values[name] for name in NAMES if name in values}
-    fields["unused_keys"] = [values[f"{name}_API_KEY"] for name in _PROVIDERS if f"{name}_API_KEY" in values]
-    fields["database_urls"] = {
-        (match[1] or "main").lower(): url
-        for name, url in sorted(values.items())
-        if (match := re.fullmatch(r"DATABASE_URL(?:_(\w+))?", name))
-    }
+    fields["unused_keys"] = [values[f"{name}_API_KEY"] for name in PROVIDERS if f"{name}_API_KEY" in values]
+    databases = {name: (match[1] or "main").lower() for name in sorted(values) if (match := DATABASE.fullmatch(name))}
+    fields["database_urls"] = urls = {database: values[name] for name, database in databases.items()}
+    faults += [
+        f"{name} and another setting both name the database {each}."
+        for name, each in databases.items()
+        if urls[each] != values[name]
+    ]
     try:
         settings = Settings(**fields)
     except ValidationError as error:  # never quotes the value, which may be a secret
@@ -210,27 +236,20 @@ def parse(values: Mapping[str, str]) -> Settings:
     return settings
 
 
-def read_env_file(file: Path) -> dict[str, str]:
+def read_env_file(file: Path) -> list[tuple[str, str]]:
     try:
         text = file.read_text("utf-8-sig") if file.is_file() else ""
     except (OSError, UnicodeError) as error:
         raise SetupError(f"Cannot read {file}: {error}. It must be a readable file, saved as UTF-8.") from None
-    values = {}
+    lines = []
     for binding in parse_stream(io.StringIO(text)):
         line = binding.original.string
         if binding.error or (binding.key and (binding.value is None or not re.fullmatch(r"[\w.-]+", binding.key))):
             number = binding.original.line + line[: len(line) - len(line.lstrip())].count("\n")
             raise SetupError(f"{file}, line {number}: expected NAME=value, with any quotes in pairs.")
         if binding.key and not re.match(r"[^=]*=(\s+#|#\s)", line):
-            values[binding.key.upper()] = (binding.value or "").strip().strip("“”‘’")
-    return {name: value for name, value in values.items() if value}
-
-
-def misspelt(file: Path = Path(".env")) -> dict[str, str]:
-    """Names in the file that are nearly a setting, each with that setting."""
-    known = [*NAMES, "DATABASE_URL"]
-    names = [name for name in read_env_file(file) if name not in known and not name.startswith("DATABASE_URL_")]
-    return {name: close[0] for name in names if (close := difflib.get_close_matches(name, known, 1, 0.85))}
+            lines.append((binding.key.upper(), (binding.value or "").strip().strip("“”‘’")))
+    return lines
 
 
 def _provider(values: Mapping[str, str]) -> dict[str, str]:
@@ -238,11 +257,11 @@ def _provider(values: Mapping[str, str]) -> dict[str, str]:
     found = {"LLM_MODEL": model} if (model := values.get("LLM_MODEL") or values.get("DEFAULT_MODEL")) else {}
     url = values.get("LLM_BASE_URL")
     if "LLM_API_KEY" in values:
-        lone = [p for p in _PROVIDERS if f"{p}_BASE_URL" in values and f"{p}_API_KEY" not in values]
+        lone = [p for p in PROVIDERS if f"{p}_BASE_URL" in values and f"{p}_API_KEY" not in values]
         if lone and not url:
             raise SetupError(f"It is unclear whether LLM_API_KEY belongs to {lone[0]}_BASE_URL. Set LLM_BASE_URL.")
         return found
-    for name, default in _PROVIDERS.items():
+    for name, default in PROVIDERS.items():
         own = values.get(f"{name}_BASE_URL", default)
         if (key := values.get(f"{name}_API_KEY")) and urlsplit(url or own).netloc == urlsplit(own).netloc:
             return found | {"LLM_API_KEY": key, "LLM_BASE_URL": url or own}

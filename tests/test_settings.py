@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from bot import settings
+from bot.cli.ignored import ignored
 from bot.settings import DEEPSEEK_URL, OPENAI_URL, SetupError
 
 ROOT = Path(__file__).parent.parent
@@ -53,6 +54,12 @@ def test_the_environment_wins_unless_it_is_empty(tmp_path):
         ("LLM_API_KEY=Bearer sk-secret\nMAX_ROUNDS=many", "(?s)LLM_API_KEY.*MAX_ROUNDS"),
         ("TELEGRAM_ALLOWED_USERS=@name", "TELEGRAM_ALLOWED_USERS"),
         ("REDIS_URL=:sk-secret@localhost", "redis://"),
+        ("REDIS_URL=redis://:sk-secret/x@localhost", "%2F"),
+        ("DAILY_TOKEN_BUDGET=500.000", "DAILY_TOKEN_BUDGET: is ambiguous"),
+        ("TURN_TIMEOUT=1,200", "TURN_TIMEOUT: is ambiguous"),
+        ("LLM_BASE_URL=https://me:sk-secret@a.example", "LLM_BASE_URL: .*password"),
+        ("TELEGRAM_API_URL=https://a.example?key=sk-secret", "TELEGRAM_API_URL"),
+        ("DATABASE_URL=a.db\nDATABASE_URL_MAIN=b.db", "both name the database main"),
         ("LLM_EXTRA_BODY={thinking}", "LLM_EXTRA_BODY"),
         ("TELEGRAM_WEBHOOK_URL=https://a.example", "TELEGRAM_WEBHOOK_SECRET"),
         ("LLM_API_KEY=sk-secret\nOPENAI_BASE_URL=https://a.example", "Set LLM_BASE_URL"),
@@ -99,3 +106,32 @@ def test_the_example_file_has_every_setting_with_a_value_that_works(tmp_path):
     assert set(re.findall(r"^(?:# )?([A-Z_]+)=", example, re.MULTILINE)) == ALL
     assert loaded(tmp_path, example) == settings.parse({})
     assert loaded(tmp_path, re.sub(r"(?m)^# (?=[A-Z_]+=)", "", example)).llm_fallback_model
+
+
+@pytest.mark.parametrize(
+    ("text", "environment", "warning"),
+    [
+        ("DATABASE_URL_SALES-EU=secret", {}, "DATABASE_URL_SALES-EU is ignored"),
+        ("", {"DATABASE_URL2": "secret"}, "DATABASE_URL2 is ignored"),
+        ("", {"LLM_MODLE": "secret"}, "Did you mean LLM_MODEL"),
+        ("LLM_TEMPERATURE=0", {}, "LLM_TEMPERATURE is not a setting"),
+        ("LLM_MODEL=secret\nLLM_MODEL=b", {}, "a later line"),
+        ("LLM_MODEL=secret\nLLM_MODEL=", {}, "a later line"),
+        ("LLM_MODEL=secret", {"LLM_MODEL": "b"}, "the environment gives"),
+        ("https_proxy=secret", {}, "only in the environment"),
+        ("DATABASE_URL=postgresql://a:${secret}@b/c", {}, "not expanded"),
+        ("TRANSCRIBE_MODEL=secret", {}, "without TRANSCRIBE_BASE_URL"),
+        ("DEEPSEEK_API_KEY=a\nOPENAI_API_KEY=secret", {}, "OPENAI_API_KEY is ignored"),
+        ("LLM_BASE_URL=http://a.example", {"OPENAI_API_KEY": "secret"}, "OPENAI_API_KEY is ignored"),
+        ('LLM_EXTRA_BODY={"stream": false}', {}, '"stream" in LLM_EXTRA_BODY'),
+    ],
+)
+def test_a_setting_with_no_effect_is_named(tmp_path, text, environment, warning):
+    (only,) = ignored(loaded(tmp_path, text, **environment), environment, tmp_path / ".env")
+    assert warning in only and "secret" not in only
+
+
+def test_settings_that_work_and_other_programs_names_give_no_warning(tmp_path):
+    text = "DEEPSEEK_API_KEY=a\nDEEPSEEK_BASE_URL=http://a.example/v1/\nCOMPOSE_PROFILES=b\nMAX_ROUNDS=3"
+    environment = {"HOSTNAME": "c", "COMMAND_MODE": "d", "OPENAI_API_KEY": "e", "MAX_ROUNDS": "3"}
+    assert not list(ignored(loaded(tmp_path, text, **environment), environment, tmp_path / ".env"))

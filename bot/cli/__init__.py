@@ -4,12 +4,14 @@ import argparse
 import asyncio
 import gc
 import logging
+import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 from bot import settings as configuration
+from bot.cli.ignored import ignored
 from bot.masking import Secrets, start_logging
 from bot.settings import Settings, SetupError
 
@@ -55,8 +57,8 @@ def _run(arguments: argparse.Namespace, tools: Sequence[Callable[..., Any]]) -> 
     secrets = Secrets(settings)
     quiet = arguments.command and settings.log_level == "info"
     start_logging("error" if arguments.command == "doctor" else "warning" if quiet else settings.log_level, secrets)
-    for name, meant in configuration.misspelt().items():
-        log.warning("%s in .env is not a setting. Did you mean %s?", name, meant)
+    for warning in ignored(settings, os.environ, Path(".env")):
+        print(f"Warning: {warning}", file=sys.stderr)  # whatever the log's level
 
     gc.disable()  # the SDKs make thousands of lasting classes, which no collection need walk
     from bot import app
