@@ -11,7 +11,7 @@ Cut = Literal["rounds", "time", "calls", "repeats", "length"]
 @dataclass(frozen=True)
 class Question:
     text: str
-    images: tuple[str, ...] = ()  # data URLs
+    images: tuple[str, ...] = ()  # data URLs, or references to them until the request is sent
     kind: Literal["question"] = "question"
 
 

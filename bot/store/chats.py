@@ -23,7 +23,7 @@ class Media(BaseModel):
 
 class Reading(BaseModel):
     told: str = ""  # to the model
-    image: str = ""  # a data URL
+    image: str = ""  # a reference from store/pictures.py
 
 
 class Origin(BaseModel):
@@ -118,7 +118,7 @@ class Chat:
 
     def reset(self, batch: Batch) -> None:
         batch.add("HINCRBY", f"chat:{self.key}", "resets", 1)
-        for kind in ("history", "traces"):
+        for kind in ("history", "traces", "pictures"):
             batch.add("DEL", f"{kind}:{self.key}")
 
 

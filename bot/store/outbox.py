@@ -25,6 +25,7 @@ class Post(BaseModel):
     blocks: Sequence[Block] = ()
     buttons: Sequence[Sequence[Button]] = ()
     file: Attachment | None = None
+    language: str = "en"  # for saying that its file was refused
     reply_to: int | None = None
     tag: str = ""  # a name for its message: a later post with the same one edits it
     under: str = ""  # the tag of the message that it replies to

@@ -11,6 +11,7 @@ from bot.provider.provider import Provider
 from bot.service.chat.uploads import Uploads
 from bot.service.messenger import DownloadError, Messenger
 from bot.settings import Settings
+from bot.store import pictures
 from bot.store.chats import Media, Reading
 from bot.store.connection import Batch
 from bot.tools.uploads.loader import MAX_MB, UploadError, accepts
@@ -47,7 +48,8 @@ class MediaReader:
             match media.kind:
                 case "image":
                     kind = mimetypes.guess_type(media.name)[0] or "image/jpeg"
-                    return Reading(image=f"data:{kind};base64,{base64.b64encode(data).decode()}"), ""
+                    url = f"data:{kind};base64,{base64.b64encode(data).decode()}"
+                    return Reading(image=pictures.keep(batch, chat, url)), ""
                 case "voice":
                     if not (heard := await self.provider.transcribe(media.name, data)):
                         raise MediaError(say(language, "voice_silent"))

@@ -48,6 +48,7 @@ class TurnHistory:
     ) -> None:
         first = self.turn.items[0]
         post = Post(blocks=blocks, buttons=[buttons] if buttons else [], file=file, under=first.origin.tag)
+        post.language = first.language
         if first.origin.kind == "message":
             post.reply_to, post.resets = first.id if is_group(self.chat.key) else None, self.chat.resets
         outbox.send(batch, chat_of(self.chat.key), post)

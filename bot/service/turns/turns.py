@@ -20,6 +20,7 @@ from bot.display.texts import say
 from bot.service.access import Access, Revoked
 from bot.service.approvals.approvals import Approvals
 from bot.service.chat.media import MediaError, MediaReader
+from bot.service.chat.pictures import SeeingModel, leave_out_excess, make_room
 from bot.service.feature import Feature
 from bot.service.messenger import Messenger
 from bot.service.turns.guards import AuditedTools, BudgetedModel
@@ -112,7 +113,8 @@ class _Turn:
             if not go_on:
                 return await self._end(Batch(), "no_question")
         chat = self.lane if self.lane.key == self.chat else await Chat.load(self.lease.store, self.chat)
-        model = BudgetedModel(self.assistant.provider, self.assistant.settings, self.lease, context)
+        seeing = SeeingModel(self.assistant.provider, self.lease.store, self.lane.key)
+        model = BudgetedModel(seeing, self.assistant.settings, self.lease, context)
         loop = await self.assistant.loop(context, self.history, model, tools.run, emit, list(chat.notes.values()))
         outcome = await loop.run()
         if isinstance(outcome, Waiting):
@@ -122,6 +124,9 @@ class _Turn:
 
     async def _read_media(self) -> None:
         """Each file is a step of its own. A caption whose own file is refused is not asked without it."""
+        if notice := leave_out_excess(self.turn.items, self.language):
+            self.history.post(batch := Batch(), Text(notice))
+            await self.history.save(batch)
         for item in self.turn.items:
             if item.media and not item.reading:
                 batch = Batch()
@@ -146,6 +151,10 @@ class _Turn:
         asks = any(item.text or (item.media and item.media.kind != "document") for item in items)
         messages: list[Message] = [question] if asks else [question, Reply("Received.")]
         batch = Batch()
+        if lighter := await make_room(self.lease.store, batch, self.lane.key, self.history.messages, images):
+            self.history.messages = lighter
+            self.history.transcript.rewrite(batch, lighter)
+            self.history.post(batch, Text(self._words("pictures_dropped"), "italic"))
         self.history.transcript.append(batch, *messages)
         if asks:
             ledger.begin_turn(batch, self.chat)
