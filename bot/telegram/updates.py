@@ -10,6 +10,7 @@ from bot.agent.prompt import as_data
 from bot.display.blocks import clip, well_formed
 from bot.service.exchange import Incoming
 from bot.store.chats import Media, chat_key
+from bot.telegram.marks import as_typed, with_links
 
 KINDS = ["message", "callback_query", "stopped_message_generation"]  # no edits, and no channel posts
 LONG_FRAGMENT = 2000  # clients cut a long paste at a line end, at times well short of 4096
@@ -53,18 +54,23 @@ def _message(update: int, message: Message, me: User) -> Incoming | None:
             filter(None, (getattr(origin, name, None) for name in ("sender_user", "sender_chat", "chat"))), None
         )
         author = getattr(source, "full_name", None) or getattr(source, "title", None)
-        quoted = text and as_data("Forwarded message", whole, author or getattr(origin, "sender_user_name", ""))
+        quoted = text and as_data(
+            "Forwarded message", with_links(whole, message), author or getattr(origin, "sender_user_name", "")
+        )
         text = ""
     elif match := _COMMAND.match(text):
         if match[2] and match[2].lower() != (me.username or "").lower():
             return None
         command, text, addressed = match[1], text[match.end() :], addressed or bool(match[2])
+        text = as_typed(message, len(whole) - len(text), command=command != "ask")
     else:
-        text = mention.sub("", text)
+        text = mention.sub("", as_typed(message, len(whole) - len(text), command=False))
+    if text and command in ("", "ask"):
+        text = with_links(text, message)
 
     if words := (message.quote.text if message.quote else replied and (_text(replied) or _rich(replied))):
         author = replied.from_user.full_name if replied and replied.from_user else ""
-        quoted += as_data("In reply to", words, author)
+        quoted += as_data("In reply to", with_links(words, replied), author)
     if replied and not media and not replies_to_me:
         media = _media(replied, quoted=True)
         media = media if media and not (private and media.kind == "document") else None  # it is uploaded already
