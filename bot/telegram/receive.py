@@ -57,6 +57,7 @@ class _Poller:
     def __init__(self, settings: Settings, intake: Intake, bot: Bot) -> None:
         self._settings, self._intake, self._bot = settings, intake, bot
         self._connection: Bot | None = None  # its own, so that it can be thrown away
+        self._may_delete_webhook = True  # only one from before this process: a later one is a successor's
         # Raw updates, because with Bot.get_updates one that cannot be parsed fails its whole batch, for ever.
         warnings.filterwarnings("ignore", "Please use 'Bot.getUpdates'")
 
@@ -80,7 +81,7 @@ class _Poller:
                 failures += 1
                 await self._recover(error, failures)
             else:
-                stalls = failures = 0
+                stalls, failures, self._may_delete_webhook = 0, 0, False
                 for data in batch:
                     await accept(self._intake, self._bot, data)
                 # No lasting high-water mark: after a quiet week, Telegram picks the next id at random.
@@ -101,7 +102,12 @@ class _Poller:
     async def _recover(self, error: TelegramError, failures: int) -> None:
         log.warning("Polling failed: %s", error)
         if isinstance(error, Conflict) and "webhook" in error.message.lower():
-            with contextlib.suppress(TelegramError):
-                await self._bot.delete_webhook()
+            if self._may_delete_webhook and "terminated" not in error.message.lower():
+                with contextlib.suppress(TelegramError):
+                    await self._bot.delete_webhook()
+                    self._may_delete_webhook = False
+            else:
+                self._may_delete_webhook = False
+                log.warning("Another process has set a webhook, which stays. Stop this one, or restart it to poll.")
         await self.drop_connection()
         await asyncio.sleep(pause_after(error, min(failures / 2, 5)))

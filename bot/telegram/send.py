@@ -17,8 +17,9 @@ from telegram import (
 from telegram.error import BadRequest, ChatMigrated, Forbidden, RetryAfter, TelegramError
 
 from bot import metrics
-from bot.display.blocks import Attachment, Text
+from bot.display.blocks import Attachment, Text, clip
 from bot.display.tables import printable
+from bot.display.texts import say
 from bot.service.chat.team import Team
 from bot.store import outbox
 from bot.store.chats import address
@@ -95,7 +96,14 @@ class _Delivery:
                     [InlineKeyboardButton(b.label, callback_data=b.data) for b in row] for row in self._post.buttons
                 ]
                 options["reply_markup"] = InlineKeyboardMarkup(rows)
-            message_id = await self._send_until_taken(piece, options)
+            try:
+                message_id = await self._send_until_taken(piece, options)
+            except (_Undeliverable, Forbidden, BadRequest) as error:
+                if not isinstance(piece, Attachment):
+                    raise
+                words = say(self._post.language, "file_refused", name=clip(piece.name, 200), detail=error)
+                self._post.at = time.time()  # the file may have been given up for its age
+                message_id = await self._send_until_taken(render([Text(words)])[0], options)
             metrics.count("messages", result="sent")
             if number < len(parts):
                 await outbox.mark_sent(self._lease, number)
