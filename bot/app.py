@@ -139,7 +139,7 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
         here = await stack.enter_async_context(machine(settings, secrets, redis))
         bot = new_bot(settings)
         stack.push_async_callback(bot.request.shutdown)
-        messenger, people = TelegramMessenger(bot), People(redis, settings.telegram_allowed_users)
+        messenger, people = TelegramMessenger(bot, settings, secrets), People(redis, settings.telegram_allowed_users)
         uploads = Uploads(redis, here.launcher, settings.pocketops_home)
         access = Access(people, uploads)
         transcripts = partial(Transcript, redis, keep_seconds=settings.history_days * DAY)

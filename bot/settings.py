@@ -120,6 +120,7 @@ class Settings(BaseModel):
     telegram_allowed_users: Annotated[tuple[Count, ...], _split(r",;\s，；、\[\]")] = ()
     telegram_api_url: BaseUrl = "https://api.telegram.org"
     telegram_proxy: Proxy | None = None
+    telegram_drafts: bool = True
     telegram_webhook_url: Url | None = None
     telegram_webhook_secret: Annotated[str, _shaped(r"[\w-]{16,256}", "16 to 256 letters, digits, _ or -")] = ""
     telegram_webhook_listen: Listen = ("127.0.0.1", 8080)

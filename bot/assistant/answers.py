@@ -52,7 +52,7 @@ def trace(steps: Steps, language: str) -> str:
     return "\n\n".join(
         f"{number}. {call.name} · {_duration(output.seconds if output else 0, language)}\n"
         + "".join(f"{clip(line, share)}\n" for line in [arguments_of(call)] if line)
-        + f"→ {clip(output.text, share) if output else '…'}"
+        + f"→ {_both_ends(output.text, share) if output else '…'}"
         for number, (call, output) in enumerate(steps, 1)
     )
 
@@ -79,6 +79,11 @@ def arguments_of(call: Call) -> str:
 def reads_main(call: Call) -> bool:
     sql_tool = call.name == "get_schema" or _KINDS.get(call.name) == "query"
     return sql_tool and json.loads(call.arguments).get("database") != "uploads"
+
+
+def _both_ends(text: str, limit: int) -> str:
+    """The newest lines of a log are its last."""
+    return text if len(text) <= limit else f"{text[: limit // 3]}\n…\n{text[-(limit * 2 // 3) :]}"
 
 
 def _duration(seconds: float, language: str) -> str:

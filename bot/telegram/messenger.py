@@ -1,12 +1,17 @@
 """Telegram as the service's Messenger."""
 
 import asyncio
+import json
 from dataclasses import dataclass
 
 from telegram import Bot
 from telegram.error import BadRequest, TelegramError
 
+from bot.agent.messages import Call
+from bot.display.blocks import well_formed
+from bot.masking import Secrets
 from bot.service.messenger import DownloadError
+from bot.settings import Settings
 from bot.store.work import Lease
 from bot.telegram.client import pause_after
 from bot.telegram.progress import Progress
@@ -17,6 +22,8 @@ DOWNLOAD_RETRIES = (1, 2, 4, 8, 15, 30)  # seconds before each
 @dataclass(frozen=True)
 class TelegramMessenger:
     bot: Bot
+    settings: Settings
+    secrets: Secrets
 
     def link(self, code: str) -> str:
         return f"https://t.me/{self.bot.username}?start={code}"
@@ -32,4 +39,13 @@ class TelegramMessenger:
                 await asyncio.sleep(pause_after(error, wait))
 
     def progress(self, lease: Lease, language: str) -> Progress:
-        return Progress(self.bot, lease, language)
+        return Progress(self.bot, lease, language, self._describe, self.settings.telegram_drafts)
+
+    def _describe(self, call: Call) -> str:
+        """Like "web-1: df -h"."""
+        given = json.loads(call.arguments)
+        what = next((given[name] for name in ("command", "sql", "target", "query") if given.get(name)), call.name)
+        here = self.settings.command_host or self.settings.host_name
+        place = given.get("host") or given.get("database") or (call.name in ("run_command", "probe") and here)
+        text = self.secrets.mask(well_formed(f"{place}: {what}" if place else str(what))[:4000])
+        return " ".join(text.split())

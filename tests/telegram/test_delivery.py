@@ -6,10 +6,11 @@ import aiohttp
 import pytest
 from aiohttp import web
 
+from bot import Attachment, Result
 from bot.settings import SetupError
 from tests.databases import free_port
 from tests.stage import GROUP, OPERATOR, OWNER, until
-from tests.stand_ins.model import Step
+from tests.stand_ins.model import Step, use
 from tests.stand_ins.telegram import Refusal
 
 
@@ -159,3 +160,64 @@ async def test_a_gateways_refusal_is_an_outage(bot):
     await bot.ask("first")
     await bot.ask("second")
     assert not pages
+
+
+async def test_progress_names_the_command_in_a_message_and_steps_keep_its_end(bot):
+    (bot.logs / "big.log").write_text("".join(f"line {number}\n" for number in range(600)))
+    thinking = Step(chunks=[], gate=(gate := asyncio.Event()))
+    bot.model.script(
+        "slow", use("run_command", command="tail -n 500 big.log"), lambda _: Step() if gate.is_set() else thinking
+    )
+    shown = await bot.say("slow", "web-1: tail -n 500 big.log")
+    assert shown["disable_notification"] and not bot.telegram.calls("sendMessageDraft")
+    gate.set()
+    answer = await bot.shown("re: slow")
+    await until(lambda: bot.telegram.chats[OWNER] == [answer])
+    await bot.tap(answer, "Steps")
+    assert "line 100" in (await bot.shown("line 599"))["text"]
+
+
+async def test_a_long_draft_starts_as_its_answer_will(bot):
+    bot.model.script("slow", Step("**Full** disk. " + "word " * 1500, gate=(gate := asyncio.Event())))
+    bot.telegram.write(OWNER, "slow")
+    draft = (await until(lambda: bot.telegram.calls("sendMessageDraft")))[-1]
+    gate.set()
+    assert (await bot.shown("Full disk"))["text"].startswith(draft["text"])
+
+
+async def test_drafts_can_be_turned_off(stage):
+    await stage.start(TELEGRAM_DRAFTS="false")
+    stage.model.script("slow", Step("half an answer", gate=asyncio.Event()))
+    await stage.say("slow", "half an answer")
+    stage.telegram.write(OWNER, "/stop")
+    await until(lambda: [text[:7] for text in stage.telegram.texts(OWNER)] == ["Stopped"])
+    assert not stage.telegram.calls("sendMessageDraft")
+
+
+@pytest.mark.parametrize("refusal", [Refusal(400, "not enough rights"), Refusal(413, "Request Entity Too Large")])
+async def test_a_refused_file_is_named_with_the_reason(stage, refusal):
+    def report() -> Result:
+        """Makes a file."""
+        return Result("made", files=[Attachment("report.png", b"x")])
+
+    await stage.start([report])
+    refuse(stage, refusal, lambda method, _: method in ("sendDocument", "sendPhoto"))
+    await stage.ask("file", use("report"), language="zh")
+    assert refusal.body["description"].lower() in (await stage.shown("拒绝了文件 report.png"))["text"].lower()
+
+
+async def test_a_poller_deletes_only_a_webhook_from_before_its_time(stage):
+    active = Refusal(409, "Conflict: can't use getUpdates method while webhook is active")
+    refusals = [active]
+
+    async def conflict(method, _):
+        if method == "getUpdates" and refusals:
+            raise refusals.pop()
+
+    stage.telegram.before = conflict
+    await stage.start()
+    await stage.ask("first")
+    refusals += [active, Refusal(409, "Conflict: terminated by setWebhook request")]
+    await stage.ask("second")
+    await stage.ask("third")
+    assert not refusals and len(stage.telegram.calls("deleteWebhook")) == 1
