@@ -31,6 +31,7 @@ from bot.service.chat.notes import Notes
 from bot.service.chat.team import PAIRING_MINUTES, Team
 from bot.service.chat.uploads import Uploads
 from bot.service.feature import Feature
+from bot.service.sentinel import Sentinel
 from bot.service.turns.turns import Turns
 from bot.service.watches.listing import WatchList
 from bot.service.watches.runs import WatchRuns
@@ -161,6 +162,7 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
         intake = Intake(redis, people, team, features, here.databases.is_demo)
         jobs = {kind: job for feature in features for kind, job in feature.jobs.items()}
 
+        stack.callback(background.spawn(Sentinel(redis, people, messenger, not settings.redis_url).run()).cancel)
         await open_data(redis)
         await sign_in(bot)
         await people.adopt_listed_owner()

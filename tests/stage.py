@@ -80,6 +80,7 @@ class Stage:
 
     async def start_redis(self):
         program = shutil.which("redis-server") or shutil.which("valkey-server")
+        self.redis_program = program
         assert program, "Redis is not installed; scripts/test installs it"
         options = ["--port", str(self._redis_port), "--bind", "127.0.0.1", "--appendonly", "yes", "--save", ""]
         self.redis_server = await asyncio.create_subprocess_exec(

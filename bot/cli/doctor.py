@@ -54,8 +54,8 @@ async def _redis(settings: Settings, secrets: Secrets) -> Findings:
     async with app.store(settings, secrets) as store:
         server = await store.describe()
         version = server.get("redis_version", "0")
-        if tuple(map(int, version.split(".")[:2])) < (6, 2):
-            raise SetupError(f"version {version} is too old. Install 6.2 or later.")
+        if trouble := (await store.trouble())[1]:
+            raise SetupError(f"it takes no writes: {trouble}")
         await asyncio.wait_for(check_format(store), 10)
     yield "ok", f"version {version}, {'at REDIS_URL' if settings.redis_url else 'private'}."
     if server.get("aof_enabled") == "1":

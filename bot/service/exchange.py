@@ -12,6 +12,8 @@ from bot.store.chats import Chat, Item, Media, is_group
 from bot.store.connection import Batch
 from bot.store.outbox import Button, Post
 
+MAX_UNSENT_REPLIES = 20
+
 
 @dataclass(frozen=True)
 class Incoming:
@@ -45,6 +47,7 @@ class Exchange:
     batch: Batch
     toast: str = ""  # the answer to a tap
     spent: bool = False  # the tapped message's buttons have served their purpose
+    turned_away: bool = False  # it came in a flood
 
     def words(self, key: str, **values: object) -> str:
         return say(self.incoming.language, key, **values)
@@ -53,7 +56,10 @@ class Exchange:
         self.show(Text(self.words(key, **values)))
 
     def show(self, *blocks: Block, buttons: Sequence[Sequence[Button]] = ()) -> None:
-        reply(self.batch, self.incoming, *blocks, buttons=buttons)
+        if self.crowded:
+            self.turned_away = self.incoming.verb not in ("stop", "reset")  # those act all the same
+        else:
+            reply(self.batch, self.incoming, *blocks, buttons=buttons)
 
     def replace(self, *blocks: Block, buttons: Sequence[Sequence[Button]] = ()) -> None:
         """Edits the message whose button was tapped."""
@@ -66,6 +72,11 @@ class Exchange:
     def require(self, allowed: bool, key: str) -> None:
         if not allowed:
             raise Refused(self.words(key))
+
+    @property
+    def crowded(self) -> bool:
+        """More replies would only hold up the answers."""
+        return self.chat.unsent >= MAX_UNSENT_REPLIES and not self.incoming.tap
 
     @property
     def held_message(self) -> Item | None:

@@ -18,5 +18,8 @@ class Messenger(Protocol):
     async def download(self, file_id: str) -> bytes:
         """May raise DownloadError."""
 
+    async def tell(self, person: int, text: str) -> bool:
+        """Past the outbox, and at one attempt. Returns whether it is done with."""
+
     def progress(self, lease: Lease, language: str) -> AbstractContextManager[Emit]:
         """Shows a turn's events for as long as the block runs."""

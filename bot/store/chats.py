@@ -75,8 +75,9 @@ class Turn(BaseModel):
 class Chat:
     """A chat's state as it was read, and the writes to it. Its key is `id` or `id/topic`; a lane adds `#name`."""
 
-    def __init__(self, key: str, turn: bytes | None, inbox: list[bytes], fields: list[bytes]) -> None:
+    def __init__(self, key: str, turn: bytes | None, inbox: list[bytes], fields: list[bytes], unsent: int) -> None:
         self.key, self.job = key, f"turn:{key}"
+        self.unsent = unsent  # posts in its outbox
         self._stored_turn = turn
         self.turn = Turn.model_validate_json(turn) if turn else None
         self._inbox = [(Item.model_validate_json(raw), raw) for raw in inbox]
@@ -90,7 +91,7 @@ class Chat:
     @classmethod
     async def load(cls, store: Store, key: str) -> "Chat":
         commands = ("HGET", "turns", key), ("LRANGE", f"inbox:{key}", 0, -1), ("HGETALL", f"chat:{key}")
-        return cls(key, *await store.read(*commands))
+        return cls(key, *await store.read(*commands, ("LLEN", f"outbox:{key}")))
 
     def expect_same_turn(self, batch: Batch) -> None:
         batch.expect(self._stored_turn, "HGET", "turns", self.key)

@@ -1,15 +1,18 @@
 """The connection to Redis. Reads and writes wait out an outage, and a repeated write has no second effect."""
 
 import asyncio
+import contextlib
 import logging
 import re
 import secrets
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from redis import exceptions
 from redis.asyncio import BlockingConnectionPool, Redis
+from redis.asyncio.connection import parse_url
 from redis.commands.core import AsyncScript
 
 from bot.settings import SetupError
@@ -17,11 +20,17 @@ from bot.settings import SetupError
 log = logging.getLogger(__name__)
 
 DAY = 86400
+OLDEST_REDIS = 6
+BULKY_BYTES, BULKY_SECONDS = 1 << 20, 3  # a larger write waits only this long for room
 Value = str | bytes | int | float
 Command = tuple[Value, ...]  # name, key without the prefix, arguments
 T = TypeVar("T")
-# Redis 6.2 puts words of its own before an error from a script.
+# Redis 6 puts words of its own before an error from a script.
 _REFUSAL = re.compile(r"(^| -)(OOM|READONLY|MISCONF|NOREPLICAS|BUSY|MASTERDOWN|UNBLOCKED) ")
+
+
+class NoRoom(Exception):
+    """A bulky write does not fit under `maxmemory`."""
 
 
 class Batch:
@@ -30,6 +39,8 @@ class Batch:
     def __init__(self) -> None:
         self.expectations: list[Command] = []
         self.commands: list[Command] = []
+        self.lighter: dict[int, Command] = {}  # what to write in place of a command that there is no room for
+        self.drains = False  # it leaves Redis no fuller, so it may pass `maxmemory`
 
     def expect(self, value: Value | None, *command: Value) -> None:
         self.expectations.append(("expect", "" if value is None else value, *command))
@@ -57,8 +68,10 @@ class Batch:
 class Store:
     def __init__(self, url: str, namespace: str) -> None:
         self.prefix = f"pocketops:{namespace}:"
-        pool = BlockingConnectionPool.from_url(url, max_connections=32, timeout=None, socket_timeout=15)
-        self.redis = Redis.from_pool(pool)
+        usual = {"max_connections": 32, "timeout": None, "socket_timeout": 15}
+        fixed = {"protocol": 2, "decode_responses": False}  # the shape of replies is not the URL's to change
+        options: dict[str, Any] = {**usual, **parse_url(url), **fixed}
+        self.redis = Redis.from_pool(BlockingConnectionPool(**options))
         self.down = False
         self._scripts: dict[str, AsyncScript] = {}
 
@@ -67,6 +80,10 @@ class Store:
             await self.patiently(self.redis.ping, starting=True)
         except exceptions.RedisError as error:
             raise SetupError(f"Redis refused the connection: {error} Check REDIS_URL.") from None
+        with contextlib.suppress(exceptions.RedisError):  # an account may be denied INFO
+            version = str((await self.redis.info("server"))["redis_version"])
+            if int(version.partition(".")[0]) < OLDEST_REDIS:
+                raise SetupError(f"Redis {version} is too old. Install {OLDEST_REDIS}.0 or later.")
 
     async def aclose(self) -> None:
         await self.redis.aclose()
@@ -80,29 +97,41 @@ class Store:
         return (await self.read(command))[0]
 
     async def write(self, *commands: Command) -> None:
-        """For writes that do no harm when an outage repeats them. All others go in a batch."""
-        await self.script("run", *flattened(commands))
+        """For small writes that do no harm when an outage repeats them. They pass `maxmemory`."""
+        await self.script("run", *flattened([("DEL", "nothing"), *commands]))  # see pass_maxmemory in common.lua
 
     async def commit(self, batch: Batch, once: str = "", mark: str = "1", keep: int = 2 * DAY) -> bool:
-        """False if an expectation failed. Does nothing, successfully, if `once` already bears this mark."""
-        once = once or secrets.token_hex(8)
-        return bool(
-            await self.script("commit", f"once:{once}", mark, keep, *flattened(batch.expectations + batch.commands))
-        )
+        """False if an expectation failed. Does nothing, successfully, if `once` already bears this mark.
 
-    async def script(self, name: str, *arguments: Value) -> Any:
+        May raise NoRoom."""
+        head = f"once:{once or secrets.token_hex(8)}", mark, keep, int(batch.drains)
+
+        async def attempt(commands: list[Command], may_give_up: bool) -> bool:
+            flat = flattened(batch.expectations + commands)
+            bulky = may_give_up or sum(len(part) for part in flat if isinstance(part, str | bytes)) > BULKY_BYTES
+            return bool(await self.script("commit", *head, *flat, bulky=bulky))
+
+        if batch.lighter:
+            with contextlib.suppress(NoRoom):
+                return await attempt(batch.commands, may_give_up=True)
+        return await attempt([batch.lighter.get(n, command) for n, command in enumerate(batch.commands)], False)
+
+    async def script(self, name: str, *arguments: Value, bulky: bool = False) -> Any:
         if name not in self._scripts:
             source = (Path(__file__).with_name("lua") / f"{part}.lua" for part in ("common", name))
             self._scripts[name] = self.redis.register_script("\n".join(file.read_text() for file in source))
-        return await self.patiently(lambda: self._scripts[name](args=[self.prefix, *arguments]))
+        return await self.patiently(lambda: self._scripts[name](args=[self.prefix, *arguments]), bulky=bulky)
 
-    async def patiently(self, request: Callable[[], Awaitable[T]], starting: bool = False) -> T:
+    async def patiently(self, request: Callable[[], Awaitable[T]], starting: bool = False, bulky: bool = False) -> T:
+        began = time.monotonic()
         while True:
             try:
                 reply = await _cancellable(request())
             except exceptions.RedisError as error:
                 if not _passing(error) or (starting and isinstance(error, exceptions.AuthenticationError)):
                     raise
+                if bulky and "maxmemory" in str(error) and time.monotonic() - began > BULKY_SECONDS:
+                    raise NoRoom from None
                 if not self.down:
                     log.warning("Waiting for Redis: %s", error)
                 self.down = True
@@ -113,8 +142,19 @@ class Store:
             self.down = False
             return reply
 
+    async def trouble(self) -> tuple[str, str]:
+        """Tries a write, without waiting. Returns "refusing", "unreachable" or nothing, and the cause."""
+        try:
+            async with asyncio.timeout(2):
+                await _cancellable(self.redis.set(f"{self.prefix}absent", 1, xx=True))  # checked, but never stored
+        except (exceptions.ConnectionError, exceptions.TimeoutError, TimeoutError) as error:
+            return "unreachable", str(error) or "no answer"
+        except exceptions.RedisError as error:
+            return "refusing", str(error)
+        return "", ""
+
     async def describe(self) -> dict[str, str]:
-        """The server's own account of itself. Unlike everything else here, it does not wait."""
+        """The server's own account of itself. It does not wait."""
         try:
             return {name: str(value) for name, value in (await self.redis.info()).items()}
         except exceptions.RedisError as error:

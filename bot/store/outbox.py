@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from bot.display.blocks import Attachment, Block
+from bot.display.blocks import Attachment, Block, Text
+from bot.display.texts import say
 from bot.store.chats import address
 from bot.store.connection import DAY, Batch, Store, flattened
 from bot.store.work import Lease, LeaseLost
@@ -42,6 +43,10 @@ class Window(NamedTuple):
 
 
 def send(batch: Batch, chat: str, post: Post) -> None:
+    if post.file:
+        excuse = Text(say(post.language, "no_room_for_file", name=post.file.name, mb=len(post.file.data) / 1e6))
+        lighter = post.model_copy(update={"file": None, "blocks": [excuse]})
+        batch.lighter[len(batch.commands)] = "RPUSH", f"outbox:{chat}", lighter.model_dump_json()
     batch.add("RPUSH", f"outbox:{chat}", post.model_dump_json())
     batch.wake(f"send:{chat}")
 
@@ -70,11 +75,13 @@ async def head(store: Store, chat: str) -> tuple[Post | None, int, int]:
 
 async def mark_sent(lease: Lease, pieces: int) -> None:
     batch = Batch()
+    batch.drains = True
     batch.add("HSET", "sent", lease.subject, pieces)
     await lease.write(batch)
 
 
 async def pop(lease: Lease, batch: Batch, last: bool) -> None:
+    batch.drains = True
     batch.add("LPOP", f"outbox:{lease.subject}")
     batch.add("HDEL", "sent", lease.subject)
     await lease.write(batch, release=last)

@@ -19,6 +19,7 @@ class People:
 
     def __init__(self, store: Store, listed: Sequence[int]) -> None:
         self._store, self._listed = store, listed
+        self.listed_owner = listed[0] if listed else None
 
     async def adopt_listed_owner(self) -> None:
         if self._listed:
@@ -68,11 +69,11 @@ class People:
     async def language(self, id_: int) -> str:
         return str((await self._store.get("HGET", "languages", id_) or b"en").decode())
 
-    async def first_time(self, batch: Batch, event: str) -> bool:
-        """For things that are said only once."""
+    async def first_time(self, batch: Batch, event: str, seconds: int = 365 * DAY) -> bool:
+        """For things that are said only once in a while."""
         if await self._store.get("EXISTS", f"told:{event}"):
             return False
-        batch.add("SET", f"told:{event}", 1, "EX", 365 * DAY)
+        batch.add("SET", f"told:{event}", 1, "EX", seconds)
         return True
 
     async def is_open(self, group: int) -> bool:
@@ -85,7 +86,7 @@ class People:
         batch.add("SREM", "groups", group)
 
     def _owner(self, stored: bytes | None) -> int | None:
-        return self._listed[0] if self._listed else int(stored) if stored else None
+        return self.listed_owner or (int(stored) if stored else None)
 
     def _person(self, id_: int, owner: int | None, stored: bytes | None) -> Person | None:
         if id_ == owner:

@@ -2,6 +2,8 @@
 
 Two file locks keep it right through crashes. The server holds `server.lock` for as long as it lives, so there is never
 a second one. Each bot holds a share of `users.lock`, and the last to leave stops the server, whoever started it.
+
+On a full disk Redis would refuse every write. The bot is needed most just then, so the server goes on in memory.
 """
 
 import asyncio
@@ -9,6 +11,7 @@ import contextlib
 import fcntl
 import hashlib
 import json
+import logging
 import os
 import secrets
 import shutil
@@ -24,16 +27,22 @@ from redis.exceptions import RedisError
 
 from bot.settings import SetupError
 
+log = logging.getLogger(__name__)
+
 MAX_SOCKET_PATH = 100
+KEEP_SECONDS = 0.5
+SPARE_BYTES = 8 << 20
 
 
 @contextlib.asynccontextmanager
 async def private_redis(home: Path) -> AsyncIterator[str]:
     """Yields the server's URL."""
-    folder = _private_folder(home / "redis")
+    try:
+        server = _Server(folder := _private_folder(home / "redis"))
+    except OSError as error:
+        raise SetupError(f"Cannot set up Redis in {home}: {error.strerror}. Make room, or set REDIS_URL.") from None
     with open(folder / "users.lock", "w") as users:
         await asyncio.to_thread(fcntl.flock, users, fcntl.LOCK_SH)
-        server = _Server(folder)
         await server.start()
         keeper = asyncio.create_task(server.keep_running())
         try:
@@ -78,9 +87,23 @@ class _Server:
                     self._spawn_unless_running()
 
     async def keep_running(self) -> None:
-        while True:
-            await asyncio.sleep(1)
-            self._spawn_unless_running()
+        async with Redis.from_url(self.url) as client:
+            while True:
+                await asyncio.sleep(KEEP_SECONDS)
+                with contextlib.suppress(RedisError, OSError):
+                    self._spawn_unless_running()
+                    await self._save_if_there_is_room(client)
+
+    async def _save_if_there_is_room(self, client: Redis) -> None:
+        state = await client.info("persistence")
+        rewrite_failed = state["aof_last_bgrewrite_status"] != "ok" and state["aof_rewrite_scheduled"]
+        if state["aof_enabled"] and (state["aof_last_write_status"] != "ok" or rewrite_failed):
+            log.warning("The disk under %s is full, so nothing is being saved", self._folder)
+            await client.config_set("appendonly", "no")
+        elif not state["aof_enabled"]:
+            needed = 2 * (await client.info("memory"))["used_memory"] + SPARE_BYTES
+            if shutil.disk_usage(self._folder).free > needed:
+                await client.config_set("appendonly", "yes")  # which writes all that is in memory
 
     async def stop(self) -> None:
         with contextlib.suppress(RedisError, TimeoutError):
@@ -103,19 +126,20 @@ class _Server:
                 "save": "",
                 "maxmemory-policy": "noeviction",
             }
-            config = self._folder / "redis.conf"  # a file, since arguments show in `ps`
-            with open(config, "w", opener=_owner_only, encoding="utf-8") as file:
-                file.writelines(f"{name} {json.dumps(value, ensure_ascii=False)}\n" for name, value in options.items())
-            with open(self._folder / "log", "w") as log:
+            config = "".join(f"{name} {json.dumps(value, ensure_ascii=False)}\n" for name, value in options.items())
+            with open(self._folder / "log", "w") as output:
                 self._process = subprocess.Popen(
-                    [self._program, config],
+                    [self._program, "-"],  # arguments would show in `ps`, and a file needs room on the disk
                     env={},
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
+                    stdin=subprocess.PIPE,
+                    stdout=output,
+                    stderr=output,
                     pass_fds=[lock.fileno()],
                     start_new_session=True,  # Ctrl-C must reach the bot first
                 )
+            assert self._process.stdin
+            with contextlib.suppress(BrokenPipeError), self._process.stdin as pipe:
+                pipe.write(config.encode())
 
 
 def _private_folder(folder: Path) -> Path:

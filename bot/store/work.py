@@ -37,6 +37,7 @@ class Lease:
         self._one_at_a_time = asyncio.Lock()  # only the latest write is remembered against a retry
 
     async def write(self, batch: Batch, release: bool = False) -> None:
+        batch.drains = batch.drains or not batch.commands
         batch.expect(self.token, "HGET", "leases", self.job)
         if release:
             batch.release(self.job)
@@ -121,6 +122,7 @@ class Work:
                 await asyncio.gather(*(task for _, task in unfinished), return_exceptions=True)
                 for lease, _ in unfinished:
                     batch = Batch()
+                    batch.drains = True
                     batch.wake(lease.job)
                     with contextlib.suppress(LeaseLost):
                         await lease.write(batch, release=True)

@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 
 from telegram import Bot
-from telegram.error import BadRequest, TelegramError
+from telegram.error import BadRequest, Forbidden, TelegramError
 
 from bot.agent.messages import Call
 from bot.display.blocks import well_formed
@@ -37,6 +37,13 @@ class TelegramMessenger:
                 if isinstance(error, BadRequest) or not (wait := next(waits, None)):
                     raise DownloadError(error.message.replace(self.bot.token, "***")) from None
                 await asyncio.sleep(pause_after(error, wait))
+
+    async def tell(self, person: int, text: str) -> bool:
+        try:
+            await self.bot.send_message(person, text)
+        except TelegramError as error:
+            return isinstance(error, BadRequest | Forbidden)
+        return True
 
     def progress(self, lease: Lease, language: str) -> Progress:
         return Progress(self.bot, lease, language, self._describe, self.settings.telegram_drafts)

@@ -22,8 +22,8 @@ async def serve_health(store: Store, address: tuple[str, int]) -> None:
             return None
 
     async def health(_: web.Request) -> web.Response:
-        up = await jobs() is not None
-        return web.Response(status=200 if up else 503, text="ok\n" if up else "Redis is unreachable\n")
+        trouble, _detail = await store.trouble()
+        return web.Response(status=503 if trouble else 200, text=f"Redis is {trouble}\n" if trouble else "ok\n")
 
     async def figures(_: web.Request) -> web.Response:
         return web.Response(text=generate_latest(_Figures(await jobs())).decode())

@@ -164,7 +164,7 @@ async def test_a_full_inbox_says_so(bot, monkeypatch):
     bot.telegram.write(OWNER, "slow")
     await until(lambda: bot.model.requests)
     bot.telegram.write(OWNER, "second")
-    await bot.say("third", "did not take this one")
+    await bot.say("third", "did not take this message")
 
 
 async def test_sql_and_run_need_no_key(stage):

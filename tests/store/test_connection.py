@@ -28,7 +28,7 @@ async def lease_on(store, job):
 async def test_a_write_whose_reply_was_lost_is_not_repeated(store, monkeypatch):
     lease, patiently = await lease_on(store, "turn:1"), store.patiently
 
-    async def twice(request):
+    async def twice(request, **_):
         await patiently(request)
         return await patiently(request)
 

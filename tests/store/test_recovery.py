@@ -145,15 +145,6 @@ async def test_there_is_one_private_redis_through_a_crash_and_none_after_exit(st
     assert (home / "redis/password").read_text() not in stage.output
 
 
-@pytest.mark.parametrize(("option", "refusing", "normal"), [("min-replicas-to-write", 1, 0), ("maxmemory", 1, 0)])
-async def test_a_question_waits_while_redis_refuses_writes(bot, caplog, option, refusing, normal):
-    await bot.redis.config_set(option, refusing)
-    bot.telegram.write(OWNER, "patient")
-    await until(lambda: "Waiting for Redis" in caplog.text)
-    await bot.redis.config_set(option, normal)
-    await bot.shown("re: patient")
-
-
 async def test_when_the_command_host_dies_during_an_action_its_outcome_is_unknown(stage):
     os.mkfifo(stage.logs / "pipe")  # `tee` cannot open it until the test reads from it
     await stage.start(COMMAND_HOST="db-1")

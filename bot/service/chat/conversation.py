@@ -19,7 +19,7 @@ from bot.store import ledger, outbox, uploads
 from bot.store.chats import Chat, Item, Transcripts, chats_with_turn_of, enqueue
 from bot.store.connection import Batch, Store
 
-MAX_WAITING = 50
+MAX_WAITING, MAX_UNSENT = 50, 100
 
 
 @dataclass
@@ -63,8 +63,9 @@ class Conversation(Feature):
     def enqueue(self, exchange: Exchange, text: str, call: Call | None = None) -> None:
         """A question for the model, or a call that runs without it."""
         incoming = exchange.incoming
-        if len(exchange.chat.inbox) >= MAX_WAITING:
-            raise Refused(exchange.words("inbox_full", limit=MAX_WAITING))
+        if len(exchange.chat.inbox) >= MAX_WAITING or exchange.chat.unsent >= MAX_UNSENT:
+            exchange.turned_away = True
+            return
         item = Item(
             id=incoming.message,
             sender=exchange.person.id,

@@ -13,6 +13,8 @@ from bot.store.chats import Chat, address, is_group
 from bot.store.connection import Batch, Store
 from bot.store.people import People
 
+_TAKEN_IN_A_CROWD = ("ask", "sql", "run", "stop", "reset")
+
 
 class Intake:
     def __init__(self, store: Store, people: People, team: Team, features: Sequence[Feature], is_demo: bool) -> None:
@@ -29,6 +31,10 @@ class Intake:
             exchange = await self._admit(incoming, batch)
             if exchange:
                 await self._dispatch(exchange)
+                if exchange.person.role == "owner" and incoming.message:  # for news that nobody asked for
+                    self._people.remember_language(batch, exchange.person.id, incoming.language)
+                if exchange.turned_away and await self._people.first_time(batch, f"crowded:{incoming.chat}", 60):
+                    reply(batch, incoming, Text(exchange.words("crowded")))
             if await self._store.commit(batch, once=f"update:{incoming.update}"):
                 metrics.count("updates", sender="known" if exchange else "other")
                 return exchange
@@ -65,7 +71,9 @@ class Intake:
         incoming, ask = exchange.incoming, self.commands["ask"]
         command = (self._taps if incoming.tap else self.commands | {"start": self._help}).get(incoming.verb)
         try:
-            if command:
+            if command and exchange.crowded and incoming.verb not in _TAKEN_IN_A_CROWD:
+                exchange.turned_away = True
+            elif command:
                 await command(exchange)
             elif not incoming.addressed:
                 if not incoming.command and exchange.held_message:  # only its first part names the bot

@@ -80,7 +80,6 @@ class Team(Feature):
             raise Refused(exchange.words("unknown_database", name=unknown[0], known=", ".join(self.databases)))
         rights = Person(0, role, databases=tuple(databases))
         code = self.people.invite(exchange.batch, rights, INVITE_HOURS * 3600)
-        self.people.remember_language(exchange.batch, exchange.person.id, exchange.incoming.language)
         exchange.audit("invited", _rights(rights))
         exchange.tell("invite", role=exchange.words(role), hours=INVITE_HOURS, link=self.messenger.link(code))
 

@@ -27,7 +27,7 @@ from bot.service.turns.guards import AuditedTools, BudgetedModel
 from bot.service.turns.history import TurnHistory
 from bot.store import ledger
 from bot.store.chats import Chat, Item, Outcome, Transcripts, Turn, chat_of, is_group
-from bot.store.connection import Batch
+from bot.store.connection import Batch, NoRoom
 from bot.store.outbox import Button
 from bot.store.work import Lease
 
@@ -95,6 +95,8 @@ class _Turn:
                 await self._work(emit)
         except Revoked:
             await self._end(Batch(), "revoked")
+        except NoRoom:
+            await self._give_up("turn_no_room")
         except ModelError as error:
             await self._fail(error)
         except Exception:

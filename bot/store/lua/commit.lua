@@ -1,12 +1,12 @@
 -- Applies a batch, once. Expectations come before writes.
-local once, mark, keep = ARGV[2], ARGV[3], ARGV[4]
+local once, mark, keep, drains = ARGV[2], ARGV[3], ARGV[4], ARGV[5] == '1'
 if call('GET', once) == mark then return 1 end
+if drains then pass_maxmemory() end
 local marked = false
-for _, command in ipairs(commands(5)) do
+for _, command in ipairs(commands(6)) do
   if command[1] == 'expect' then
     if tostring(call(unpack(command, 3)) or '') ~= command[2] then return 0 end
   else
-    -- A full Redis refuses only a script's first write, and only one that adds data.
     marked = marked or call('SET', once, mark, 'EX', keep)
     if command[1] == 'wake' then
       wake(command[2])

@@ -7,6 +7,11 @@ local function call(name, key, ...)
   return redis.call(name, prefix .. key, ...)
 end
 
+-- A full Redis refuses only a script's first write, and only one that adds data. Whatever drains it starts with this.
+local function pass_maxmemory()
+  call('DEL', 'nothing')
+end
+
 -- Commands arrive flat, each after its length.
 local function commands(from)
   local list = {}

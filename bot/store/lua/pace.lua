@@ -10,6 +10,7 @@ for _, window in ipairs(windows) do
   if oldest then wait = math.max(wait, math.min(tonumber(span), oldest + span - now)) end
 end
 if wait > 0 then return wait end
+pass_maxmemory()
 local counted = {}
 for _, window in ipairs(windows) do
   local key = window[1]
