@@ -1,0 +1,44 @@
+"""Windows' paths, with a stand-in for wslpath. These need no PowerShell."""
+
+import os
+
+import pytest
+
+from bot.outpost.files import Files
+from bot.tools.powershell.toolset import refusal_of
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    (tmp_path / "logs").mkdir()
+    for name in ("logs/app.log", "logs/.env", "logs/ENV~1", "logs/a:b", "logs/a.", "logs/a\\b", "other.txt"):
+        (tmp_path / name).write_text("text")
+    wslpath = tmp_path / "wslpath"
+    wslpath.write_text(
+        f"#!/bin/sh\ncase $2 in C:*) printf '%s\\n' \"{tmp_path}${{2#C:}}\" | tr '\\\\' / ;; *) exit 1 ;; esac\n"
+    )
+    wslpath.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    return Files([str(tmp_path / "logs")], [], [], "")
+
+
+@pytest.mark.parametrize(
+    ("path", "reason"),
+    [
+        (r"C:\logs\.env", "secrets"),
+        (r"C:\other.txt", "outside"),
+        (r"C:\logs\ENV~1", "another file"),
+        (r"C:\logs\a:b", "another file"),
+        (r"C:\logs\a.", "another file"),
+        (r"C:\logs\unseen.log", "cannot be opened"),
+        (r"Z:\logs\app.log", "cannot translate"),
+    ],
+)
+def test_a_windows_path_is_judged_by_its_wsl_path(files, path, reason):
+    assert refusal_of(r"C:\logs\app.log", files, windows=True) == ""
+    assert reason in refusal_of(path, files, windows=True)
+
+
+def test_elsewhere_a_backslash_is_refused(files, tmp_path):
+    assert refusal_of(f"{tmp_path}/logs/a:b", files, windows=False) == ""
+    assert "another file" in refusal_of(f"{tmp_path}/logs/a\\b", files, windows=False)
