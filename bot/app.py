@@ -74,7 +74,9 @@ async def machine(settings: Settings, secrets: Secrets, store: Store | None = No
     _make_home(settings)
     async with Launcher() as launcher, contextlib.AsyncExitStack() as stack:
         databases = Databases(settings, launcher)
-        outpost = Outpost(local_config(settings, [Path(".env"), settings.pocketops_home, *databases.files]), launcher)
+        protected = [Path(".env"), settings.pocketops_home, *databases.files, *filter(None, [settings.mcp_config])]
+        config = local_config(settings, protected)
+        outpost = Outpost(config, launcher)
         local = LocalHost(settings.host_name, outpost)
         home = RelayHost(settings, store) if store and settings.command_host not in ("", local.name) else local
         toolsets: list[Toolset] = [
@@ -82,6 +84,15 @@ async def machine(settings: Settings, secrets: Secrets, store: Store | None = No
             Shell(home, outpost),
             DatabaseTools(databases, home, chart_tool(databases)),
         ]
+        if settings.powershell:
+            from bot.tools.powershell.toolset import PowerShell
+
+            toolsets.append(PowerShell(settings.powershell, settings.powershell_cmdlets, config))
+        if settings.mcp_config:
+            from bot.tools.mcp.toolset import McpServers
+
+            servers = McpServers(settings.mcp_config, settings.tool_timeout, settings.action_timeout)
+            toolsets.insert(0, servers)  # first, so that none of theirs replaces a built-in tool
         for toolset in toolsets:
             secrets.add(toolset.secrets)
             stack.push_async_callback(toolset.stop)
