@@ -6,16 +6,18 @@ import unicodedata
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from bot.tools.charts.cells import Cells, are_periods, is_key, numbers_of, unit_of
+
 MAX_SERIES, MAX_PANELS, MAX_BARS, MAX_CATEGORIES, MAX_SLICES = 8, 3, 48, 20, 8
 SCALE_GAP = 15  # a series this many times smaller than another would be a flat line beside it
 _DATE = re.compile(r"(19|2\d)\d\d[-/]?\d\d")
-Cells = list[str | None]
 
 
 @dataclass
 class Series:
     name: str
     values: list[float]  # NaN is a gap
+    unit: str = ""
 
     @property
     def present(self) -> list[float]:
@@ -40,10 +42,17 @@ class Plan:
     positions: list[datetime] | list[float] | None = None  # None for categories
     left_out: list[str] = field(default_factory=list)  # for the model
     shown: list[str] = field(default_factory=list)  # for the picture, such as "game: 20 / 57"
+    omitted: list[str] = field(default_factory=list)  # for the person
+    sideways: bool = False
 
     @property
     def series(self) -> list[Series]:
         return [series for panel in self.panels for series in panel.series]
+
+    def omit(self, names: list[str], why: str) -> None:
+        if names:
+            self.left_out.append(f"Left out, as {why}: {', '.join(names)}.")
+            self.omitted += names
 
     def keep(self, indexes: list[int]) -> None:
         self.labels = [self.labels[index] for index in indexes]
@@ -63,82 +72,89 @@ def plan(columns: list[str], rows: list[Cells], kind: str) -> Plan:
         raise ValueError("the query returned no rows, so there is nothing to draw.")
     names, cells = [printable(name) for name in columns], [list(column) for column in zip(*rows, strict=True)]
     names = [f"{name} ({index})" if names.count(name) > 1 else name for index, name in enumerate(names, 1)]
-    numbers = [_numbers(column) for column in cells]
-    grouped = kind != "pie" and len(cells) > 2 and _names_groups(cells[0], cells[1], numbers[1], kind)
+    numbers = [numbers_of(column) for column in cells]
+    grouped = kind != "pie" and len(cells) > 2 and _names_groups(names[1], cells[0], cells[1], numbers[1], kind)
     if grouped and numbers[1] is None and _DATE.match(cells[1][0] or "") and not _DATE.match(cells[0][0] or ""):
         names[:2], cells[:2] = names[1::-1], cells[1::-1]  # in (game, day, amount), the day is the axis
     first = 2 if grouped else 1
-    measures = [Series(name, values) for name, values in zip(names[first:], numbers[first:], strict=True) if values]
+    rest = zip(names[first:], numbers[first:], cells[first:], strict=True)
+    measures = [Series(name, values, unit_of(name, column)) for name, values, column in rest if values]
+    measures = [series for series in measures if not is_key(series.name)] or measures
     if not measures:
         raise ValueError("no column after the first holds plain numbers. Select the axis, then the numbers to draw.")
     labels = [printable(cell) for cell in cells[0]]
-    chart = _by_group(names, cells[0], cells[1], measures) if grouped else Plan(names[0], labels, [Panel("", measures)])
-    if unused := [name for name, values in zip(names[first:], numbers[first:], strict=True) if not values]:
-        chart.left_out.append(f"Left out, as they do not hold plain numbers: {', '.join(unused)}.")
+    chart = Plan(names[0], labels, [Panel("", measures)])
+    if grouped:
+        chart = _by_group(names, cells[0], cells[1], measures, kind)
+    chart.omit([name for name in names[first:] if name not in {each.name for each in measures}], "they hold no amounts")
     if kind == "pie":
         _slice(chart)
         return chart
     if not grouped:
-        _split_by_scale(chart, measures)
+        _split_by_scale(chart, measures, math.inf if kind == "stacked" else SCALE_GAP)
         if len(set(labels)) < len(labels):
             chart.left_out.append(
                 f"Values of {chart.axis} repeat and were not added up; GROUP BY it if they should be."
             )
-    if extra := chart.panels[MAX_PANELS:]:
-        dropped = [panel.title or ", ".join(series.name for series in panel.series) for panel in extra]
-        chart.left_out.append(f"Left out, as only {MAX_PANELS} scales fit: {', '.join(dropped)}.")
-        del chart.panels[MAX_PANELS:]
+    extra = [panel.title or ", ".join(each.name for each in panel.series) for panel in chart.panels[MAX_PANELS:]]
+    chart.omit(extra, f"only {MAX_PANELS} scales fit")
+    del chart.panels[MAX_PANELS:]
     _place(chart, kind)
-    if kind == "bar" and not chart.positions:
-        _keep_largest(chart)
+    if kind != "line" and not chart.positions:
+        side_by_side = 1 if kind == "stacked" else max(len(panel.series) for panel in chart.panels)
+        limit = min(MAX_CATEGORIES, MAX_BARS // side_by_side)
+        # The lowest period may be the outage, so periods are never cut: upright, they all fit.
+        chart.sideways = len(chart.labels) <= limit or not are_periods(chart.axis, chart.labels)
+        if chart.sideways:
+            _keep_largest(chart, limit)
     return chart
 
 
-def _numbers(cells: Cells) -> list[float] | None:
-    try:
-        values = [float(cell or "nan") for cell in cells]
-    except ValueError:
-        return None
-    return (
-        [value if math.isfinite(value) else math.nan for value in values] if any(map(math.isfinite, values)) else None
-    )
-
-
-def _names_groups(axis: Cells, second: Cells, numbers: list[float] | None, kind: str) -> bool:
+def _names_groups(name: str, axis: Cells, second: Cells, numbers: list[float] | None, kind: str) -> bool:
     """Whether the rows are like (day, game, amount), where each game is a series. A game may be a numeric id."""
     if len(set(axis)) == len(axis):
-        return kind == "line" and any(second) and numbers is None and len(set(second)) <= len(axis) / 2
-    pairs = set(zip(axis, second, strict=True))
-    return (numbers is None and any(second)) or (len(pairs) == len(axis) and len(set(second)) <= len(axis) / 2)
+        is_name = numbers is None or is_key(name)
+        return kind == "line" and any(second) and is_name and len(set(second)) <= len(axis) / 2
+    if numbers is None or is_key(name):
+        return any(second)
+    whole = all(cell.isdecimal() for cell in second if cell)
+    few = len(set(second)) <= (len(axis) - 1 if whole else len(axis) / 2) or are_periods(name, [*map(str, second)])
+    return few and len(set(zip(axis, second, strict=True))) == len(axis)
 
 
-def _by_group(names: list[str], axis: Cells, groups: Cells, measures: list[Series]) -> Plan:
-    row_of = {pair: row for row, pair in enumerate(zip(axis, groups, strict=True))}
-    if len(row_of) < len(axis):
+def _by_group(names: list[str], axis: Cells, groups: Cells, measures: list[Series], kind: str) -> Plan:
+    if len(set(zip(axis, groups, strict=True))) < len(axis):
         raise ValueError(f"several rows have the same {names[0]} and {names[1]}. GROUP BY both.")
     sizes = dict.fromkeys(groups, 0.0)
     for group, value in zip(groups, measures[0].values, strict=True):
         sizes[group] += _size(value)
-    places, largest = list(dict.fromkeys(axis)), sorted(sizes, key=lambda group: -sizes[group])[:MAX_SERIES]
+    places, ranked = list(dict.fromkeys(axis)), sorted(sizes, key=lambda group: -sizes[group])
+    folds = kind == "stacked" and len(ranked) > MAX_SERIES  # a stack must keep its height
+    largest = ranked[: MAX_SERIES - folds]
+    parts = [(printable(group), {group}) for group in largest]
+    parts += [(f"… (+{len(ranked) - len(largest)})", set(ranked[len(largest) :]))] * folds
 
-    def series(measure: Series, group: str | None) -> Series:
-        rows = (row_of.get((place, group)) for place in places)
-        return Series(printable(group), [math.nan if row is None else measure.values[row] for row in rows])
+    def series(measure: Series, name: str, members: set[str | None]) -> Series:
+        totals: dict[str | None, float] = {}
+        for place, group, value in zip(axis, groups, measure.values, strict=True):
+            if group in members and not math.isnan(value):
+                totals[place] = totals.get(place, 0) + value
+        return Series(name, [totals.get(place, math.nan) for place in places], measure.unit)
 
-    panels = [Panel(measure.name, [series(measure, group) for group in largest]) for measure in measures]
+    panels = [Panel(measure.name, [series(measure, *part) for part in parts]) for measure in measures]
     chart = Plan(names[0], [printable(place) for place in places], panels)
-    _note_cut(chart, names[1], len(largest), len(sizes))
+    if not folds:
+        _note_cut(chart, names[1], len(largest), len(sizes))
     return chart
 
 
-def _split_by_scale(chart: Plan, measures: list[Series]) -> None:
-    if extra := [series.name for series in measures[MAX_SERIES:]]:
-        chart.left_out.append(f"Left out, as only {MAX_SERIES} series fit: {', '.join(extra)}.")
+def _split_by_scale(chart: Plan, measures: list[Series], gap: float) -> None:
+    chart.omit([series.name for series in measures[MAX_SERIES:]], f"only {MAX_SERIES} series fit")
     chart.panels = []
     for series in measures[:MAX_SERIES]:
         for panel in chart.panels:
             peaks = [each.peak for each in (series, *panel.series) if each.peak]
-            if not peaks or max(peaks) <= SCALE_GAP * min(peaks):
+            if series.unit == panel.series[0].unit and (not peaks or max(peaks) <= gap * min(peaks)):
                 panel.series.append(series)
                 break
         else:
@@ -154,7 +170,7 @@ def _place(chart: Plan, kind: str) -> None:
         zone = dates[order[0]].tzinfo if order else None
         chart.positions = [dates[i].astimezone(zone).replace(tzinfo=None) if zone else dates[i] for i in order]
     except (ValueError, TypeError):  # TypeError: only some have a time zone
-        numbers = _numbers(list(known.values())) or [math.nan]
+        numbers = numbers_of([None if ":" in label else label for label in known.values()]) or [math.nan]
         steps = numbers == sorted(set(numbers)) and numbers[-1] - numbers[0] < 2 * len(numbers)
         if any(map(math.isnan, numbers)) or not (kind == "line" or (steps and len(numbers) > 12)):
             return
@@ -162,11 +178,11 @@ def _place(chart: Plan, kind: str) -> None:
             return
         order = [index for _, index in sorted(zip(numbers, known, strict=True))]
         chart.positions = sorted(numbers)
-    if len(set(chart.positions)) < 2 or (kind == "bar" and len(set(chart.positions)) < len(order)):
+    if len(set(chart.positions)) < 2 or (kind != "line" and len(set(chart.positions)) < len(order)):
         chart.positions = None  # one place makes no axis, and bars in one place would hide each other
         return
     if len(order) < len(chart.labels):
-        chart.left_out.append(f"Left out: {len(chart.labels) - len(order)} rows whose {chart.axis} is NULL.")
+        chart.omit([f"{chart.axis} = NULL"], f"{len(chart.labels) - len(order)} rows have no place on the axis")
     chart.keep(order)
 
 
@@ -176,8 +192,7 @@ def _date(text: str) -> datetime:
     return datetime.fromisoformat(text.replace("/", "-") + ("-01" if len(text) == 7 else ""))
 
 
-def _keep_largest(chart: Plan) -> None:
-    limit = min(MAX_CATEGORIES, MAX_BARS // max(len(panel.series) for panel in chart.panels))
+def _keep_largest(chart: Plan, limit: int) -> None:
     sizes = [sum(map(_size, values)) for values in zip(*(each.values for each in chart.panels[0].series), strict=True)]
     chart.keep(sorted(sorted(range(len(sizes)), key=lambda index: -sizes[index])[:limit]))
     _note_cut(chart, chart.axis, len(chart.labels), len(sizes))
@@ -185,8 +200,7 @@ def _keep_largest(chart: Plan) -> None:
 
 def _slice(chart: Plan) -> None:
     series, *others = chart.series
-    if others:
-        chart.left_out.append(f"Left out, as a pie shows one series: {', '.join(each.name for each in others)}.")
+    chart.omit([each.name for each in others], "a pie shows one series")
     if min(series.present) < 0 or not series.peak:
         raise ValueError(f"a pie cannot show {series.name}, which has negative values or only zeros. Use kind=bar.")
     totals: dict[str, float] = {}
@@ -200,7 +214,7 @@ def _slice(chart: Plan) -> None:
         slices[MAX_SLICES - 1 :] = [(f"… (+{len(rest)})", sum(total for _, total in rest))]
         chart.left_out.append(f"The {len(rest)} smallest are one slice.")
     chart.labels = [label for label, _ in slices]
-    chart.panels = [Panel(series.name, [Series(series.name, [total for _, total in slices])])]
+    chart.panels = [Panel(series.name, [Series(series.name, [total for _, total in slices], series.unit)])]
 
 
 def _size(value: float) -> float:

@@ -1,48 +1,28 @@
 """chart_query: the rows go from the query to a confined child that draws them, never through the model."""
 
-import base64
-import os
-import tempfile
-from typing import Literal
-
 from bot.agent.tools import Context, Result, Tool, ToolError, tool_of
-from bot.display.blocks import Attachment, clip
-from bot.sandbox.launcher import ChildError, Sandbox
+from bot.display.blocks import Table
+from bot.tools.charts.drawing import MAX_ROWS, TOO_MANY, Colours, Kind, draw
 from bot.tools.sql.databases import Databases
-
-MAX_ROWS, SECONDS = 20_000, 60
-FONT_FOLDERS = [
-    *("/usr/share/fonts", "/usr/local/share/fonts", "~/.local/share/fonts", "~/.fonts"),
-    *("/System/Library/Fonts", "/Library/Fonts", "~/Library/Fonts"),
-]
 
 
 def chart_tool(databases: Databases) -> Tool:
+    colours: dict[str, Colours] = {}  # by chat
+
     async def chart_query(
         context: Context,
         sql: str,
-        kind: Literal["line", "bar", "pie"],
+        kind: Kind,
         database: str | None = None,
         title: str | None = None,
     ) -> Result:
-        """Send the person a chart of a query. Columns: axis, optionally a group, then numbers."""
+        """Send the person a chart of a query. Columns: axis, optionally a group, then numbers ("x %" if 0-100)."""
         found = await databases.query(sql, database, context, max_rows=MAX_ROWS)
         if found.truncated:  # a part would look like the whole
-            raise ToolError(
-                f"a chart takes at most {MAX_ROWS:,} rows of short values. Use GROUP BY, or ORDER BY with LIMIT."
-            )
-        fonts = list(filter(os.path.isdir, map(os.path.expanduser, FONT_FOLDERS)))
-        arguments = {"columns": found.columns, "rows": found.rows, "kind": kind, "title": title or "", "fonts": fonts}
-        try:
-            with tempfile.TemporaryDirectory() as scratch:
-                summary, picture = await databases.launcher.call(
-                    "bot.tools.charts.draw:draw",
-                    arguments | {"scratch": scratch},
-                    sandbox=Sandbox(read=fonts, write=[scratch]),
-                    timeout=SECONDS,
-                )
-        except ChildError as error:
-            raise ToolError(f"no chart was sent: {clip(str(error), 1000)}") from None
-        return Result(clip(summary, 2000), files=[Attachment("chart.png", base64.b64decode(picture))])
+            raise ToolError(TOO_MANY)
+        table, known = Table(found.columns, found.rows), colours.get(context.chat)
+        chart = await draw(databases.launcher, table, kind, title=title or "", language=context.language, colours=known)
+        colours[context.chat] = chart.colours
+        return Result(chart.summary, files=[chart.picture], notice=chart.notice)
 
     return tool_of(chart_query)

@@ -19,7 +19,7 @@ def test_dates_are_sorted_nulls_are_gaps_and_a_rate_gets_its_own_scale():
     chart = planned("line", "day,paid,rate,cost,note;2026-03-09,900,0.02,300,x;,1,1,1,y;2026-03-01,,inf,200,z")
     assert chart.positions == [datetime(2026, 3, 1), datetime(2026, 3, 9)]
     assert panels(chart) == [{"paid": [None, 900], "cost": [200, 300]}, {"rate": [None, 0.02]}]
-    assert "note" in chart.left_out[0] and "1 rows whose day is NULL" in chart.left_out[1]
+    assert "note" in chart.left_out[0] and chart.omitted == ["note", "day = NULL"]
 
 
 @pytest.mark.parametrize(("a", "b"), [("Go", "Maze"), ("101", "102")])
@@ -40,6 +40,37 @@ def test_months_written_as_numbers_are_evenly_spaced():
 def test_of_too_many_categories_the_largest_stay_in_their_order():
     chart = planned("bar", "k,n;" + ";".join(f"k{n},{n if n else -99}" for n in range(30)))
     assert chart.labels == ["k0", *(f"k{n}" for n in range(11, 30))] and chart.shown == ["k: 20 / 30"]
+
+
+@pytest.mark.parametrize("name", ["year", "y", "shop_id"])
+def test_a_numeric_group_is_no_amount_even_if_pairs_are_missing(name):
+    chart = planned("bar", f"k,{name},n;a,2024,5;a,2025,6;b,2026,7")
+    assert panels(chart) == [{"2026": [None, 7], "2025": [6, None], "2024": [5, None]}]
+
+
+def test_a_key_beside_an_amount_is_left_out_and_named():
+    chart = planned("bar", "k,year,n;a,2024,5;b,2025,6")
+    assert panels(chart) == [{"n": [5, 6]}] and chart.omitted == ["year"]
+
+
+@pytest.mark.parametrize(
+    "form", ["{:02}:00", "03-{:02}", "{}时", "3月{}日", "2026-W{:02}", "{}/3", "{} Mar", "2026{:02}"]
+)
+def test_the_lowest_period_is_never_dropped(form):
+    chart = planned("bar", "k,n;" + ";".join(f"{form.format(n)},{n % 14}" for n in range(1, 24)))
+    assert len(chart.labels) == 23 and 0 in chart.series[0].values and not chart.sideways
+
+
+def test_a_stack_keeps_its_height_on_one_scale():
+    chart = planned("stacked", "k,game,n;" + ";".join(f"a,g{n},{n}" for n in range(1, 13)))
+    assert chart.series[-1].name == "… (+5)" and sum(series.values[0] for series in chart.series) == 78
+    assert len(planned("stacked", "k,large,small;a,9000,1").panels) == 1
+
+
+def test_percentages_and_lengths_of_time_have_their_unit_and_their_own_scale():
+    chart = planned("bar", "k,n,paid %,took;a,5,6,1 day 02:00:00;b,6,7,-00:00:01.5;c,7,8,1 mon -1 days +01:00:00")
+    assert panels(chart)[2] == {"took": [93600, -1.5, 29 * 86400 + 3600]}
+    assert [panel.series[0].unit for panel in chart.panels] == ["", "%", " s"]
 
 
 def test_a_pie_keeps_its_whole():

@@ -11,7 +11,7 @@ from matplotlib.ft2font import FT2Font
 from PIL import Image
 
 from bot.agent.tools import Context, Person, ToolError
-from bot.tools.charts import tool
+from bot.tools.charts import drawing, picture, tool
 from tests.databases import opened
 
 COUNT = "with recursive n(i) as (select 0 union all select i + 1 from n where i < {}) "
@@ -31,6 +31,7 @@ async def chart(tmp_path):
         ("line", "date('2026-01-01', (i / 2) || ' days') d, 'g' || (i % 2) g, i * 900 paid, 0.1 rate", "to 2026-01-15"),
         ("bar", "datetime('2026-01-01', i || ' hours'), nullif(i, 3)", "30 values"),
         ("bar", r"'$\bad{$ ' || i || hex(zeroblob(200)), i - 9, null", "20 largest of 30"),
+        ("stacked", "i / 10 k, 'g' || (i % 10) g, i - 9", "… (+3)"),
         ("pie", "'游戏 ' || i, i", "22 smallest"),
     ],
 )
@@ -41,10 +42,28 @@ async def test_a_picture_with_data_in_it_arrives(chart, kind, select, said):
     assert {colour: count for count, colour in picture.getcolors(1 << 24)}[0x00, 0x72, 0xB2] > 2000
 
 
+async def test_a_series_keeps_its_colour_in_the_next_chart(chart):
+    def commonest(result):
+        counts = Image.open(io.BytesIO(result.files[0].data)).convert("RGB").getcolors(1 << 24)
+        return sorted(counts)[-2][1]  # after white
+
+    first = await chart("select 'a' k, 1 n union all select 'b', 9", "pie")
+    assert commonest(first) == commonest(await chart("select 'x' k, 5 b", "bar")) == (0xE6, 0x9F, 0x00)
+
+
+def test_large_numbers_are_shortened_in_the_reader_s_units():
+    assert picture._short(123_456_789, 3, "", picture.SCALES) == "123M"
+    assert [picture._short(n, 3, "", picture.CHINESE_SCALES) for n in (9999, 25e3, 1.234e8)] == [
+        "9,999",
+        "2.5万",
+        "1.23亿",
+    ]
+
+
 async def test_chinese_needs_a_font_and_finds_one_installed_later(chart, tmp_path, monkeypatch):
     listed = [font for font in findSystemFonts() if FT2Font(font).get_char_index(ord("北"))]
     (fonts := tmp_path / "fonts").mkdir()
-    monkeypatch.setattr(tool, "FONT_FOLDERS", [str(fonts)])
+    monkeypatch.setattr(drawing, "FONT_FOLDERS", [str(fonts)])
     with pytest.raises(ToolError, match=r"can draw 北.*fonts-wqy-microhei"):
         await chart("select '北' k, 1 n", "bar")
     shutil.copy(listed[0], fonts)

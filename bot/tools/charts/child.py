@@ -2,21 +2,25 @@
 
 import base64
 import os
+from typing import Any
 
 from bot.display.blocks import clip
-from bot.tools.charts.plan import Cells, Plan, plan, printable
+from bot.tools.charts.cells import Cells
+from bot.tools.charts.plan import Plan, plan, printable
 
 
-def draw(columns: list[str], rows: list[Cells], kind: str, title: str, scratch: str, fonts: list[str]) -> list[str]:
-    """Returns a summary for the model, and the picture in base64."""
+def draw(
+    columns: list[str], rows: list[Cells], kind: str, title: str, scratch: str, **look: Any
+) -> tuple[str, str, list[str], dict[str, str]]:
+    """Returns the picture in base64, a summary for the model, what was left out, and the colours now known."""
     chart = plan(columns, rows, kind)
     # On import, matplotlib would index every font on the machine and keep the list in the home folder.
     os.environ.update(MPLCONFIGDIR=scratch, MPL_IGNORE_SYSTEM_FONTS="1")
     from bot.tools.charts.picture import png
 
     del os.environ["MPL_IGNORE_SYSTEM_FONTS"]
-    picture = png(chart, kind, printable(title) if title.strip() else "", fonts)
-    return [_summary(chart, kind), base64.b64encode(picture).decode()]
+    picture = png(chart, kind, printable(title) if title.strip() else "", **look)
+    return base64.b64encode(picture).decode(), _summary(chart, kind), chart.omitted, look["known"]
 
 
 def _summary(chart: Plan, kind: str) -> str:
@@ -25,6 +29,6 @@ def _summary(chart: Plan, kind: str) -> str:
     for panel in chart.panels:
         values = [value for series in panel.series for value in series.present]
         names = ", ".join(clip(series.name, 40) for series in panel.series)
-        extent = f"{min(values):.12g} to {max(values):.12g}" if values else "no values"
+        extent = f"{min(values):.12g} to {max(values):.12g}{panel.series[0].unit}" if values else "no values"
         lines.append(f"{panel.title or 'On one scale'} ({extent}): {names}.")
     return "\n".join([*lines, *chart.left_out])
