@@ -31,6 +31,8 @@ class Source:
     real: str
     identity: tuple[int, int] | None = None  # device and inode, if it is a file that can be opened
     kernel: bool = False  # one of the policy's named files that the kernel makes up as it is read
+    closed: bool = False  # missing, or closed to this user
+    encoding: str = ""  # the likeliest, if it is text but not UTF-8
 
 
 @dataclass
@@ -41,6 +43,8 @@ class Files:
     protected: Sequence[str]
     public: Sequence[str]
     uploads: str
+    notes: list[str] = field(default_factory=list)
+    names: set[str] = field(default_factory=set)  # of the files that passed
     _visits: int = 0
     _verdicts: dict[str, bool] = field(default_factory=dict)
 
@@ -54,17 +58,24 @@ class Files:
         found = sorted(path for path in found if os.path.lexists(os.path.join(folder, path)))
         if len(found) > MAX_FILES:
             raise Refused(f"{word.text} matches more than {MAX_FILES} names. Narrow it, or use find or du.")
-        if not found and self.uploads and not rest and folder != self.uploads:
-            found = [f"{self.uploads}/{name}" for name in sorted(self._matches([""], first, self.uploads))]
-        return [f"./{path}" if path.startswith("-") else path for path in found] or [word.text]
+        uploaded = sorted(self._matches([""], first, self.uploads)) if self.uploads and not rest else []
+        if not found:
+            found = [f"{self.uploads}/{name}" for name in uploaded]
+        elif uploaded and folder != self.uploads:
+            self.notes.append(f"{word.text} means the server's files. To read an upload, name it: {uploaded[0]}")
+        return [f"./{path}" if path.startswith("-") or path in uploaded else path for path in found] or [word.text]
 
-    def locate(self, name: str, folder: str) -> str:
-        """A bare name that is not in the working folder may be one of the chat's uploads."""
-        elsewhere = self.uploads and "/" not in name and not os.path.lexists(os.path.join(folder, name))
-        return upload if elsewhere and os.path.isfile(upload := f"{self.uploads}/{name}") else name
+    def locate(self, name: str, folder: str, moved: bool = False) -> str:
+        """A bare name means the chat's upload, unless the line has `moved` to a folder that has such a file."""
+        if not self.uploads or "/" in name or not os.path.isfile(upload := f"{self.uploads}/{name}"):
+            return name
+        if folder != self.uploads and os.path.lexists(os.path.join(folder, name)):
+            if moved:
+                return name
+            self.notes.append(f"{name} is the uploaded file; the server's own is ./{name}")
+        return upload
 
     def check(self, name: str, folder: str) -> Source:
-        name = self.locate(name, folder)
         path = os.path.join(folder, name)
         if name == "-":
             return Source(name, name)
@@ -75,29 +86,37 @@ class Files:
         if public and (real.startswith(("/proc/", "/sys/")) or real == os.devnull):
             return Source(name, os.path.normpath(path), kernel=True)
         self._check_place(name, real, public)
+        self.names.add(name)
         try:
-            return Source(name, real, _inspect(name, real, public))
-        except OSError:  # missing, or closed to this user: the program will say which
-            return Source(name, real)
+            return _inspect(name, real, public)
+        except OSError:  # the program will say why
+            return Source(name, real, closed=True)
 
-    def walk(self, top: Source, folder: str, include: list[str], skip: list[str]) -> Iterator[Source | None]:
-        """The files below a folder, with None for each thing left out. Like grep -r, it follows no links."""
-        pending = [top.name]
+    def walk(
+        self, top: Source, folder: str, include: list[str], skip: list[str], follow: bool
+    ) -> Iterator[Source | None]:
+        """The files below a folder, with None for each thing that may not be read."""
+        pending, entered = [top.name], {top.real}
         while pending:
             parent = pending.pop()
             try:
                 entries = sorted(self._entries(os.path.join(folder, parent)), key=lambda entry: entry.name)
             except OSError:
-                yield None
+                yield Source(parent or ".", os.path.realpath(os.path.join(folder, parent)), closed=True)
                 continue
             for entry in entries:
-                name = os.path.join(parent, entry.name)
+                name, is_folder = os.path.join(parent, entry.name), os.path.isdir(entry.path)
+                if _any_match(entry.name, skip) if is_folder else not _any_match(entry.name, include or ["*"]):
+                    continue
                 try:
-                    if entry.is_dir(follow_symlinks=False) and not _any_match(entry.name, skip):
-                        self._check_place(name, os.path.realpath(entry.path))
-                        pending.append(name)
-                    elif entry.is_file(follow_symlinks=False) and _any_match(entry.name, include or ["*"]):
+                    if entry.is_symlink() and not follow:
+                        self.notes.append("grep -r left out symbolic links; grep -R follows them.")
+                    elif not is_folder:
                         yield self.check(f"./{name}" if name == "-" else name, folder)
+                    elif (real := os.path.realpath(entry.path)) not in entered:
+                        self._check_place(name, real)
+                        entered.add(real)
+                        pending.append(name)
                 except Unreadable:
                     yield None
 
@@ -157,22 +176,32 @@ def _as_prefix(folder: str) -> str:
     return os.path.join(os.path.realpath(folder), "")
 
 
-def _inspect(name: str, real: str, public: bool) -> tuple[int, int] | None:
+def _inspect(name: str, real: str, public: bool) -> Source:
     found = os.lstat(real)
     if stat.S_ISDIR(found.st_mode):
-        return None
+        return Source(name, real)
     if not stat.S_ISREG(found.st_mode):
         raise Unreadable(f"{name} is not a regular file. Devices, pipes and sockets cannot be read.")
     if found.st_nlink > 1 and not public:
         raise Unreadable(f"{name} is a hard link, whose other name could be a secret's, so it is not readable.")
     with open(os.open(real, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
         start = file.read(32_768) or b""
+        end = os.pread(file.fileno(), 8192, max(len(start), found.st_size - 8192))
     for packed in (zlib.decompressobj(wbits=31), lzma.LZMADecompressor()):  # zcat and xzcat would unpack it
         with contextlib.suppress(zlib.error, lzma.LZMAError):
-            start = packed.decompress(start, 32_768)
+            start, end = packed.decompress(start, 32_768), b""
     if holds_private_key(start):
         raise Unreadable(f"{name} holds a private key, so it is never readable.")
-    return found.st_dev, found.st_ino
+    return Source(name, real, (found.st_dev, found.st_ino), encoding=_other_encoding(start + end))
+
+
+def _other_encoding(sample: bytes) -> str:
+    """Only for a warning; nothing is decoded here. A few stray bytes, or a binary file, are no other encoding."""
+    if sample.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return "UTF-16"
+    text = sample.decode(errors="replace")
+    broken, wide = text.count("\ufffd"), len(text) - len(text.encode("ascii", "ignore"))
+    return "GB18030" if broken > max(3, wide / 3) and b"\0" not in sample.strip(b"\0") else ""
 
 
 def _identity(path: str) -> tuple[int, int] | None:

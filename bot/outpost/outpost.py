@@ -1,21 +1,25 @@
 """The one way in to a host: a request is parsed, checked and confined here, whoever sent it."""
 
 import asyncio
+import contextlib
+import hashlib
 import os
-import shlex
+from dataclasses import replace
 
-from bot.outpost.actions import Argv, program_of, read_action, run_action
+from bot.outpost.actions import Argv, program_of, read_action, run_action, spell
 from bot.outpost.config import Config
 from bot.outpost.files import Files
+from bot.outpost.new_lines import NewLines
 from bot.outpost.once import spend
+from bot.outpost.output import STDOUT_BYTES, Capture
 from bot.outpost.parser import Command, Pipeline, parse
 from bot.outpost.plan import Planner
 from bot.outpost.policy import Policy
 from bot.outpost.processes import in_container
 from bot.outpost.protocol import Refused, Request, Response
-from bot.outpost.runner import Runner
+from bot.outpost.runner import THREADS, Runner
 from bot.sandbox import seccomp
-from bot.sandbox.launcher import Launcher, within
+from bot.sandbox.launcher import ChildError, ChildTimeout, Launcher, Sandbox, within
 
 
 class Outpost:
@@ -23,13 +27,15 @@ class Outpost:
         """Raises ValueError for an action that is badly written."""
         self._config, self._launcher = config, launcher
         self._policy = Policy.of(config.policy)
-        self._actions = {argv: shlex.join(argv) for argv in map(read_action, config.actions)}
+        self._actions = list(map(read_action, config.actions))
+        with contextlib.suppress(OSError):  # now, since the disk may be full by the first approval
+            os.makedirs(config.state, 0o700, exist_ok=True)
 
     async def handle(self, request: Request) -> Response:
         """Cancelling it ends a command, but not an action that has started."""
         try:
-            if request.kind != "command":
-                raise Refused(f"this host does not take a {request.kind}.")
+            if request.kind == "probe":
+                return await self._probe(request)
             pipelines = parse(request.text)
             folder = next((root for root in self._config.roots if os.access(f"{root}/.", os.X_OK)), "/")
             if action := self._action(pipelines):
@@ -39,41 +45,80 @@ class Outpost:
         except Refused as error:
             return Response("refused", str(error))
 
-    async def _diagnose(self, pipelines: list[Pipeline], request: Request, folder: str) -> Response:
-        timeout = self._config.timeout
-        files = Files(self._config.roots, self._config.protected, self._policy.files, request.uploads)
-        planner = Planner(self._policy, files, self._launcher.landlock > 0)
+    async def _act(self, action: Argv, approval: str, folder: str) -> Response:
+        if not approval:
+            return Response("needs_approval", spell(action))
         try:
-            plans = await within(timeout, asyncio.to_thread(planner.plan, pipelines, folder))
-        except Refused as error:
-            named = {command.words[0].text.rpartition("/")[2] for each in pipelines for command in each.commands}
-            near = [text for argv, text in self._actions.items() if named & set(argv[:2])]
-            raise Refused(f"{error} Actions must match exactly: {'; '.join(near)}" if near else error) from None
-        except TimeoutError:
-            raise Refused(f"checking the paths took over {timeout:g} s. Name fewer files.") from None
-        return await Runner(self._launcher, folder, timeout).run(pipelines, plans)
+            fresh = await asyncio.wrap_future(THREADS.submit(spend, self._config.state, approval))
+        except OSError as error:
+            raise Refused(f"the approval could not be recorded, so nothing ran: {error}. Tell the owner.") from None
+        if not fresh:
+            return Response("unknown", "this approval was used before, so nothing ran again. Check its effect.")
+        return await run_action(action, folder, self._config.action_timeout)
 
     def _action(self, pipelines: list[Pipeline]) -> Argv | None:
         commands = [command for pipeline in pipelines for command in pipeline.commands]
         for command in commands:
-            if (argv := tuple(word.text for word in command.words)) in self._actions:
+            argv = tuple(word.text for word in command.words)
+            if any(action.matches(argv) for action in self._actions):
                 if commands != [Command(command.words)]:
-                    raise Refused(f"an action needs approval, so send it alone, as exactly: {self._actions[argv]}")
+                    raise Refused(f"an action needs approval, so send it alone, as exactly: {spell(argv)}")
                 return argv
         return None
 
-    async def _act(self, action: Argv, approval: str, folder: str) -> Response:
-        if not approval:
-            return Response("needs_approval", self._actions[action])
+    async def _diagnose(self, pipelines: list[Pipeline], request: Request, folder: str) -> Response:
+        timeout, watch = self._config.timeout, request.watch or request.cursor is not None
+        files = Files(self._config.roots, self._config.protected, self._policy.files, "" if watch else request.uploads)
+        planner = Planner(self._policy, files, self._launcher.landlock > 0, folder, watch)
         try:
-            fresh = await asyncio.to_thread(spend, self._config.state, approval)
-        except OSError as error:
-            raise Refused(f"the approval could not be recorded, so nothing ran: {error}. Tell the owner.") from None
-        if not fresh:
-            return Response(
-                "unknown", "this approval was used before, so the action did not run again. Check its effect."
+            plans = await within(timeout, asyncio.wrap_future(THREADS.submit(planner.plan, pipelines)))
+        except Refused as error:
+            named = {command.words[0].text.rpartition("/")[2] for each in pipelines for command in each.commands}
+            near = [
+                spell(each.template) for each in self._actions if named & set(map(os.path.basename, each.template[:3]))
+            ]
+            raise Refused(f"{error} Actions must match exactly: {'; '.join(near)}" if near else error) from None
+        except TimeoutError:
+            raise Refused(f"checking the paths took over {timeout:g} s. Name fewer files.") from None
+        runner = Runner(self._launcher, folder, timeout)
+        runner.output.notes += files.notes
+        if not watch:
+            return await runner.run(pipelines, plans)
+
+        digest, lines = hashlib.sha256(), NewLines(request.cursor or "", files.names)
+        runner.output.stdout.readers += [digest.update] if request.cursor is None else [digest.update, lines.add]
+        response = await runner.run(pipelines, plans)
+        response = replace(response, digest=digest.hexdigest(), blind=response.blind or response.stderr.strip()[:300])
+        if request.cursor is None:
+            return response
+        if response.blind or response.status != "done":  # the place is kept, so that nothing is missed or repeated
+            return replace(response, stdout="", cursor=request.cursor)
+        return replace(response, **await asyncio.wrap_future(THREADS.submit(lines.finish, Capture(STDOUT_BYTES))))
+
+    async def _probe(self, request: Request) -> Response:
+        from bot.outpost.probes import read_target  # TLS is loaded only where something is probed
+
+        read_target(target := request.text.strip())
+        if target not in self._config.probe_targets and not request.approval:  # not spent: a watch repeats its probe
+            return Response("needs_approval", target)
+        lines: list[str] = []
+        try:
+            fields = await self._launcher.call(
+                "bot.outpost.probes:probe",
+                {"target": target, "seconds": self._config.timeout / 2},
+                sandbox=Sandbox(network=True),
+                timeout=self._config.timeout,
+                preload=["bot.outpost.probes"],
+                on_note=lines.append,
+                asker=request.asker,
             )
-        return await run_action(action, folder, self._config.action_timeout)
+        except ChildTimeout:
+            lines.append(f"no answer within {self._config.timeout:g} s")
+            fields = {"exit_code": 1, "failing": lines[-1]}
+        except ChildError as error:
+            raise Refused(error) from None
+        (report := Capture(STDOUT_BYTES)).add("\n".join(lines).encode(errors="surrogateescape"))
+        return Response("done", stdout=report.text, truncated=report.truncated, **fields)
 
     @property
     def details(self) -> str:
@@ -87,8 +132,9 @@ class Outpost:
         if in_container():
             details += " This is a container: you see it, not its host. Say so."
         if self._actions:
+            actions = "; ".join(spell(action.template) for action in self._actions)
             details += (
-                f" Actions (send one alone, exactly; the user is asked to approve): {'; '.join(self._actions.values())}"
+                f" Actions (send one alone, exactly, with any {{…}} filled in; the user is asked to approve): {actions}"
             )
         return details
 
@@ -107,13 +153,13 @@ class Outpost:
                 "which files commands and queries open. The allowlist still applies, and only simple awk and ps run."
             )
         if in_container():
-            notices.append("The bot runs in a container: commands see the container, and only what the host shares.")
+            notices.append("Commands run in a container, and see only what its host shares.")
         for root in self._config.roots:
             if not os.path.exists(root):
                 notices.append(f"COMMAND_ROOTS names {root}, which does not exist.")
             elif not os.access(root, os.R_OK):
                 notices.append(f"COMMAND_ROOTS names {root}, which this user may not read.")
-        missing = dict.fromkeys(argv[0] for argv in self._actions if not program_of(argv))
+        missing = dict.fromkeys(each.template[0] for each in self._actions if not program_of(each.template))
         return notices + [
             f"COMMAND_ACTIONS names {name}, which is not installed in a system folder." for name in missing
         ]

@@ -1,6 +1,7 @@
 """Keeps the start and the end of a stream, however long it is."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 
 from bot.outpost.protocol import Response
@@ -13,12 +14,15 @@ class Capture:
         self.half = limit // 2
         self.head = self.tail = b""
         self.size = 0
+        self.readers: list[Callable[[bytes], None]] = []  # who need all of it
 
     def add(self, data: bytes) -> None:
         room = self.half - len(self.head)
         self.head += data[:room]
         self.tail = (self.tail + data[room:][-self.half :])[-self.half :]
         self.size += len(data)
+        for reader in self.readers:
+            reader(data)
 
     @property
     def truncated(self) -> bool:
@@ -28,7 +32,7 @@ class Capture:
     def text(self) -> str:
         if not self.truncated:
             return (self.head + self.tail).decode(errors="surrogateescape")
-        head, tail = _from_a_break(self.head[::-1])[::-1], _from_a_break(self.tail)
+        head, tail = up_to_a_break(self.head), _from_a_break(self.tail)
         gap = f"\n[truncated: {self.size - len(head) - len(tail)} bytes left out; narrow it with grep, head or tail]\n"
         return head.decode(errors="surrogateescape") + gap + tail.decode(errors="surrogateescape")
 
@@ -39,14 +43,19 @@ def _from_a_break(data: bytes) -> bytes:
     return data[match.end() :] if match else data
 
 
+def up_to_a_break(data: bytes) -> bytes:
+    return _from_a_break(data[::-1])[::-1]
+
+
 class Output:
     def __init__(self) -> None:
         self.stdout, self.stderr = Capture(STDOUT_BYTES), Capture(STDERR_BYTES)
         self.notes: list[str] = []
+        self.blind = ""
 
     def done(self, exit_code: int) -> Response:
         truncated, notes = self.stdout.truncated or self.stderr.truncated, list(dict.fromkeys(self.notes))
-        return Response("done", "", self.stdout.text, self.stderr.text, exit_code, truncated, notes)
+        return Response("done", "", self.stdout.text, self.stderr.text, exit_code, truncated, notes, self.blind)
 
     def late(self, text: str) -> Response:
         return replace(self.done(0), status="timed_out", text=text)

@@ -163,4 +163,4 @@ def untype(line: str) -> str:
                 return "--" if "—" in found[0] else "-"
         return found[0]
 
-    return _TYPED.sub(undo, line)
+    return _TYPED.sub(undo, line) if len(line) <= MAX_LENGTH else line  # which parse refuses

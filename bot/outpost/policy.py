@@ -1,5 +1,6 @@
 """The allowlist: checks one command's options and operands against its entry in policy.toml."""
 
+import difflib
 import os
 import re
 import shutil
@@ -25,14 +26,16 @@ class Arguments:
     def values(self, *names: str) -> list[str]:
         return [value or "" for name, value in self.options if name in names]
 
-    def spelt_options(self) -> list[str]:
+    def spelt_options(self, apart: Sequence[str] = ()) -> list[str]:
         """One word for each option and its value, so that the program cannot split them in another way."""
         words = []
         for name, value in self.options:
             if value is None:
                 words.append(name)
+            elif (name in apart and not value.startswith("-")) or not (value or name.startswith("--")):
+                words += [name, value]
             else:
-                words += [f"{name}={value}"] if name.startswith("--") else [name + value] if value else [name, ""]
+                words.append(f"{name}={value}" if name.startswith("--") else name + value)
         return words
 
 
@@ -48,6 +51,7 @@ class Program:
     reads: list[str] = field(default_factory=list)
     run: list[str] = field(default_factory=list)
     hint: str = ""
+    joined: bool = True  # its values are joined to their options; false for a program that the owner adds
     # The keys below describe the quirks of the packaged programs.
     like: str = ""  # takes its other keys from this program
     style: Literal["getopt", "words", "free"] = "getopt"  # words: options are never joined; free: all are operands
@@ -55,10 +59,14 @@ class Program:
     needs: list[str] = field(default_factory=list)  # one of these must be given
     require: str = ""  # of all the arguments, as spelt for the program
     without_landlock: str = ""  # the same, where the kernel does not back the check
-    if_it_fails: str = ""  # said on exit code 1, even if stderr was thrown away
+    if_it_fails: str = ""  # said when it fails, even if stderr was thrown away
     on_a_pipe: list[str] = field(default_factory=list)  # replaces `run` when no file is given
+    instead: dict[str, str] = field(default_factory=dict)  # for options that are refused, what to write
+    file_option: str = ""  # comes before the file operand
+    then: list[str] = field(default_factory=list)  # a fixed command that its output passes through
+    starts: list[str] = field(default_factory=list)  # other programs that it may start
     unix_sockets: bool = False
-    special: Literal["grep", "zgrep", "socket_owners", "deleted_files", ""] = ""
+    special: Literal["grep", "zgrep", "socket_owners", "lsof", "git", ""] = ""
 
     def check(self, name: str, words: Sequence[str], landlock: bool) -> Arguments:
         try:
@@ -71,9 +79,7 @@ class Program:
             if self.without_landlock and not landlock and not re.fullmatch(self.without_landlock, whole):
                 raise ValueError("this form cannot be checked on a kernel without Landlock")
         except ValueError as error:
-            short = [option for option in dict.fromkeys(self.flags + self.values) if not option.startswith("--")]
-            allowed = f"Allowed, besides long forms: {' '.join(short)}" if short else ""
-            raise Refused(f"{name}: {error}. {self.hint} {allowed}".replace("  ", " ").strip()) from None
+            raise Refused(f"{name}: {error}. {self.hint}".strip()) from None
         return arguments
 
     def _read(self, words: Sequence[str]) -> Arguments:
@@ -83,6 +89,8 @@ class Program:
             if word == "--" and self.style == "getopt":
                 operands += rest
                 rest.clear()
+            elif self.file_option and word == self.file_option:
+                continue
             elif word.startswith("-") and word != "-" and self.style != "free":
                 arguments.options += self._options(word, rest)
             else:
@@ -111,15 +119,21 @@ class Program:
         elif word.startswith("--") and equals and (name in self.values or f"{name}=" in self.flags):
             yield name, value
         elif word.startswith("--") or self.style == "words":
-            raise ValueError(f"the option {name} is not allowed (nor are abbreviations)")
+            raise self._refusal(name)
         else:
             for index, letter in enumerate(word[1:], 2):
                 if f"-{letter}" in self.values:
                     yield from [(f"-{letter}", word[index:])] if word[index:] else self._options(f"-{letter}", rest)
                     return
                 if f"-{letter}" not in self.flags:
-                    raise ValueError(f"the option -{letter} is not allowed")
+                    raise self._refusal(f"-{letter}")
                 yield f"-{letter}", None
+
+    def _refusal(self, option: str) -> Exception:
+        if advice := _lookup(self.instead, option):
+            return Refused(f"the option {option} is not allowed. {advice}")
+        near = [each for each in self.flags + self.values if len(option) > 3 and each.startswith(option)]
+        return ValueError(f"the option {option} is not allowed; " + (f"write {near[0]}" if near else "leave it out"))
 
     def _check_value(self, role: str, value: str) -> None:
         if role in _SCRIPTS:
@@ -144,19 +158,27 @@ class Policy:
     def find(self, argv: Sequence[str]) -> tuple[str, Program, Sequence[str]]:
         """The entry for a command, with its name and the arguments that follow the name."""
         folder, base = os.path.split(argv[0])
-        for name, rest in ((" ".join([base, *argv[1:2]]), argv[2:]), (base, argv[1:])):
-            if (program := self.programs.get(name)) and program.enabled and folder in ("", *SYSTEM_FOLDERS):
-                if not locate(name, program):
-                    raise Refused(f"{name} is not installed here. Installed: {', '.join(self.installed())}.")
-                return name, program, rest
-        hint = next((hint for names, hint in self.hints.items() if base in names.split()), "")
-        if re.match(r"\w+=", argv[0]):
-            hint = "Variables cannot be set; leave that out."
-        hint = hint or f"Allowed: {', '.join(self.installed())}."
+        enabled = [name for name, program in self.programs.items() if program.enabled]
+        for size in (3, 2, 1):
+            if (name := " ".join([base, *argv[1:size]])) in enabled and folder in ("", *SYSTEM_FOLDERS):
+                if not locate(name, self.programs[name]):
+                    raise Refused(
+                        f"{base} is not installed here. {_lookup(self.hints, base) or 'Use another program.'}"
+                    )
+                return name, self.programs[name], argv[size:]
+        if forms := [name for name in enabled if name.startswith(f"{base} ")]:
+            raise Refused(f"{' '.join(argv[:2])} is not an allowed form. Start with one of: {', '.join(forms)}.")
+        hint = "Variables cannot be set; leave that out." if re.match(r"\w+=", argv[0]) else _lookup(self.hints, base)
+        near = difflib.get_close_matches(base[:40].lower(), enabled, 1, 0.85)
+        hint = hint or (f"Try {near[0]}." if near else "Use another, or ask the owner to add it to COMMAND_POLICY.")
         raise Refused(f"{argv[0]} is not an allowed program. {hint}")
 
 
+def _lookup(hints: dict[str, str], word: str) -> str:
+    return next((hint for words, hint in hints.items() if word in words.split()), "")
+
+
 def locate(name: str, program: Program) -> str | None:
-    if program.special == "deleted_files":  # answered by the bot itself
+    if program.special == "lsof":  # answered by the bot itself
         return "/proc" if os.path.isdir("/proc") else None
     return shutil.which((program.run or name.split())[0], path=PATH)

@@ -20,6 +20,8 @@ class Request:
     approval: str = ""  # the id of the approval that a person gave to exactly this text
     uploads: str = ""  # the folder of the chat's text uploads; only the bot's own machine may be told one
     asker: str = ""  # the chat, so that each gets a fair share of the host
+    watch: bool = False  # nobody is reading: complaints cannot be thrown away, and the response gets a digest
+    cursor: str | None = None  # asks for new lines only: empty at first, and then the last response's
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,11 @@ class Response:
     exit_code: int = 0
     truncated: bool = False
     notes: list[str] = field(default_factory=list)  # what the output alone does not tell
+    blind: str = ""  # why the command may not have seen all that it was asked to
+    failing: str = ""  # a probe's faults: no answer, an error status, a certificate that is invalid or near its end
+    digest: str = ""  # SHA-256 of the whole of stdout
+    cursor: str = ""
+    new_lines: int = 0  # how many; stdout shows those that fit
 
 
 def read(kind: type[Record], data: Any) -> Record:
@@ -52,4 +59,4 @@ def _is(value: Any, kind: Any) -> bool:
         return value in get_args(kind)
     if get_origin(kind) is list:
         return isinstance(value, list) and all(_is(each, get_args(kind)[0]) for each in value)
-    return isinstance(value, (int, float) if kind is float else get_origin(kind) or kind)
+    return isinstance(value, dict if get_origin(kind) is dict else (int, float) if kind is float else kind)

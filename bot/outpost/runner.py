@@ -5,18 +5,22 @@ import contextlib
 import os
 import signal
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from bot.outpost.files import Source
 from bot.outpost.output import Capture, Output
-from bot.outpost.parser import Pipeline
+from bot.outpost.parser import MAX_STAGES, Pipeline
 from bot.outpost.plan import Cd, Filter, Run, Stage, Step
 from bot.outpost.policy import PATH
 from bot.outpost.protocol import Refused, Response
-from bot.sandbox.launcher import ChildError, Launcher, within
+from bot.sandbox.launcher import MAX_JOBS, ChildError, Launcher, within
 
 ENVIRONMENT = {"PATH": PATH, "LANG": "C.UTF-8", "TERM": "dumb", "COLUMNS": "200", "HOME": "/nonexistent"}
 GRACE = 0.3  # at the deadline the first program dies; the rest get this long to pass on what they hold
+
+# Started only when needed, and enough for all who hold a slot, so that nobody waits for a thread.
+THREADS = ThreadPoolExecutor(MAX_JOBS * MAX_STAGES, "outpost")
 
 Part = Callable[[int, int, float], Awaitable[int]]  # given its input, its output and its deadline
 
@@ -42,6 +46,7 @@ class Runner:
                     continue
                 if isinstance(step := plan[self.folder], Cd):
                     self.folder, status = step.folder, int(bool(step.error))
+                    self.output.blind = self.output.blind or step.error.strip()
                     if pipeline.commands[0].stderr != "null":  # a write to our own pipe could block the loop
                         self.output.stderr.add(os.fsencode(step.error))
                 else:
@@ -56,7 +61,7 @@ class Runner:
 
     async def _stage(self, stage: Stage, stdin: int, stdout: int, deadline: float) -> int:
         stdout, stderr = self._stream(stage.stdout, stdout), self._stream(stage.stderr, stdout)
-        self.output.notes += stage.notes
+        self.output.blind = self.output.blind or stage.blind
         with contextlib.ExitStack() as stack:
             if stage.stdin:
                 try:
@@ -69,7 +74,7 @@ class Runner:
                 parts = [partial(self._step, step, stderr) for step in chain]
                 *first, last = await _piped(parts, stdin, stdout, deadline)
                 failed = first and first[0] not in (0, 128 + signal.SIGPIPE)
-                statuses.append(2 if failed else last)
+                statuses.append(max(first[0], 2) if failed else last)
                 if self.late or statuses[-1] > 2:
                     break
         return max(statuses) if max(statuses) > 1 else min(statuses)  # as grep sums up several files
@@ -79,7 +84,7 @@ class Runner:
         try:
             if isinstance(step, Filter):
                 work = partial(_filter, step, os.dup(stdin), os.dup(stdout), self.output.notes)
-                await within(seconds, asyncio.shield(asyncio.to_thread(work)))  # it must start, to close its copies
+                await within(seconds, asyncio.shield(asyncio.wrap_future(THREADS.submit(work))))  # it closes its copies
                 return 0
             status = await within(seconds, self._execute(step, (stdin, stdout, stderr)))
         except TimeoutError:
@@ -87,19 +92,21 @@ class Runner:
             return 128 + signal.SIGKILL
         except ChildError as error:
             raise Refused(f"{step.argv[0] if isinstance(step, Run) else 'it'} could not run: {error}") from None
-        if status == 1 and step.if_it_fails:
+        if status > 0 and step.if_it_fails:
             self.output.notes.append(step.if_it_fails)
         if status < 0 and status != -signal.SIGPIPE:
             self.output.notes.append(f"{step.argv[0]} was ended by a signal: {signal.strsignal(-status)}.")
+            self.output.blind = self.output.notes[-1]
         return status if status >= 0 else 128 - status
 
     async def _execute(self, step: Run, streams: Sequence[int]) -> int:
+        environment = ENVIRONMENT | ({"TZ": os.environ["TZ"]} if "TZ" in os.environ else {})
         async with self.launcher.execute(
             step.program,
             step.argv,
             streams=streams,
             folder=self.folder,
-            environment=ENVIRONMENT | ({"TZ": os.environ["TZ"]} if "TZ" in os.environ else {}),
+            environment=environment | {"LANG": "C"} if step.bytewise else environment,
             sandbox=step.sandbox,
             timeout=self.timeout,
         ) as child:
@@ -119,7 +126,7 @@ async def _piped(parts: Sequence[Part], stdin: int, stdout: int, deadline: float
 
     tasks = []
     for index, (part, source, sink) in enumerate(zip(parts, ends[::2], ends[1::2], strict=True)):
-        tasks.append(asyncio.ensure_future(part(source, sink, deadline + GRACE * bool(index))))
+        tasks.append(asyncio.ensure_future(part(source, sink, deadline + GRACE if index else deadline)))
         tasks[-1].add_done_callback(partial(close, source, sink))
     try:
         return await asyncio.gather(*tasks)
@@ -162,7 +169,7 @@ def _open(source: Source) -> int:
 def _filter(step: Filter, stdin: int, stdout: int, notes: list[str]) -> None:
     with (
         contextlib.suppress(BrokenPipeError),
-        open(stdin, encoding="utf-8", errors="replace") as source,
-        open(stdout, "w", encoding="utf-8", errors="replace") as sink,
+        open(stdin, encoding="utf-8", errors="surrogateescape", newline="\n") as source,
+        open(stdout, "w", encoding="utf-8", errors="surrogateescape", newline="\n") as sink,
     ):
         sink.writelines(step.function(source, notes))

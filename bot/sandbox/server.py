@@ -136,8 +136,8 @@ class Server:
 
 def main() -> None:
     confine.prctl(confine.PR_SET_DUMPABLE, 0)
-    confine.landlock_abi()  # both are cached here, for every child to come
-    seccomp.program(network=False, unix_sockets=False, writes=False)
+    confine.landlock_abi()  # what these look up is cached here, for every child to come
+    seccomp.program()
     server = Server()
     gc.freeze()
     server.serve()

@@ -43,14 +43,14 @@ async def test_secrets_are_never_readable(run, guarded):
         "fifo",
         ".en?",
     ]
-    for name in [*SECRETS, *others, "/proc/self/environ", "/proc/self/status", "/dev/zero"]:
+    for name in [*SECRETS, *others, "/proc/self/environ", "/proc/self/cmdline", "/dev/zero"]:
         for form in ("cat {}", "wc -c < {}", "zgrep -e a {}", "true || sed -n 1p app.log {}"):
             with pytest.raises(Refused, match=r"readable|regular file"):
                 await run(form.format(name), guarded)
 
 
 async def test_a_recursive_search_leaves_them_out_and_says_so(run, guarded):
-    for line in ("grep -ra -e HUSH -e 磁盘", "zgrep -r -e HUSH -e 磁盘 ."):
+    for line in ("grep -ra -e HUSH -e 磁盘", "grep -R -e HUSH -e 磁盘", "zgrep -r -e HUSH -e 磁盘 ."):
         result = await run(line, guarded)
         assert result.stdout.removeprefix("./") == "web/access.log:GET /b 磁盘\n"
         assert "left out" in result.text
@@ -102,3 +102,23 @@ async def test_without_landlock_only_what_can_be_checked_runs(make, run, launche
     for line in ("awk '{n++} END {print n}' app.log", "ps -ex", "zcat app.log.1"):
         with pytest.raises(Refused):
             await run(line)
+
+
+async def test_a_search_follows_links_inside_the_roots_or_says_that_it_did_not(run, root):
+    (root / "web/linked").symlink_to("../app.log")
+    (root / "web/loop").symlink_to(".")
+    assert (await run("grep -Rc WARN web")).stdout == "web/access.log:0\nweb/linked:1\n"
+    assert "grep -R follows" in (await run("grep -r WARN web")).text
+
+
+async def test_a_bare_name_means_the_upload_and_says_so(run, root, tmp_path):
+    (uploads := tmp_path / "uploads").mkdir()
+    for name in ("app.log", "access.log"):
+        (uploads / name).write_text("uploaded\n")
+    for line in ("cat app.log", "cat < app.log"):
+        result = await run(line, uploads=str(uploads))
+        assert result.stdout == "uploaded\n" and "./app.log" in result.notes[0]
+    for line in ("cat ./app.log", "cat *.log", "grep -rh .", "cd web && cat access.log"):
+        assert "uploaded" not in (await run(line, uploads=str(uploads))).stdout
+    assert "upload" in (await run("cat *.log", uploads=str(uploads))).notes[0]
+    assert "GET" in (await run("cat app.log", uploads=str(uploads), watch=True)).stdout

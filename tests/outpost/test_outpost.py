@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from bot import outpost, sandbox
 from bot.outpost.protocol import Refused
 from bot.settings import SetupError
 
@@ -59,6 +60,10 @@ async def test_diagnostics_see_the_real_host(run, root):
             "free -m; top -bn1 | head -1": "load average",
             "cat /proc/meminfo /proc/net/dev /proc/mounts /etc/os-release": "MemTotal",
             "df -h /": "Mounted on",
+            f"lsof -nP -iTCP:{server.getsockname()[1]} -sTCP:LISTEN": f" {me} {server.fileno()} TCP 127.0.0.1:",
+            f"lsof -ti :{server.getsockname()[1]}": f"{me}\n",
+            f"cat /proc/{me}/limits /proc/{me}/status": "Max open files",
+            "getent hosts localhost": "localhost",
         }.items():
             result = await run(line)
             assert expected in result.stdout and "[stderr]" not in result.text, line
@@ -161,7 +166,62 @@ async def test_an_action_outlives_the_bot(root):
     await until((root / "finished").exists)
 
 
-@pytest.mark.parametrize("entry", ["a | b", "a && b", "a > b", "a 2>&1", "rm *.log", "./a", "A=1 b", "a 'b", "a $B"])
+@pytest.mark.parametrize(
+    "entry",
+    ["a | b", "a && b", "a > b", "a 2>&1", "rm *.log", "./a", "A=1 b", "a 'b", "a $B", "kill {pid}", "{name} a"],
+)
 async def test_a_bad_action_stops_the_start(make, entry):
     with pytest.raises(SetupError, match="COMMAND_ACTIONS"):
         make(COMMAND_ACTIONS=entry)
+
+
+async def test_an_action_takes_only_values_of_its_kinds(make, run):
+    actions = """echo restart {nginx, app.v2}; echo job-{int}; echo to {name};"""
+    actions += """echo -c "end({int}, 'x')"; echo '{"a":1,"b":2}'"""
+    commands = make(COMMAND_ACTIONS=actions)
+    assert "echo restart {nginx,app.v2}; echo job-{int}" in commands.details
+    for line in (
+        "echo restart app.v2",
+        "echo job-42",
+        "echo to a@2.b",
+        """echo -c "end(7, 'x')\"""",
+        """echo '{"a":1,"b":2}'""",
+    ):
+        asked = await run(line, commands)
+        assert (asked.status, asked.text) == ("needs_approval", line)
+    for rest in (
+        "restart appxv2",
+        "restart nginxapp",
+        "job-٤",
+        "job-",
+        "job-1 2",
+        "to --help",
+        "to ../a",
+        "to 'a b'",
+        "to 'a\n'",
+    ):
+        assert (await run(f"echo {rest}", commands)).status == "done"  # the ordinary, confined echo
+
+
+async def test_an_action_runs_with_no_room_for_its_output_but_not_unrecorded(make, run, root, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", "/absent")
+    assert (await run("echo freed", make(COMMAND_ACTIONS="echo freed"), approval="a")).stdout == "freed\n"
+    with pytest.raises(Refused, match="could not be recorded"):
+        await run("mkdir x", make(COMMAND_ACTIONS="mkdir x", POCKETOPS_HOME=str(root / "app.log")), approval="b")
+    assert not (root / "x").exists()
+
+
+async def test_a_flood_from_one_chat_does_not_hold_up_another(run, root):
+    flood = [asyncio.create_task(run("sleep 100", asker="a")) for _ in range(40)]
+    await until(lambda: len(running_in(root)) >= 24)
+    assert (await run("echo mine", asker="b")).stdout == "mine\n" and not any(task.done() for task in flood)
+    for task in flood:
+        task.cancel()
+    await asyncio.wait(flood)
+
+
+def test_a_host_needs_only_the_standard_library():
+    for file in [*Path(outpost.__file__).parent.glob("*.py"), *Path(sandbox.__file__).parent.glob("*.py")]:
+        for module in re.findall(r"^ *(?:from|import) ([\w.]+)", file.read_text(), re.MULTILINE):
+            standard = module.split(".")[0] in sys.stdlib_module_names - {"tomllib"}
+            assert standard or module.startswith(("bot.outpost", "bot.sandbox")), f"{file.name}: {module}"

@@ -21,6 +21,10 @@ systemctl show nginx -p ActiveState,NRestarts
 docker ps -a --format '{{.Names}}'
 docker logs --tail 100 --since 1h web
 docker stats --no-stream
+docker inspect -f '{{.State.Status}} {{json .State.Health}}' web
+sar -n DEV -s 09:00:00 -f /var/log/sysstat/sa12
+sar -P ALL 1 3
+git log --oneline --graph --all
 ps axo pid,comm
 top -bn1 -o %MEM
 ip -br addr show
@@ -40,7 +44,19 @@ journalctl -fu nginx
 journalctl /usr/bin/ls
 systemctl restart nginx
 systemctl -- stop nginx
-systemctl cat nginx
+docker inspect -f '{{json .}}' web
+docker inspect -f '{{.Config.Env}}' web
+docker inspect -f '{{json .Config}}' web
+docker inspect -f json web
+git log -Sword
+git log --graph -p
+git show -U0
+git diff --no-index a b
+git log --output=out
+sar -o out 1 1
+sar 1
+iconv -f ./map -t utf8
+jq -f program
 systemctl show nginx
 systemctl show -- -pId nginx
 systemctl show nginx -p Id,Environment
@@ -104,6 +120,34 @@ def test_whatever_changes_leaks_or_never_ends_is_refused(line):
 
 def test_a_value_is_joined_to_its_option_so_that_it_cannot_become_one():
     assert check("journalctl -xu --rotate --since -1h").spelt_options() == ["-x", "-u--rotate", "--since=-1h"]
+
+
+async def test_an_added_program_gets_its_values_apart_and_its_failure_is_put_down_to_the_sandbox(make, run, tmp_path):
+    (tmp_path / "policy.toml").write_text(
+        '[programs.say]\nrun = "echo"\nvalues = "-x --url"\n[programs.no]\nrun = "false"'
+    )
+    commands = make(COMMAND_POLICY=str(tmp_path / "policy.toml"))
+    assert (await run("say -x1 --url a -x -2", commands)).stdout == "-x 1 --url a -x-2\n"
+    assert "cannot use the network" in (await run("no 2>/dev/null", commands)).text
+
+
+@pytest.mark.parametrize(
+    ("line", "step"),
+    [
+        ("curl -s example.com", "probe"),
+        ("ping db1", "probe"),
+        ("frobnicate", "COMMAND_POLICY"),
+        ("Uptime", "Try uptime"),
+        ("git push", "git log"),
+        ("tail -f app.log", "tail -n 100"),
+        ("tail -z app.log", "leave it out.$"),
+        ("sort --rev", "write --reverse"),
+    ],
+)
+async def test_a_refusal_gives_one_next_step(run, line, step):
+    with pytest.raises(Refused, match=step) as refusal:
+        await run(line)
+    assert len(str(refusal.value)) < 130
 
 
 def test_no_accepted_awk_program_writes(tmp_path):

@@ -1,0 +1,117 @@
+import asyncio
+import contextlib
+import socket
+import ssl
+import subprocess
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from bot.outpost import probes
+from bot.outpost.protocol import Refused, Request
+from bot.settings import SetupError
+
+
+@contextlib.asynccontextmanager
+async def site(reply, tls=None, hang=False):
+    """Gives its address, and the requests that it has had."""
+    asked = []
+
+    async def answer(reader, writer):
+        with contextlib.closing(writer), contextlib.suppress(OSError, EOFError):
+            asked.append((await reader.readuntil(b"\r\n\r\n")).decode())
+            writer.write(reply)
+            await (reader.read() if hang else writer.drain())
+
+    async with await asyncio.start_server(answer, "127.0.0.1", 0, ssl=tls) as server:
+        yield f"127.0.0.1:{server.sockets[0].getsockname()[1]}", asked
+
+
+@pytest.fixture
+def probe(make):
+    return lambda target, **values: make(PROBE_TARGETS=target, **values).handle(Request("probe", target))
+
+
+def certificate(folder, days):
+    make = f"openssl req -x509 -newkey ed25519 -nodes -days {days} -subj /CN=shop.test -keyout k -out c"
+    subprocess.run(
+        [*make.split(), "-addext", "subjectAltName=IP:127.0.0.1"], cwd=folder, check=True, capture_output=True
+    )
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(folder / "c", folder / "k")
+    return tls
+
+
+async def test_an_unlisted_target_waits_for_an_approval(make):
+    async with site(b"HTTP/1.1 302 Found\r\nLocation: /next\r\nContent-Length: 5\r\n\r\nmoved") as (address, asked):
+        outpost, target = make(PROBE_TARGETS=f"http://{address}/"), f"http://{address}/?q=磁"
+        waiting = await outpost.handle(Request("probe", target))
+        assert (waiting.status, waiting.text, asked) == ("needs_approval", target, [])
+        first = await outpost.handle(Request("probe", target, "a"))
+    assert "HTTP 302" in first.stdout and "/next" in first.stdout and first.stdout.endswith("\nmoved")
+    assert not first.failing
+    assert [request.split("\r\n")[:2] for request in asked] == [["GET /?q=%E7%A3%81 HTTP/1.1", f"Host: {address}"]]
+
+
+async def test_an_error_status_is_failing_and_only_the_start_of_a_body_is_read(probe):
+    async with site(b"HTTP/1.1 503 Busy\r\n\r\n" + b"word " * 9000, hang=True) as (address, _):
+        result = await probe(f"http://{address}")
+        assert (result.exit_code, result.failing) == (0, "HTTP 503 Busy") and len(result.stdout) < 2300
+        assert "connected" in (await probe(address)).stdout
+
+
+async def test_a_target_that_is_down_or_silent_is_a_result(probe):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        down = await probe(f"127.0.0.1:{closed.getsockname()[1]}")
+    async with site(b"", hang=True) as (address, _):
+        silent = await probe(f"http://{address}/", TOOL_TIMEOUT="1")
+    assert (down.status, down.exit_code) == (silent.status, silent.exit_code) == ("done", 1)
+    assert "refused" in down.failing and "no answer" in silent.failing
+
+
+async def test_an_untrusted_certificate_still_gives_its_subject_and_expiry(probe, tmp_path):
+    async with site(b"HTTP/1.1 200 OK\r\n\r\nfine", certificate(tmp_path, 30)) as (address, _):
+        result = await probe(f"https://{address}/")
+    assert "shop.test" in result.stdout and result.stdout.endswith("fine") and "not valid" in result.failing
+    expiry = datetime.fromisoformat(result.stdout.split("expires: ")[1][:20])
+    assert abs(expiry - datetime.now(UTC) - timedelta(30)) < timedelta(hours=1)
+
+
+async def test_a_trusted_certificate_fails_only_near_its_end(tmp_path, monkeypatch):
+    monkeypatch.setattr(probes, "BUNDLES", [tmp_path / "c"])
+    monkeypatch.setattr(probes, "note", print)
+    async with site(b"HTTP/1.1 200 OK\r\n\r\n", certificate(tmp_path, 90)) as (address, _):
+        assert await asyncio.to_thread(probes.probe, f"https://{address}/", 20) == {"failing": ""}
+        later = (datetime.now(UTC) + timedelta(80)).timestamp()
+        monkeypatch.setattr("time.time", lambda: later)
+        assert "expires soon" in (await asyncio.to_thread(probes.probe, f"https://{address}/", 20))["failing"]
+
+
+def test_link_local_and_metadata_addresses_are_forbidden():
+    forbidden = "169.254.169.254 fe80::1%eth0 ::ffff:169.254.0.1 64:ff9b::a9fe:a9fe 100.100.100.200 fd00:ec2:0::254"
+    assert all(map(probes.is_forbidden, forbidden.split()))
+    assert not any(map(probes.is_forbidden, ["127.0.0.1", "10.0.0.8", "::1", "100.100.100.201", "2001:db8::1"]))
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        "db1",
+        "file:///etc/passwd",
+        "http://a:b@c/",
+        "http://a/\r\nX: 1",
+        "http://a/\u202e",
+        "a:99999",
+        "a:1/b",
+        "http://",
+    ],
+)
+def test_a_bad_target_is_refused(target):
+    with pytest.raises(Refused):
+        probes.read_target(target)
+
+
+async def test_a_bad_listed_target_stops_the_start(make):
+    with pytest.raises(SetupError, match="PROBE_TARGETS, entry 2"):
+        make(PROBE_TARGETS="db1:5432, db2")

@@ -1,0 +1,126 @@
+import subprocess
+
+import pytest
+
+from bot.hosts.config import load_policy
+from bot.hosts.output import decode
+from bot.outpost.protocol import Refused
+
+KEY = "-----BEGIN EC PRIVATE KEY-----\nHUSH{}\n-----END EC PRIVATE KEY-----\n"
+
+
+@pytest.fixture
+def git(root):
+    def git(*words):
+        argv = ["git", "-C", root, "-c", "user.name=T", "-c", "user.email=t@example.com", *words]
+        return subprocess.run(argv, capture_output=True, text=True, check=True).stdout.strip()
+
+    git("init")
+    (root / ".env.d").mkdir()
+    for version in "12":
+        for name in (".env", ".env.d/prod", "my 密.key", 'a"b.key', "shop.db"):
+            (root / name).write_text(f"A=HUSH\rHUSH\n\n\nB=HUSH{version}")
+        (root / "deploy.txt").write_text(KEY.format(version))
+        (root / "pool.py").write_text(f"POOL = {version}\n")
+        git("add", "-A")
+        git("commit", "-m", f"Deploy {version}")
+    git("rm", "deploy.txt")
+    git("mv", ".env", "moved.key")
+    git("commit", "-m", "Tidy")
+    (root / "moved.key").write_text("HUSH3\n")
+    settings = {"diff.noprefix": "true", "color.ui": "always", "diff.suppressBlankEmpty": "true", "diff.context": "0"}
+    for key, value in (settings | dict.fromkeys(("core.fsmonitor", "diff.external"), "touch CANARY")).items():
+        git("config", key, value)
+    return git
+
+
+async def test_git_shows_history_but_no_secret_in_it(git, make, run, root):
+    commands = make(protected=[root / "shop.db"])
+    for line, expected in {
+        "git log -p": "+POOL = 2",
+        "git log -p --oneline --reverse": "Deploy 2",
+        "git log -p --pretty=format:%s": "+POOL = 2",
+        "git log -p --format=": "+POOL = 2",
+        "git log -p --pretty=format:x%n%-b": "+POOL = 2",
+        "git --no-pager -C web log -n 2 --stat --date=iso": "pool.py",
+        "git show HEAD~1": "content left out",
+        "git show HEAD~2:pool.py": "POOL = 1",
+        "git show HEAD~1:deploy.txt": "private key is left out",
+        "git diff HEAD~2..HEAD -- pool.py": "-POOL = 1",
+        "git diff": "moved.key",
+        "git status -s": "moved.key",
+        "git blame -L1,1 pool.py": "POOL = 2",
+    }.items():
+        result = await run(line, commands)
+        assert expected in result.stdout and "HUSH" not in result.text and not result.stderr, line
+    blob, tree = git("rev-parse", "HEAD~1:.env", "HEAD~1:.env.d").split()
+    for line in (f"git show {blob}", f"git show {tree}:prod", f"git diff {blob} {git('rev-parse', 'HEAD:pool.py')}"):
+        result = await run(line, commands)
+        assert result.exit_code and "HUSH" not in result.text, line
+    for rest in (
+        "show HEAD~1:.env",
+        "show :moved.key",
+        "show HEAD:shop.db",
+        "blame HEAD~1 .env",
+        "diff -- pool.py /etc/hosts",
+    ):
+        with pytest.raises(Refused):
+            await run(f"git {rest}", commands)
+    assert not (root / "CANARY").exists()
+
+
+async def test_git_needs_landlock_and_a_repository_inside_the_roots(git, make, run, root, launcher):
+    with pytest.raises(Refused, match="outside the readable"):
+        await run("git log", make(COMMAND_ROOTS=str(root / "web")))
+    launcher.landlock = 0
+    with pytest.raises(Refused, match="Landlock"):
+        await run("git log")
+
+
+async def test_jq_reads_only_its_operands(run, root):
+    (root / "a.jsonl").write_text('{"path": "/pay"}\n' * 2)
+    (root.parent / "outside.json").write_text('"HUSH"')
+    assert (await run("jq -rc .path a.jsonl | uniq -c")).stdout.split() == ["2", "/pay"]
+    assert "HUSH" not in (await run(f"""jq -n 'import "outside" as $x {{search: "{root.parent}"}}; $x'""")).text
+
+
+async def test_a_certificate_file_is_read_but_not_its_key(run, root):
+    make = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=shop.test -keyout k.pem -out c.pem"
+    subprocess.run(make.split(), cwd=root, check=True, capture_output=True)
+    for line in ("openssl x509 -in c.pem -noout -subject -checkend 60", "openssl x509 -subject < c.pem"):
+        assert "shop.test" in (await run(line)).stdout
+    with pytest.raises(Refused, match="private key"):
+        await run("openssl x509 -in k.pem")
+
+
+def test_a_units_environment_is_left_out():
+    unit = "[Service]\nEnvironment=A=HUSH \\\n  B=HUSH\n# Environment = C=HUSH\nEnvironmentFile=/etc/a\n"
+    screen = load_policy([], None)["programs"]["systemctl cat"]["then"]
+    shown = subprocess.run(screen, input=unit, text=True, capture_output=True).stdout
+    assert shown == "[Service]\nEnvironment=[left out]\n# Environment =[left out]\nEnvironmentFile=/etc/a\n"
+
+
+async def test_head_ends_awk_in_silence(run):
+    assert (await run("seq 1000000 | awk '{print $1}' | head -1")).text == "1"
+
+
+async def test_odd_bytes_drop_no_match(run, root):
+    (root / "odd.log").write_bytes(
+        b"\0" * 4096 + b"ERROR a end\nERROR \xff end\n\x1b[31mERROR\x1b[0m \xe8\xb6\x85 end\r\n"
+    )
+    for search in ("grep ERROR", "egrep 'ERROR.+end'", "zgrep 'ERROR.*end'"):
+        assert (await run(f"{search} odd.log | wc -l")).text == "3"
+    assert (await run("sed -n '1p;3p' odd.log")).text == "ERROR a end\nERROR 超 end"
+
+
+async def test_a_gbk_log_is_shown_and_a_search_in_it_is_never_silently_empty(run, root):
+    (root / "pay.log").write_bytes("10:00:01 ERROR 支付回调超时，订单已关闭\n".encode("gbk") * 3)
+    shown = await run("grep ERROR pay.log")
+    assert "支付回调超时" in shown.text and "GBK" in shown.text and not shown.blind
+    for line in ("grep -c 超时 pay.log", "cat pay.log | awk '/超时/'", "grep -r 超时"):
+        assert "iconv -c -f GB18030 -t UTF-8 pay.log" in (await run(line)).text
+    assert (await run("iconv -c -f GB18030 -t UTF-8 pay.log | grep -c 超时")).text == "3"
+
+
+def test_whatever_a_host_sends_becomes_text():
+    assert decode("a\ud800b\0c") == "a\ufffdb␀c"
