@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from bot.agent import window
 from bot.agent.events import Answered, Emit, Outcome, Running, Waiting
-from bot.agent.messages import Call, Cut, Message, Output, Question, Reply, repaired, split_turns, steps
+from bot.agent.messages import Call, Cut, Message, Question, Reply, repaired, split_turns, steps
 from bot.agent.model import Model, ModelError, Request
 from bot.agent.prompt import WRAP_UP
 from bot.agent.tools import NeedsApproval, Result, ToolError
@@ -83,8 +83,7 @@ class Loop:
             result = Result(f"Error: {error}", failed=True)
         except NeedsApproval as need:
             return Waiting(call, need)
-        output = Output(call.id, result.text, result.failed, time.monotonic() - began, result.notice)
-        await self.history.append(output, result.files)
+        await self.history.append(result.output(call, time.monotonic() - began), result.files)
         return None
 
     def _bound_met(self, turn: list[Message]) -> Cut | None:

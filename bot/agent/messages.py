@@ -49,6 +49,7 @@ class Output:
     failed: bool = False
     seconds: float = 0
     notice: str = ""  # for the person
+    truncated: bool = False
     kind: Literal["output"] = "output"
 
 

@@ -11,6 +11,7 @@ from typing import Any, Literal, get_type_hints
 from pydantic import ConfigDict, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
+from bot.agent.messages import Call, Output
 from bot.display.blocks import Attachment, Table
 from bot.settings import Settings
 
@@ -58,6 +59,9 @@ class Result:
     host: str = ""  # set by the bot, for a call that belongs to one machine
     notice: str = ""  # what the bot itself tells the person, such as that something was cut
     failed: bool = False  # set by the bot, for an approved call that ran and went wrong
+
+    def output(self, call: Call, seconds: float) -> Output:
+        return Output(call.id, self.text, self.failed, seconds, self.notice, self.truncated)
 
 
 class ToolError(Exception):

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from bot.agent.events import Answered
-from bot.agent.messages import Call, Output
+from bot.agent.messages import Call, Message, Output
 from bot.agent.model import ModelError
 from bot.agent.tools import Result
+from bot.assistant.figures import unsupported
 from bot.display.blocks import Block, Text, clip, well_formed
 from bot.display.texts import say
 
@@ -17,9 +18,10 @@ TRACE_CHARS = 12_000
 _KINDS = {"query_db": "query", "export_query": "query", "chart_query": "query", "run_command": "command"}
 
 
-def answer(outcome: Answered, language: str) -> list[Block]:
-    notice = [Text(say(language, f"cut_{outcome.cut}"), "italic")] if outcome.cut else []
-    return [Text(outcome.text, "markdown"), *notice]
+def answer(outcome: Answered, history: Sequence[Message], language: str) -> list[Block]:
+    notices = [f"cut_{outcome.cut}"] if outcome.cut else []
+    notices += ["figures_unsupported"] if unsupported(outcome.text, history) else []
+    return [Text(outcome.text, "markdown"), *(Text(say(language, key), "italic") for key in notices)]
 
 
 def failure(error: ModelError, language: str) -> list[Block]:
@@ -40,6 +42,8 @@ def footer(steps: Steps, language: str, demo: bool) -> list[Block]:
     parts = [say(language, f"count_{kind}" if n == 1 else f"count_{kind}_many", n=n) for kind, n in kinds.items() if n]
     if failed := sum(output is None or output.failed for _, output in steps):
         parts.append(say(language, "count_failed", n=failed))
+    if truncated := sum(output.truncated for _, output in steps if output):
+        parts.append(say(language, "count_truncated", n=truncated))
     parts.append(_duration(sum(output.seconds for _, output in steps if output), language))
     if demo and any(reads_main(call) for call, _ in steps):
         parts.append(say(language, "demo_data"))

@@ -51,6 +51,7 @@ class Toolbox:
         return replace(
             result,
             text=f"Output:\n{text}" if text.startswith("Error:") else text,  # a log line is not the bot's refusal
+            truncated=result.truncated or len(result.text) > MAX_RESULT_CHARS,
             notice=self._clean(result.notice),
             failed=bool(context.approval and result.exit_code),
             stdout=result.stdout and self._clean(result.stdout),

@@ -71,7 +71,8 @@ class Conversation:
                 self.messages = without_last_turn(self.messages)
             return Answer(answers.failure(error, self.language), False, turn)
         assert isinstance(outcome, Answered)  # approvals are settled in `run`
-        return Answer(answers.answer(outcome, self.language), not outcome.cut, split_turns(self.messages)[-1])
+        blocks = answers.answer(outcome, self.messages, self.language)
+        return Answer(blocks, not outcome.cut, split_turns(self.messages)[-1])
 
     async def append(self, message: Message, files: Sequence[Attachment] = ()) -> None:
         self.messages.append(message)

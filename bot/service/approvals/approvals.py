@@ -169,7 +169,7 @@ def _report(batch: Batch, approval: Approval, result: Result | ToolError, second
         card.tell(batch, approval, Post(blocks=[*late, *blocks]))
     for file in result.files:
         card.tell(batch, approval, Post(file=file))
-    _end(batch, approval, Output(approval.call.id, result.text, result.failed, seconds, result.notice), go_on=True)
+    _end(batch, approval, result.output(approval.call, seconds), go_on=True)
 
 
 def _end(batch: Batch, approval: Approval, output: Output, go_on: bool) -> None:

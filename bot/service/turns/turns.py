@@ -121,7 +121,7 @@ class _Turn:
         outcome = await loop.run()
         if isinstance(outcome, Waiting):
             return await self._park(outcome, context)
-        blocks = answers.answer(outcome, self.language)
+        blocks = answers.answer(outcome, self.history.messages, self.language)
         return await self._conclude(Batch(), blocks, "cut" if outcome.cut else "answered")
 
     async def _read_media(self) -> None:
