@@ -25,9 +25,11 @@ def wire_messages(
         match message:
             case Summary():
                 preface = as_data("Summary of the earlier conversation", message.text) + "\n\n"
+            case Question() if wire[-1]["role"] == "tool":
+                # The bot's own instruction; Mistral refuses a user's message here. It goes where it counts, and last.
+                for place in (0, -1):
+                    wire[place]["content"] += f"\n\n{message.text}"
             case Question():
-                if wire[-1]["role"] == "tool":  # Mistral refuses a user's message straight after a tool's
-                    wire.append(_assistant(Reply("I have these results."), source, reasoning, refused))
                 text, preface = preface + message.text, ""
                 images = [{"type": "image_url", "image_url": {"url": url}} for url in message.images]
                 wire.append({"role": "user", "content": [{"type": "text", "text": text}, *images] if images else text})

@@ -284,10 +284,11 @@ async def test_fields_that_a_provider_will_not_take_are_left_out_from_then_on(st
 
 
 async def test_mistral_gets_its_order_of_roles_and_its_kind_of_id(stage):
-    history = [*HELLO.messages, Reply("", (Call("call_1", "tool", "{}"),)), Output("call_1", "x"), *HELLO.messages]
+    history = [*HELLO.messages, Reply("", (Call("call_1", "tool", "{}"),)), Output("call_1", "x"), Question("Wrap up.")]
     await reply(stage, Request("system", history), LLM_MODEL="devstral-small")
     messages = stage.model.requests[0]["messages"]
-    assert [each["role"] for each in messages[2:]] == ["assistant", "tool", "assistant", "user"]
+    assert [each["role"] for each in messages[2:]] == ["assistant", "tool"]
+    assert messages[0]["content"].endswith("Wrap up.") and messages[3]["content"] == "x\n\nWrap up."
     assert re.fullmatch("[a-z0-9]{9}", messages[3]["tool_call_id"])
 
 

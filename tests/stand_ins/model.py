@@ -63,7 +63,7 @@ class Model:
             return Step("the summary")
         asked = max(n for n, m in enumerate(messages) if m["role"] == "user" and _text(m) != WRAP_UP)
         question = _text(messages[asked]).rpartition("\n")[2]
-        rounds = sum("tool_calls" in message for message in messages[asked:])
+        rounds = sum(message["role"] == "assistant" for message in messages[asked:])
         step = next(iter(self._scripts.get(question, ())[rounds:]), self.default)
         step = step(body) if callable(step) else step
         if step.calls and "tools" not in body:
