@@ -14,6 +14,8 @@ class Upload(NamedTuple):
     name: str
     size: int
     digest: str
+    legacy: bool = True  # the first release took it, and it keeps the table and column names that it had
+    source: str = ""  # for a copy of a query's rows, their database
 
 
 _listing = TypeAdapter(list[Upload])

@@ -2,6 +2,7 @@
 
 import shutil
 
+from bot.tools.uploads.loader import load
 from tests.stage import OPERATOR, OWNER, until
 from tests.stand_ins.model import Step, use
 
@@ -48,6 +49,31 @@ async def test_a_bad_file_is_refused_and_its_caption_is_not_asked(bot, monkeypat
     await upload(bot, "b.csv", b"x\n1\n", "can hold 1 uploads")
     await bot.settled()
     assert not bot.model.requests
+
+
+async def test_a_file_sent_again_is_the_only_one_that_is_parsed(bot, monkeypatch):
+    await upload(bot, "a.csv", b"x\n1\n", "Table a")
+    await upload(bot, "b.csv", b"x\n5\n", "Table b")
+    parsed = []
+    monkeypatch.setattr("bot.service.chat.uploads.load", lambda *given: parsed.append(given[1]) or load(*given))
+    await upload(bot, "a.csv", b"x\n1\n2\n", "rows: 2")
+    await bot.ask("both", use("query_db", database="uploads", sql="select sum(a.x * b.x) from a, b"))
+    assert parsed == ["a.csv"] and "15" in bot.model.outputs()[-1]
+
+
+async def test_an_upload_of_the_first_release_keeps_its_names_until_it_is_sent_again(bot):
+    data, names = b"game,202601,202602\nGo,5,9\n", use("query_db", database="uploads", sql="from old")
+    stored = {"listing": '[["old.csv", 26, "0"]]', "file:old.csv": data}
+    await bot.redis.hset("pocketops:7001:uploads:1", mapping=stored)
+    await upload(bot, "new.csv", b"x\n1\n", "Table new")
+    await bot.stop()
+    shutil.rmtree(bot.folder / "data")
+    await bot.start()
+    await bot.ask("before", names)
+    assert bot.model.outputs()[-1].startswith("column_1 | column_2 | column_3")
+    await upload(bot, "old.csv", data, "Table old")
+    await bot.ask("after", names)
+    assert bot.model.outputs()[-1].startswith("game | 202601 | 202602")
 
 
 async def test_exports_and_charts_arrive_before_the_answer(bot):

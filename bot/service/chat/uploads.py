@@ -32,13 +32,21 @@ class Uploads:
     async def add(self, batch: Batch, chat: str, name: str, data: bytes, language: str) -> str:
         """Returns what was understood, or raises UploadError. A file of the same name is replaced."""
         earlier = await stored.listing(self._store, chat)
-        others = [upload for upload in earlier if upload.name != name]
-        uploads = [*others, Upload(name, len(data), hashlib.sha256(data).hexdigest())]
-        if len(uploads) > QUOTA_FILES or sum(upload.size for upload in uploads) > QUOTA_MB << 20:
+        upload = Upload(name, len(data), hashlib.sha256(data).hexdigest(), legacy=False)
+        report = await self._extend(batch, chat, earlier, upload, data, language)
+        replaced = say(language, "upload_text_replaced")
+        is_unsaid = any(each.name == name for each in earlier) and replaced not in report
+        return f"{report}\n\n{replaced}" if is_unsaid else report
+
+    async def _extend(
+        self, batch: Batch, chat: str, earlier: Sequence[Upload], upload: Upload, data: bytes, language: str
+    ) -> str:
+        uploads = [*(each for each in earlier if each.name != upload.name), upload]
+        if len(uploads) > QUOTA_FILES or sum(each.size for each in uploads) > QUOTA_MB << 20:
             raise UploadError(say(language, "uploads_quota", files=QUOTA_FILES, mb=QUOTA_MB))
-        report = await self._build(chat, uploads, data, language)
+        report = await self._build(chat, earlier, uploads, data, language)
         stored.save(batch, chat, uploads, data)
-        return report if others == earlier else f"{report}\n\n{say(language, 'upload_text_replaced')}"
+        return report
 
     async def folder(self, chat: str) -> Path | None:
         try:
@@ -66,19 +74,24 @@ class Uploads:
         if not uploads:
             return None
         if not (path := self._path(chat, uploads)).exists():
-            await self._build(chat, uploads, await stored.content(self._store, chat, uploads[-1]) or b"", "en")
+            data = await stored.content(self._store, chat, uploads[-1]) or b""
+            await self._build(chat, uploads[:-1], uploads, data, "en")
         return path
 
-    async def _build(self, chat: str, uploads: Sequence[Upload], newest: bytes, language: str) -> str:
-        """A finished folder never changes, so queries need no lock: the next one is built beside it."""
-        earlier, path = await self._ensure(chat, uploads[:-1]), self._path(chat, uploads)
+    async def _build(
+        self, chat: str, base: Sequence[Upload], uploads: Sequence[Upload], data: bytes, language: str
+    ) -> str:
+        """A finished folder never changes, so queries need no lock: the next one is built beside it.
+
+        Only the newest file is parsed. If `base` has one of its name, that one's tables are dropped."""
+        earlier, path, newest = await self._ensure(chat, base), self._path(chat, uploads), uploads[-1]
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent, ignore_cleanup_errors=True) as scratch:
             draft = Path(scratch, "draft")
             if earlier:
                 await asyncio.to_thread(shutil.copytree, earlier, draft)
             async with self._loading:
-                report = await load(self._launcher, uploads[-1].name, newest, draft, language)
+                report = await load(self._launcher, newest.name, data, draft, language, newest.legacy)
             draft.touch()
             with contextlib.suppress(OSError):  # another task has built the same
                 draft.rename(path)

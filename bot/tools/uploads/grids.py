@@ -7,17 +7,18 @@ import unicodedata
 import zipfile
 import zlib
 from collections import Counter
+from datetime import timedelta
 from typing import NamedTuple
 
-from charset_normalizer import from_bytes
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, PasswordError, SheetVisibleEnum
 
+from bot.display.decoding import plain_lines
 from bot.tools.uploads.report import Notes, Refusal
 from bot.tools.uploads.values import SheetNumber
 
 MAX_COLUMNS, MAX_ROWS, MAX_CELLS, MAX_SHEETS, MAX_UNPACKED_MB = 500, 2_000_000, 10_000_000, 50, 300
-ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "gb18030": "GBK", "cp1252": "Windows-1252"}
 SEPARATORS = "\t;|,，"  # a tie goes to the one that is less likely to be part of a value
+_TAB_BETWEEN_VALUES = re.compile(r'[^,;|\s"]"? *\t[\t ]*"?[^,;|\s"]')
 ZIP, OLE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
@@ -26,24 +27,14 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def decode(data: bytes) -> tuple[str, str]:
-    matches = from_bytes(data, cp_isolation=list(ENCODINGS), preemptive_behaviour=False, threshold=10)
-    match = min(matches, key=lambda each: each.encoding != "utf_8", default=None)  # best() takes UTF-8 °C for GBK
-    if match is None or (text := str(match)).count("\0") > len(text) / 5:
-        raise Refusal("not_text")
-    if not text.strip():
-        raise Refusal("empty")
-    return text, ENCODINGS[match.encoding]
-
-
-def read_csv(text: str) -> tuple[list[Row], str]:
+def read_csv(text: str, legacy: bool = False) -> tuple[list[Row], str]:
     """Returns the rows that hold anything, and the separator."""
     lines = io.StringIO(_plain(text)).readlines()
     _check_size(len(lines), 1)
     csv.field_size_limit(2**31 - 1)
     if declared := re.fullmatch(r'"?sep=(.)"?[,;\s]*', lines[0], re.I):
         lines[0] = ""
-    separator = declared[1] if declared else _separator([line for line in lines[:300] if line.strip()])
+    separator = declared[1] if declared else _separator([line for line in lines[:300] if line.strip()], legacy)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows, start = [], 0
     for cells in reader:
@@ -59,7 +50,7 @@ def read_csv(text: str) -> tuple[list[Row], str]:
     return rows, separator
 
 
-def _separator(lines: list[str]) -> str:
+def _separator(lines: list[str], legacy: bool) -> str:
     def agreement(separator: str) -> float:
         """A share of the rows, since the wrong separator also makes rows of the lines inside a quoted cell."""
         widths = Counter(len(row) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True))
@@ -68,11 +59,12 @@ def _separator(lines: list[str]) -> str:
 
     if lines and "," not in lines[0] and all(re.fullmatch(r"-?[\d.]+(,\d+)?\s*", line) for line in lines[1:]):
         return ";"  # one column, with decimal commas
-    best = max(SEPARATORS, key=agreement)
+    tabs_separate = legacy or any(map(_TAB_BETWEEN_VALUES.search, lines))  # else they only pad ids, as in bank bills
+    best = max(SEPARATORS if tabs_separate else SEPARATORS[1:], key=agreement)
     return best if agreement(best) else ","
 
 
-def read_workbook(data: bytes, notes: Notes) -> dict[str, list[Row]]:
+def read_workbook(data: bytes, notes: Notes, legacy: bool) -> dict[str, list[Row]]:
     try:
         if data.startswith(ZIP):
             _inspect_archive(data, notes)
@@ -86,7 +78,7 @@ def read_workbook(data: bytes, notes: Notes) -> dict[str, list[Row]]:
             elif (sheet := workbook.get_sheet_by_name(about.name)).start:
                 _check_size(sheet.height, sheet.width, cells)
                 cells += sheet.height * sheet.width
-                sheets[about.name] = _sheet_rows(sheet, notes)
+                sheets[about.name] = _sheet_rows(sheet, notes, legacy)
         return sheets
     except PasswordError:
         raise Refusal("password") from None
@@ -108,15 +100,16 @@ def _inspect_archive(data: bytes, notes: Notes) -> None:
                         notes.add("failed_cells", place[1].decode())
 
 
-def _sheet_rows(sheet: CalamineSheet, notes: Notes) -> list[Row]:
+def _sheet_rows(sheet: CalamineSheet, notes: Notes, legacy: bool) -> list[Row]:
     top, left = sheet.start or (0, 0)
     grid = [[_cell_text(value) for value in row] for row in sheet.to_python()]
     for (first, column), (last, _) in sheet.merged_cell_ranges or ():
         below = grid[first - top + 1 : last - top + 1] if first >= top and 0 <= column - left < sheet.width else []
-        # A merged label belongs to each of its rows. A merged amount does not: it would be added up again.
-        if below and (label := grid[first - top][column - left]) and not isinstance(label, SheetNumber):
-            notes.add("merged", label)
-            for cells in filter(any, below):
+        if below and (label := grid[first - top][column - left]):
+            # An amount would be added up again on each row. A whole number that leads its rows is their key.
+            once = isinstance(label, SheetNumber) and (legacy or column > left or not label.isdigit())
+            notes.add("merged_once" if once else "merged", label)
+            for cells in () if once else filter(any, below):
                 cells[column - left] = label
     return [Row(number, cells) for number, cells in enumerate(grid, top + 1) if any(cells)]
 
@@ -125,11 +118,10 @@ def _cell_text(value: object) -> str:
     if isinstance(value, float):
         digits = 16 if 1e15 <= value < 2**53 else 15  # an id that a program stored whole; otherwise no binary noise
         return SheetNumber(f"{value:.{digits}g}")
+    if isinstance(value, timedelta):
+        hours, rest = divmod(abs(value), timedelta(hours=1))
+        return f"{'-' * (value.days < 0)}{hours:02}{str(rest)[1:]}"
     return _plain(str(value)).strip()
-
-
-def plain_lines(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\0", "")
 
 
 def _plain(text: str) -> str:

@@ -8,32 +8,32 @@ from pathlib import Path
 
 import duckdb
 
+from bot.display.decoding import decode, plain_lines
 from bot.display.texts import say
+from bot.outpost.secret_files import holds_private_key
 from bot.tools.uploads import grids, names
 from bot.tools.uploads.columns import Column
 from bot.tools.uploads.layout import read_table
 from bot.tools.uploads.report import Notes, Refusal
 
 MAX_COLUMNS_SHOWN = 60  # in the whole report
-_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----|^PuTTY-User-Key-File")
 Tables = dict[str, tuple[list[Column], Notes]]
 
 
-def ingest(name: str, source: str, target: str, database: str, language: str) -> dict[str, str]:
+def ingest(name: str, source: str, target: str, database: str, language: str, legacy: bool) -> dict[str, str]:
     """Writes `target`: the text as UTF-8, or a copy of `database` that has the new tables."""
     gc.disable()  # millions of cells and no cycles: collecting would only cost time
     data, notes = Path(source).read_bytes(), Notes(language)
     try:
         if names.TABLE.search(name):
-            tables = _read_tables(name, data, notes)
+            tables = _read_tables(name, data, notes, legacy)
             if Path(database).exists():
                 shutil.copyfile(database, target)
-            parts = _store(tables, Path(target), language)
+            parts = _store(tables, name, Path(target), language)
         else:
-            text = _decode(data, notes)
-            if _PRIVATE_KEY.search(text):
+            text = plain_lines(_decode(data, notes, saved=False))
+            if not legacy and holds_private_key(text.encode()):
                 raise Refusal("secret")
-            text = grids.plain_lines(text)
             Path(target).write_bytes(text.encode())
             lines = text.count("\n") + (not text.endswith("\n"))
             parts = [say(language, "upload_text", name=names.file_name(name), lines=lines)]
@@ -42,8 +42,13 @@ def ingest(name: str, source: str, target: str, database: str, language: str) ->
     return {"report": "\n\n".join([*parts, "\n".join(notes.lines())]).strip()}
 
 
-def _decode(data: bytes, notes: Notes) -> str:
-    text, encoding = grids.decode(data)
+def _decode(data: bytes, notes: Notes, saved: bool) -> str:
+    text, encoding = decode(data, saved=saved)
+    text = text.lstrip("\0")  # a log that was truncated under its writer starts with a hole
+    if text.count("\0") + text.count("\ufffd") > len(text) / 5 or not text.strip():
+        raise Refusal("not_text" if text.strip() else "empty")
+    if (damage := text.find("\ufffd")) >= 0:
+        notes.add("damaged", text[max(damage - 15, 0) : damage + 15])
     if not encoding.startswith("UTF") and (sample := re.search(r"[^\0-\x7f][^\r\n]{0,15}", text)):
         notes.add("guessed_encoding", f"{encoding} ({sample[0]})")
     else:
@@ -51,13 +56,13 @@ def _decode(data: bytes, notes: Notes) -> str:
     return text
 
 
-def _read_tables(name: str, data: bytes, notes: Notes) -> Tables:
+def _read_tables(name: str, data: bytes, notes: Notes, legacy: bool) -> Tables:
     stem, _, suffix = name.lower().rpartition(".")
     # Exports often name a workbook .csv, or delimited text .xls.
     if data.startswith((grids.ZIP, grids.OLE)):
-        sheets, separator = grids.read_workbook(data, notes), ""
+        sheets, separator = grids.read_workbook(data, notes, legacy), ""
     elif suffix in ("csv", "tsv", "xls") and not re.search(rb"(?i)^\W*<(!doctype|html|table|\?xml)", data[:200]):
-        rows, separator = grids.read_csv(_decode(data, notes))
+        rows, separator = grids.read_csv(_decode(data, notes, saved=True), legacy)
         sheets = {"": rows}
         for number, cells in rows:
             if any("\n" in cell and cell.count(separator) >= max(1, len(cells) - 1) for cell in cells):
@@ -67,7 +72,7 @@ def _read_tables(name: str, data: bytes, notes: Notes) -> Tables:
     found = {}
     for sheet, rows in sheets.items():
         own = Notes(notes.language)
-        if columns := read_table(rows, separator, own):
+        if columns := read_table(rows, separator, own, legacy, alone=len(sheets) == 1):
             found[sheet] = columns, own
         else:
             notes.add("no_table", sheet)
@@ -78,11 +83,13 @@ def _read_tables(name: str, data: bytes, notes: Notes) -> Tables:
     return dict(zip(names.unique(wanted), found.values(), strict=True))
 
 
-def _store(tables: Tables, database: Path, language: str) -> list[str]:
-    """Returns each table's part of the report."""
+def _store(tables: Tables, origin: str, database: Path, language: str) -> list[str]:
+    """Returns each table's part of the report. A table's comment names its file, which may be sent again."""
     staged, parts = database.with_name("rows.csv"), []
     config = {"threads": "1", "memory_limit": "500MB", "autoinstall_known_extensions": "false"}
     with duckdb.connect(database, config={**config}) as db:
+        for (old,) in db.execute("select table_name from duckdb_tables() where comment = ?", [origin]).fetchall():
+            db.execute(f'drop table "{old}"')
         existing = {name for (name,) in db.execute("show tables").fetchall()}
         keywords = "select keyword_name from duckdb_keywords() where keyword_category in ('reserved', 'type_function')"
         reserved = {word for (word,) in db.execute(keywords).fetchall()}
@@ -100,6 +107,7 @@ def _store(tables: Tables, database: Path, language: str) -> list[str]:
                 "buffer_size = 64000000)",
                 [str(staged), {column.name: column.type for column in columns}],
             )
+            db.execute(f'comment on table "{table}" is {duckdb.ConstantExpression(origin)}')
             key = "upload_table_replaced" if table in existing else "upload_table"
             listed = [f"  {spelled(column.name)}: {column.type.partition('(')[0].lower()}" for column in columns]
             heading = say(language, key, name=spelled(table), rows=len(columns[0].values))

@@ -2,13 +2,13 @@
 
 import math
 import re
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 from bot.tools.uploads.columns import Column, decimal_mark, read_column
 from bot.tools.uploads.grids import Row
 from bot.tools.uploads.names import identifier, unique
 from bot.tools.uploads.report import Notes
-from bot.tools.uploads.values import shape
+from bot.tools.uploads.values import Label, shape
 
 TOP = 50  # rows in which the header is looked for
 _VALUES = ("number", "date")
@@ -17,21 +17,26 @@ _SURE_TOTAL = (
     r"|[合总小共總] *[计計]|汇总|总和"
 )
 _TOTAL = re.compile(
-    rf"(?:(?P<sure>{_SURE_TOTAL})|totaa?l[est]?|sum(a|m[ae])?|gesamt|razem|итого|average|平均值?"
+    rf"(?=.{{1,100}}$)(?:(?P<sure>{_SURE_TOTAL})|totaa?l[est]?|sum(a|m[ae])?|gesamt|razem|итого|average|平均值?"
     r"|(?P<group>.+(?: total| ergebnis|[合总小]计|汇总)))\s*(?:[(（].*[)）])?[:：]?",
     re.I,
 )
+_TOTAL_WORD = re.compile(r"(?i)(?P<sure>^[合总小]计(金额|数量|笔数)\W?$)|\btotals?\b|[合总小共總累]计|总[金额数收支]")
+_PERIOD = re.compile(r"(19|20)\d\d(\.?(0[1-9]|1[0-2])([0-3]\d)?)?")
 _REMARK = re.compile(r"[#*(（`]|-{3}|注|共|.*(:\s|:$|：)|(source|note|generated|exported|page|end of)\b|\d+ rows", re.I)
 _UNIT = re.compile(r"[(\[（].*[)\]）]|units?|单位|-*", re.I)
 
 
-def read_table(rows: list[Row], separator: str, notes: Notes) -> list[Column]:
-    """Returns no columns if there are no data rows."""
-    rows = rows[_titles(rows, notes) :]
-    if not rows:
-        return []
-    header, body = _header(rows, notes)
-    body = _without_totals(_without_footer(body, notes), notes)
+def read_table(rows: list[Row], separator: str, notes: Notes, legacy: bool = False, alone: bool = True) -> list[Column]:
+    """Returns no columns if there are no data rows. `alone`: the file has no other sheet, so one row may be data."""
+    if not legacy:
+        _label_periods(rows, notes)
+    start = _titles(rows)
+    start += 0 if legacy else _preamble(rows[start : start + TOP])
+    for row in rows[:start]:
+        notes.add_row("titles", *row)
+    header, body = _header(rows[start:], notes, alone) if rows else ([], [])
+    body = _without_totals(_without_footer(body, notes), notes, legacy)
     if not body:
         return []
     named = max(index for index, name in enumerate(header, 1) if name)
@@ -43,7 +48,8 @@ def read_table(rows: list[Row], separator: str, notes: Notes) -> list[Column]:
     kept = [(name, cells) for name, cells in kept if name or any(cells)]
     names = unique(identifier(name) or f"column_{index}" for index, (name, _) in enumerate(kept, 1))
     numbers, mark = [row.number for row in body], decimal_mark(grid, separator)
-    columns = [read_column(name, cells, numbers, mark, notes) for name, (_, cells) in zip(names, kept, strict=True)]
+    pairs = zip(names, kept, strict=True)
+    columns = [read_column(name, cells, numbers, mark, not separator, notes) for name, (_, cells) in pairs]
     for index in sorted(_sums_of_the_rest(columns), reverse=True):
         notes.add_row("total_kept", *body[index])
     return columns
@@ -53,18 +59,50 @@ def _filled(row: Row) -> list[str]:
     return list(filter(None, row.cells))
 
 
-def _only_labels(row: Row) -> bool:
-    return not any(shape(cell) in _VALUES for cell in row.cells)
+def _values(row: Row) -> dict[int, str]:
+    return {index: cell for index, cell in enumerate(row.cells) if shape(cell) in _VALUES}
 
 
-def _titles(rows: list[Row], notes: Notes) -> int:
+def _are_periods(cells: list[str]) -> bool:
+    """Such as 2025, 2026 or 202601, 202602, or a count such as 1, 2, 3."""
+    counts = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 9]
+    counting = len(counts) == len(cells) > 2 and all(b - a == 1 for a, b in pairwise(counts))
+    return counting or all(_PERIOD.fullmatch(cell) or shape(cell) == "date" for cell in cells)
+
+
+def _label_periods(rows: list[Row], notes: Notes) -> None:
+    """Periods that stand over amounts, with no full row of names above them, are names themselves."""
+    for index, (row, below) in enumerate(pairwise(rows[:TOP])):
+        periods, under = _values(row), _values(below)
+        amounts = [under[place] for place in periods if place in under]
+        named = any(all(any(above.cells[place : place + 1]) for place in periods) for above in rows[:index])
+        if not named and _are_periods([*periods.values()]) and not _are_periods(amounts):
+            notes.add_row("period_header", *row)
+            row.cells[:] = [Label(cell) if place in periods else cell for place, cell in enumerate(row.cells)]
+            return
+
+
+def _preamble(rows: list[Row]) -> int:
+    """How many rows of notes, as wide as the table, stand above the row that names its numbers and dates."""
+    for index, (row, below) in enumerate(pairwise(rows[1:]), 1):
+        above, names, places = rows[index - 1], _filled(row), _values(below).keys()
+        if any(len(places & _values(each).keys()) * 2 > len(places) for each in rows[:index]):
+            break  # the data has begun
+        fits = len(set(names)) == len(names) >= len(_filled(below)) and "missing" not in map(shape, names)
+        is_plain = len(places) > 1 or (places and row.number > above.number + 1)  # one word over a number may be data
+        if fits and is_plain and not _values(row) and not _is_units(row, below):
+            return index - _groups(above, row)
+    return 0
+
+
+def _titles(rows: list[Row]) -> int:
     """How many rows stand above the header."""
     top = rows[:TOP]
     widths = [len(_filled(row)) for row in top]
     for index, row in enumerate(top[:-1]):
         width, first, later = widths[index], _filled(row)[0], range(index + 1, len(top))
         usual = sorted(widths[index + 1 :])[(len(later) * 3) // 4]
-        wider_header = any(widths[i] > width and _only_labels(top[i]) for i in later)
+        wider_header = any(widths[i] > width and not _values(top[i]) for i in later)
         names_index = not row.cells[0] and all(top[index + 1].cells[: width + 1]) and usual == width + 1
         is_title = (
             (width == 1 and usual > 1 and not names_index)
@@ -79,13 +117,12 @@ def _titles(rows: list[Row], notes: Notes) -> int:
         )
         if not is_title or (width > 1 and _starts_data(top[index:])):
             return index
-        notes.add_row("titles", *row)
     return max(len(top) - 1, 0)
 
 
 def _starts_data(rows: list[Row]) -> bool:
     """Whether the first row, however few its names, stands right above wider rows of values."""
-    return len(_filled(rows[1])) > 2 and not _only_labels(rows[1]) and rows[1].number == rows[0].number + 1
+    return len(_filled(rows[1])) > 2 and bool(_values(rows[1])) and rows[1].number == rows[0].number + 1
 
 
 def _groups(upper: Row, lower: Row) -> bool:
@@ -94,16 +131,17 @@ def _groups(upper: Row, lower: Row) -> bool:
     starts = next(index for index, (name, _) in enumerate(pairs) if name)
     spans = any(name and not group for group, name in pairs[starts:])
     spread = any(group for group, _ in pairs[2:])
-    return spans and spread and lower.number == upper.number + 1 and _only_labels(lower)
+    return spans and spread and lower.number == upper.number + 1 and not _values(lower)
 
 
-def _header(rows: list[Row], notes: Notes) -> tuple[list[str], list[Row]]:
+def _header(rows: list[Row], notes: Notes, alone: bool) -> tuple[list[str], list[Row]]:
     first, *body = rows
     header, repeats = first.cells, [first.cells]
-    if body and _is_data(first, body[0]):
+    lone = alone and not all(map(_PERIOD.fullmatch, _values(first).values()))
+    if _is_data(first, body[0]) if body else lone:
         notes.add_row("no_header", *first)
         return [f"column_{index}" if any(header[index - 1 :]) else "" for index in range(1, len(header) + 1)], rows
-    if len(body) > 1 and _groups(first, body[0]) and not _only_labels(body[1]):
+    if len(body) > 1 and _groups(first, body[0]) and _values(body[1]):
         lower = body.pop(0).cells
         notes.add_row("groups", *first)
         header, group = [], ""
@@ -122,7 +160,7 @@ def _header(rows: list[Row], notes: Notes) -> tuple[list[str], list[Row]]:
 
 def _is_data(first: Row, second: Row) -> bool:
     def kind(cell: str) -> str:
-        return "year" if re.fullmatch(r"(19|20)\d\d", cell) else shape(cell)
+        return "year" if re.fullmatch(r"(19|20)\d\d", cell) and not isinstance(cell, Label) else shape(cell)
 
     pairs = [(kind(above), kind(below)) for above, below in zip(first.cells, second.cells, strict=False)]
     alike = [above == below for above, below in pairs if below in (*_VALUES, "year")]
@@ -132,7 +170,7 @@ def _is_data(first: Row, second: Row) -> bool:
 def _is_units(row: Row, below: Row) -> bool:
     pairs = [(cell, shape(under) in _VALUES) for cell, under in zip(row.cells, below.cells, strict=False)]
     fits = all(_UNIT.fullmatch(cell) or (over_value and shape(cell) == "text") for cell, over_value in pairs)
-    return fits and _only_labels(row) and any(over_value for _, over_value in pairs)
+    return fits and not _values(row) and any(over_value for _, over_value in pairs)
 
 
 def _without_footer(body: list[Row], notes: Notes) -> list[Row]:
@@ -155,12 +193,17 @@ def _without_footer(body: list[Row], notes: Notes) -> list[Row]:
     return body[:end]
 
 
-def _without_totals(body: list[Row], notes: Notes) -> list[Row]:
+def _without_totals(body: list[Row], notes: Notes, legacy: bool) -> list[Row]:
     kept: list[Row] = []
+    top = [_values(row) for row in body[:TOP]]
+    valued = {place for values in top[:1] for place in values if 2 * sum(place in each for each in top) > len(top)}
     for row in body:
-        labels = [match for cell in row.cells[:3] if cell and (match := _TOTAL.fullmatch(cell))]
-        if not labels and (first := next(filter(None, row.cells))) not in row.cells[:3]:
-            labels = [match] if (match := _TOTAL.fullmatch(first)) else []
+        first = next(filter(None, row.cells))
+        word = None if legacy else _TOTAL_WORD.search(first)
+        if word and (word["sure"] or row.cells.index(first) in valued) and _values(row):
+            notes.add_row("totals", *row)  # the word is no name where a date or a number belongs
+            continue
+        labels = [match for cell in (*row.cells[:3], first) if cell and (match := _TOTAL.fullmatch(cell))]
         shapes = [shape(cell) for cell in row.cells] if labels else []
         if "number" in shapes:
             closes = row is body[-1] and kept and not labels[0]["group"]

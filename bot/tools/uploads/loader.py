@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from bot.display.texts import say
-from bot.outpost.secret_files import holds_private_key, is_secret
+from bot.outpost.secret_files import is_secret
 from bot.sandbox.launcher import ChildError, ChildTimeout, Launcher, Sandbox
 from bot.tools.uploads import names
 
@@ -23,12 +23,12 @@ def accepts(name: str) -> bool:
     return not names.BINARY.search(names.base_name(name))
 
 
-async def load(launcher: Launcher, name: str, data: bytes, folder: Path, language: str) -> str:
-    """Returns a report of what was understood. The same files in the same order give the same folder."""
+async def load(launcher: Launcher, name: str, data: bytes, folder: Path, language: str, legacy: bool = False) -> str:
+    """Returns a report of what was understood. `legacy`: the first release took this file, so keep its names."""
     name = names.base_name(name)
     if not accepts(name):
         raise UploadError(say(language, "upload_not_text"))
-    if is_secret(name) or holds_private_key(data[:32_768]):
+    if not legacy and is_secret(name):
         raise UploadError(say(language, "upload_secret"))
     if not data:
         raise UploadError(say(language, "upload_empty"))
@@ -44,7 +44,7 @@ async def load(launcher: Launcher, name: str, data: bytes, folder: Path, languag
         try:
             answer: dict[str, str] = await launcher.call(
                 "bot.tools.uploads.ingest:ingest",
-                {"name": name, "language": language, **paths},
+                {"name": name, "language": language, "legacy": legacy, **paths},
                 sandbox=Sandbox(read=(str(folder),), write=(scratch,), memory_mb=MEMORY_MB),
                 timeout=SECONDS,
             )

@@ -40,10 +40,16 @@ class SheetNumber(str):
     __slots__ = ()
 
 
+class Label(str):
+    """A number or date that names a column."""
+
+
 def number(text: str, mark: str) -> tuple[str, str] | None:
     """The number in plain digits and its unit, if `text` is a number with `mark` before its decimals."""
     if mark == "." and _PLAIN_NUMBER.fullmatch(text):
         return text, ""
+    if len(text) > 100:  # no number is, and the patterns are slow on long text
+        return None
     text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
     if bracketed := re.fullmatch(r"([^\d(]*)\((.+)\)(\D*)", text):
         text = "-" + "".join(bracketed.groups())
@@ -85,6 +91,8 @@ def moment(text: str, order: str) -> datetime | None:
 
 
 def shape(text: str) -> Shape:
+    if isinstance(text, Label):
+        return "text"
     if MISSING.fullmatch(text):
         return "missing"
     if number(text, ".") or number(text, ","):

@@ -70,8 +70,43 @@ async def test_a_workbook(send, tmp_path):
 async def test_text_is_stored_as_utf8_under_a_safe_name(send, tmp_path):
     text = "\x1b[31m错误\x1b[0m 支付失败\r\n完成"
     assert "app_1_.log (lines: 2)" in await send("../../-app $(1).log", text.encode("gbk"))
-    assert (tmp_path / "text" / "app_1_.log").read_bytes() == text.replace("\r", "").encode()
+    assert (tmp_path / "text" / "app_1_.log").read_bytes() == "错误 支付失败\n完成".encode()
     assert "replaced" in await send("app_1_.log", b"new")
+
+
+async def test_a_workbook_keeps_codes_durations_and_merged_numbers(send, tmp_path):
+    def edit(book):
+        sheet, hours = book.worksheets()[0], book.add_format({"num_format": "[h]:mm"})
+        for cells, value in ("A2:A3", 501), ("D2:D3", 40):
+            sheet.merge_range(cells, value, book.add_format())
+        sheet.write_column("C2", [0.25, 1.5, 1 / 48], hours)
+
+    rows = [["no", "task", "took", "fee"], ["", "1.9"], ["", "1.10"], [502, "2.1", "", 7]]
+    report = await send("t.xlsx", workbook({"a": rows}, edit))
+    assert query(tmp_path, "select no, task, epoch(took) / 3600, fee from t") == [
+        (501, "1.9", 6, 40),
+        (501, "1.10", 36, None),
+        (502, "2.1", 0.5, 7),
+    ]
+    assert "each of their rows: 501" in report and "filtering or grouping: 40" in report
+
+
+async def test_a_file_sent_again_takes_all_its_tables_with_it(send, tmp_path):
+    await send("it's.xlsx", workbook({"a": [["n"], [1]], "b": [["n"], [2]]}))
+    await send("other.csv", b"n\n1\n")
+    await send("it's.xlsx", workbook({"a": [["n"], [3]]}))
+    assert query(tmp_path, "show tables") == [("it_s",), ("other",)]
+
+
+async def test_a_damaged_log_is_read_and_the_damage_is_named(send, tmp_path):
+    report = await send("a.log", bytes(5000) + "支付失败\n".encode() * 3 + "重试".encode()[:-1])
+    assert (tmp_path / "text" / "a.log").read_text() == "支付失败\n" * 3 + "重\ufffd" and "could not be read" in report
+
+
+async def test_long_cells_do_not_stall_the_patterns(send, tmp_path):
+    cells = ["f(x) " * 200_000 + "1", "a total(" * 100_000, "(" * 500_000 + "1"]  # hours, if any were quadratic
+    await send("t.csv", "\n".join(["a,b", *(f"{cell},{n}" for n, cell in enumerate(cells))]).encode())
+    assert query(tmp_path, "select a from t") == [(cell,) for cell in cells]
 
 
 def bomb():
@@ -104,7 +139,7 @@ async def test_a_refusal_names_its_cause_and_changes_nothing(send, tmp_path):
         ("a.pdf", b"%PDF", "cannot read"),
         (".env.production", b"A=1", "passwords"),
         ("keys/id_ed25519", b"x", "private key"),
-        ("notes.txt", b"-----BEGIN OPENSSH " + b"PRIVATE KEY-----\n", "private key"),
+        ("notes.txt", b"-----BEGIN OPENSSH " + b"PRIVATE KEY-----\nb3Bl", "private key"),
     ]:
         with pytest.raises(UploadError, match=cause):
             await send(name, data)
