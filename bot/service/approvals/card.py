@@ -37,7 +37,7 @@ def update(batch: Batch, approval: Approval, outcome: str = "") -> None:
 
 def tell(batch: Batch, approval: Approval, post: Post) -> None:
     """In the chat that asked, under what it was asked by."""
-    post.under = approval.asker.origin.tag
+    post.under, post.language = approval.asker.origin.tag, approval.asker.language
     post.reply_to = approval.asker.id if is_group(approval.chat) and not post.under else None
     outbox.send(batch, approval.chat, post)
 
