@@ -73,7 +73,7 @@ class Machine:
 async def machine(settings: Settings, secrets: Secrets, store: Store | None = None) -> AsyncIterator[Machine]:
     _make_home(settings)
     async with Launcher() as launcher, contextlib.AsyncExitStack() as stack:
-        databases = Databases(settings, launcher)
+        databases = Databases(settings, launcher, secrets.mask)
         protected = [Path(".env"), settings.pocketops_home, *databases.files, *filter(None, [settings.mcp_config])]
         config = local_config(settings, protected)
         outpost = Outpost(config, launcher)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from bot import settings
 from bot.agent.tools import Context, Person
+from bot.masking import Secrets
 from bot.sandbox.launcher import Launcher
 from bot.tools.sql.databases import Databases
 
@@ -65,11 +66,38 @@ def mariadb(*options):
             yield Server("mysql", port, path, [*client, "shop"])
 
 
+@contextlib.contextmanager
+def pgbouncer(server):
+    """Yields the port of a pool of one connection to a PostgreSQL server, in transaction mode."""
+    with tempfile.TemporaryDirectory() as folder:
+        port = free_port()
+        with open(f"{folder}/ini", "w") as file:
+            file.write(
+                f"[databases]\nshop = host=127.0.0.1 port={server.port} user=root\n[pgbouncer]\nauth_type = any\n"
+                f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\npool_mode = transaction\n"
+                "default_pool_size = 1\n" + "user = nobody\n" * (os.geteuid() == 0)
+            )
+        ready = [_program("psql"), "-X", f"postgresql://root@127.0.0.1:{port}/shop", "-c", "select 1"]
+        with _serving([_program("pgbouncer"), f"{folder}/ini"], ready, 9):
+            yield port
+
+
+@contextlib.contextmanager
+def redis(*options):
+    port = free_port()
+    name = "redis" if shutil.which("redis-server") else "valkey"
+    client = [_program(f"{name}-cli"), "-p", str(port)]
+    command = [_program(f"{name}-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", "", *options]
+    with _serving(command, [*client, "ping"], 9):
+        yield Server("redis", port, "", client)
+
+
 @contextlib.asynccontextmanager
 async def opened(**values):
     """The bot's databases, with these settings."""
     async with Launcher() as launcher:
-        databases = Databases(settings.parse({name: str(value) for name, value in values.items()}), launcher)
+        parsed = settings.parse({name: str(value) for name, value in values.items()})
+        databases = Databases(parsed, launcher, Secrets(parsed).mask)
         yield databases
         await databases.close()
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import shlex
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -13,16 +14,18 @@ from typing import Any
 from bot.agent.tools import Context, Result, Tool, ToolError
 from bot.display.blocks import Table, clip, well_formed
 from bot.sandbox.launcher import ChildError, ChildTimeout, Launcher, Sandbox
+from bot.sandbox.slots import Slots
 from bot.settings import Settings, SetupError
-from bot.tools.sql import demo, urls
+from bot.tools.sql import demo, redis_gate, urls
 from bot.tools.sql.driver import CONNECT_SECONDS
 from bot.tools.sql.engines import ENGINES
-from bot.tools.sql.results import MAX_BYTES, Rows
+from bot.tools.sql.gate import MAX_SQL
+from bot.tools.sql.results import MAX_BYTES, Mask, Rows, finish, shorten, worded
 from bot.tools.sql.urls import Source
 from bot.tools.sql.worker import Target, timed_out
 
 MAX_QUERIES = 4  # at once, for each database
-MAX_SQL = 100_000
+MAX_ERROR = 2000
 SQLITE_RETRIES = 8  # a child cannot open side files that a writer made after it was confined
 GRACE_SECONDS = 1  # for the engine to report its own timeout before its child is killed
 
@@ -32,32 +35,39 @@ class Check:
     name: str
     admin: bool = False
     problem: str = ""  # with its fix; empty if the database can be used
+    warning: str = ""
 
 
 class Databases:
-    def __init__(self, settings: Settings, launcher: Launcher) -> None:
-        self.settings, self.launcher = settings, launcher
+    def __init__(self, settings: Settings, launcher: Launcher, mask: Mask) -> None:
+        self.settings, self.launcher, self._mask = settings, launcher, mask
         self.is_demo = not settings.database_urls
         self.sources = {name: _source(name, url) for name, url in settings.database_urls.items()}
         self.files = [Path(file) for source in self.sources.values() for file in _sqlite_files(source)]
         self.secrets = [secret for source in self.sources.values() for secret in source.secrets]
         if self.is_demo:
             self.sources["main"] = Source("sqlite", {"path": str(settings.pocketops_home / "demo" / "demo.db")})
-        self._slots: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(MAX_QUERIES))
+        self._slots: dict[str, Slots] = defaultdict(lambda: Slots(MAX_QUERIES))
         self._endings: set[asyncio.Task[None]] = set()
 
     async def get_schema(self, context: Context, database: str | None = None, search: str | None = None) -> str:
         """List tables with their columns, keys and comments. `search`: words in a table, column or comment."""
+        if self._resolve(database, context)[1].engine == "redis":
+            scan = shlex.join(["SCAN", "0", "MATCH", f"*{search or ''}*"])
+            keys = await self.query(scan, database, context, max_rows=30)
+            return f"{redis_gate.GUIDE} Some of its keys:\n{keys.text}"
         return str(await self.call("schema", database, context, search=search or ""))
 
     async def query_db(self, context: Context, sql: str, database: str | None = None) -> Result:
         """Run one read-only SQL statement. Returns at most 100 rows."""
         rows = await self.query(sql, database, context)
-        return Result(rows.text, table=Table(rows.columns, rows.rows), truncated=rows.truncated)
+        notice = "\n".join(worded(rows.remarks, context.language))
+        return Result(rows.text, table=Table(rows.columns, rows.rows), truncated=rows.truncated, notice=notice)
 
     async def query(self, sql: str, database: str | None, context: Context, *, max_rows: int = 100) -> Rows:
         size = MAX_BYTES * max(1, max_rows // 100)
-        return Rows(**await self.call("query", database, context, sql=sql, max_rows=max_rows, max_bytes=size))
+        found = await self.call("query", database, context, sql=sql, max_rows=max_rows, max_bytes=size)
+        return await asyncio.to_thread(finish, self._mask, **found)
 
     async def call(
         self, function: str, database: str | None, context: Context, *, folder: str = "", **arguments: Any
@@ -70,13 +80,13 @@ class Databases:
         retries = SQLITE_RETRIES if source.engine == "sqlite" else 0
         while True:
             try:
-                async with self._slots[name]:
-                    return await self._run(source, function, arguments, seconds, folder)
+                async with self._slots[name].take(context.chat):
+                    return await self._run(source, function, arguments, seconds, folder, context.chat)
             except ChildTimeout:
                 raise ToolError(timed_out(seconds)) from None
             except ChildError as error:
                 if not (retries and "unable to open database file" in str(error)):
-                    raise ToolError(clip(str(error), 2000)) from None
+                    raise ToolError(shorten(str(error), MAX_ERROR, self._mask)) from None
                 retries -= 1
 
     def names(self, context: Context) -> dict[str, str]:
@@ -97,12 +107,12 @@ class Databases:
 
     async def check(self, name: str) -> Check:
         try:
-            statements = await self._run(self.sources[name], "inspect", {}, CONNECT_SECONDS)
+            statements, warning = await self._run(self.sources[name], "inspect", {}, CONNECT_SECONDS)
         except ChildError as error:
             cause = "no answer" if isinstance(error, ChildTimeout) else str(error).partition("\n")[0]
             return Check(name, problem=f"Database {name}: {cause.rstrip('.')}. Check {_setting(name)}.")
         if not statements or self.settings.database_allow_admin:
-            return Check(name, bool(statements))
+            return Check(name, bool(statements), warning=warning and f"Database {name}: {warning}")
         problem = (
             f"{_setting(name)} uses an administrator's account. Create a read-only one, and put that in the URL:\n\n"
             f"{statements}\n\nOr accept the risk with DATABASE_ALLOW_ADMIN=true."
@@ -115,7 +125,7 @@ class Databases:
         checks = await asyncio.gather(*map(self.check, names))
         if refusals := [check.problem for check in checks if check.admin and check.problem]:
             raise SetupError("\n\n".join(refusals))
-        return [check.problem for check in checks if check.problem]
+        return [text for check in checks if (text := check.problem or check.warning)]
 
     async def close(self) -> None:
         """Waits for abandoned queries to be ended on their servers. Call it before the launcher closes."""
@@ -141,13 +151,18 @@ class Databases:
         return name, sources[name]
 
     async def _run(
-        self, source: Source, function: str, arguments: dict[str, Any], seconds: float, folder: str = ""
+        self, source: Source, function: str, arguments: dict[str, Any], seconds: float, folder: str = "", chat: str = ""
     ) -> Any:
         if self.is_demo and source.engine == "sqlite":
             today = datetime.now(self.settings.timezone).date()
             await asyncio.to_thread(demo.ensure, Path(source.options["path"]), today)
-        allow_admin = self.settings.database_allow_admin
-        target = Target(engine=source.engine, options=source.options, seconds=seconds, allow_admin=allow_admin)
+        target = Target(
+            engine=source.engine,
+            options=source.options,
+            seconds=seconds,
+            timezone=self.settings.timezone.key,
+            allow_admin=self.settings.database_allow_admin,
+        )
         sessions: list[str | None] = [None]
         try:
             return await self.launcher.call(
@@ -157,6 +172,7 @@ class Databases:
                 timeout=seconds + GRACE_SECONDS,
                 preload=("bot.tools.sql.worker", f"bot.tools.sql.{source.engine}"),
                 on_note=sessions.append,
+                asker=chat,
             )
         finally:
             if session := sessions[-1]:  # a task of its own, since this one may be being cancelled

@@ -1,23 +1,28 @@
-"""What each engine's module provides. They are imported only in children."""
+"""What each engine's module provides: a `Connection(options, seconds)`. They are imported only in children."""
 
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Generator
+from collections.abc import Collection, Generator
 from typing import Any
 
 CONNECT_SECONDS = 4
 
-Row = list[str | None]
+Row = list[str | bytes | None]
 
 
 class Number(str):
     """A number, in the engine's own digits."""
 
 
+class Moment(str):
+    """A date, or a date and time, as the engine writes it."""
+
+
 class Driver(ABC):
     """One read-only connection, for one call."""
 
-    @abstractmethod
-    def __init__(self, options: dict[str, str], seconds: float) -> None: ...
+    def __init__(self) -> None:
+        self.remarks: dict[str, str] = {}  # what the rows alone would hide: the key of a text, and its detail
 
     @abstractmethod
     def read(self, sql: str, limit: int) -> Generator[Row]:
@@ -26,6 +31,10 @@ class Driver(ABC):
     @abstractmethod
     def fetch(self, sql: str, *values: str) -> list[Any]:
         """Runs the bot's own SQL."""
+
+    def inspect(self) -> str:
+        """Raises if the database cannot be read. Returns a warning for the owner, or nothing."""
+        return ""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -45,8 +54,10 @@ class Server(Driver):
     def end(self, session: str) -> None: ...
 
 
-def blob(size: int) -> str:
-    return f"<{size} bytes>"
+def mentions(sql: str, words: Collection[str]) -> list[str]:
+    """Those of the words that the SQL holds, also inside strings."""
+    held = set(re.findall(r"\w+", sql.lower()))
+    return [word for word in words if word.lower() in held]
 
 
 def quoted(name: str, mark: str = '"') -> str:

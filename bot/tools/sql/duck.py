@@ -6,13 +6,15 @@ from typing import Any
 import duckdb
 
 from bot.tools.sql import gate
-from bot.tools.sql.driver import Driver, Number, Row
+from bot.tools.sql.driver import Driver, Moment, Number, Row
 
 NUMBERS = ("int", "integer", "float", "double", "decimal")
+MOMENTS = ("date", "timestamp")
 
 
 class Connection(Driver):
     def __init__(self, options: dict[str, str], seconds: float) -> None:
+        super().__init__()
         config: dict[str, str | bool | int | float | list[str]] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
@@ -37,13 +39,10 @@ class Connection(Driver):
         yield list(result.columns)
         # Python's types cannot hold every value, so the engine turns each one into text.
         kinds = [kind.id for kind in result.types]
-        texts = [
-            f"'<' || octet_length(#{n}) || ' bytes>'" if kind == "blob" else f"#{n}::varchar"
-            for n, kind in enumerate(kinds, 1)
-        ]
-        numeric = [kind.endswith(NUMBERS) for kind in kinds]
+        texts = [f"#{n}" if kind == "blob" else f"#{n}::varchar" for n, kind in enumerate(kinds, 1)]
+        forms = [Number if k.endswith(NUMBERS) else Moment if k.startswith(MOMENTS) else None for k in kinds]
         for row in result.project(", ".join(texts)).limit(limit).iter_rows():
-            yield [Number(value) if number and value else value for value, number in zip(row, numeric, strict=True)]
+            yield [form(value) if form and value else value for value, form in zip(row, forms, strict=True)]
 
     def fetch(self, sql: str, *values: str) -> list[Any]:
         return self.db.execute(sql, values).fetchall()

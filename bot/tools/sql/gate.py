@@ -6,14 +6,15 @@ Whatever they are unsure of is refused. The account's rights remain the real bou
 
 import re
 from collections.abc import Callable, Iterator
-from functools import cache
 
 from bot.tools.sql.engines import ENGINES
 
-_LETTER = "A-Za-z_\x80-\U0010ffff"
+MAX_SQL = 100_000
+
+_LETTER = r"(?:[A-Za-z_]|[^\x00-\x7f])"
 _COMMON = {
     "number": r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?",  # before words, since 1.0INTO is two tokens
-    "word": rf"[{_LETTER}][{_LETTER}0-9$]*",
+    "word": rf"{_LETTER}(?:{_LETTER}|[0-9$])*",
     "unclosed": r"""['"`]|/\*""",
     "symbol": r"[!-\[\]-~]",  # no backslash: to MySQL, \NINTO is NULL and then INTO
 }
@@ -23,7 +24,7 @@ _TOKENS = {  # atomic groups, because Python 3.11.2 gets possessive ones wrong
         "nested": r"/\*",
         "unsure": r'[uU]&"',
         "escaped": r"[eE]'(?>(?:[^'\\]|\\.|'')*)'",
-        "string": rf"'(?>(?:[^']|'')*)'|\$(?P<tag>(?:[{_LETTER}][{_LETTER}0-9]*)?)\$.*?(?:\$(?P=tag)\$|\Z)",
+        "string": rf"'(?>(?:[^']|'')*)'|\$(?P<tag>(?:{_LETTER}(?:{_LETTER}|[0-9])*)?)\$.*?(?:\$(?P=tag)\$|\Z)",
         "quoted": r'"(?>(?:[^"]|"")*)"',
     },
     "mysql": {
@@ -39,8 +40,14 @@ _TOKENS = {  # atomic groups, because Python 3.11.2 gets possessive ones wrong
         "quoted": r'"(?>(?:[^"]|"")*)"|`(?>(?:[^`]|``)*)`|\[[^\]]*\]',
     },
 }
+_LEXERS = {  # compiled once in the launcher, and not in each child
+    name: re.compile("|".join(f"(?P<{kind}>{form})" for kind, form in (forms | _COMMON).items()), re.S)
+    for name, forms in _TOKENS.items()
+}
 _READS = "select|with|values|table"
 _WRITES = "insert|update|delete|replace|merge|create|declare|execute|refresh|copy|set|call|attach|pragma"
+# Without ANALYZE nothing runs. Only PostgreSQL plans a write in a read-only transaction.
+_PLANNED_WRITE = r"explain (verbose |\( ((?!analy[sz]e )\w+ |, )*\) )?(insert into|merge into|update|delete) "
 
 
 class Refused(Exception):
@@ -57,12 +64,16 @@ def check(sql: str, dialect: str, forbidden: Callable[[str], object] = lambda _:
     starts = "|".join([_READS, "explain", "show", *ENGINES[dialect].reads])
     if not re.match(rf"(\( )*({starts}) ", outline):
         raise Refused("the database is read-only. Send one SELECT, WITH, EXPLAIN or SHOW statement.")
+    if dialect == "postgres" and (planned := re.match(_PLANNED_WRITE, outline)):
+        outline = outline[planned.end() - 1 :]
     if re.match(rf"(explain|describe|desc) ((?!({_READS}|from) )[^ ]+ )*({_WRITES}) ", outline):
-        raise Refused("only a read can be explained. Explain a SELECT with the same conditions.")
+        raise Refused("only a plain EXPLAIN on PostgreSQL takes a write. Explain a SELECT with the same conditions.")
     if dialect != "duck" and " into " in outline:
         raise Refused("INTO writes. Leave it out; export_query makes files.")
     if lock := re.search(" (for (update|share|no key update|key share)|lock in share mode) ", outline):
         raise Refused(f"{lock[1].upper()} takes locks. Leave it out.")
+    if dialect == "mysql" and re.search(" (update|delete) ", outline):  # after WITH, which TiDB would run
+        raise Refused("the database is read-only, so UPDATE and DELETE are refused.")
     texts = ["", *(text for _, text in found), ""]
     for before, (kind, text), after in zip(texts, found, texts[2:], strict=False):
         called = after == "(" or (before == "." and dialect == "postgres")  # where (x).f means f(x)
@@ -79,7 +90,7 @@ def spans(sql: str, dialect: str) -> Iterator[tuple[str, int, int]]:
     """Each token's kind, start and end, without spaces and comments."""
     position, last = 0, ""
     while position < len(sql):
-        match = _lexer(dialect).match(sql, position)
+        match = _LEXERS[ENGINES[dialect].lexer].match(sql, position)
         kind = match and match.lastgroup
         if not match or not kind or kind == "unclosed":
             raise Refused(f"a stray character, or a quote or comment left open, at: {sql[position : position + 30]}")
@@ -103,16 +114,13 @@ def untype(sql: str) -> str:
             return f'"{match["double"]}"'
         return match["kept"] or " "
 
-    kept = r"""'[^']*'|"[^"]*"|`[^`]*`|\$\$.*?\$\$|--[^\n]*|/\*.*?\*/"""
-    single = r"['‘’‚](?P<single>(?:[^'‘’]|(?<=\w)’(?=[A-Za-z]))*)['‘’]"  # ’ inside a word is an apostrophe
-    double = r'["“”„](?P<double>[^"“”]*)["“”]'
+    if len(sql) > MAX_SQL:  # it will be refused
+        return sql
+    # No form looks past the next mark that opens it, so the time stays linear.
+    kept = r"""'[^']*'|"[^"]*"|`[^`]*`|\$\$.*?\$\$|--[^\n]*|/\*.*?(?:\*/|\Z)"""
+    single = r"['‘’‚](?P<single>(?:[^'‘’‚]|(?<=\w)’(?=[A-Za-z]))*)['‘’]"  # ’ inside a word is an apostrophe
+    double = r'["“”„](?P<double>[^"“”„]*)["“”]'
     return re.sub(f"(?P<kept>{kept})|{single}|{double}|[\xa0\u2007\u202f\u3000\u200b\ufeff]", plain, sql, flags=re.S)
-
-
-@cache
-def _lexer(dialect: str) -> re.Pattern[str]:
-    forms = _TOKENS[ENGINES[dialect].lexer] | _COMMON
-    return re.compile("|".join(f"(?P<{kind}>{form})" for kind, form in forms.items()), re.S)
 
 
 def _comment_end(sql: str, start: int) -> int:

@@ -6,15 +6,19 @@ import math
 import os
 import re
 from collections.abc import Iterator
+from datetime import datetime
+from functools import cache
 from typing import Any
 
-from bot.tools.sql.driver import Number, Row
+from bot.tools.sql.driver import Moment, Number, Row
 
 MAX_ROWS = 200_000
 MAX_MB = 45  # Telegram takes 50
 XLSX_CELL = 32_767
 
-Cell = str | list[str] | None  # in the spool, a number is a list that holds its digits
+Cell = str | list[str] | dict[str, str] | None  # in the spool, a number is [digits] and a moment {"t": text}
+SURVIVES = re.compile(r"(?=.{1,11}$)(0|[1-9]\d*)(\.\d*[1-9])?")
+MOMENT = re.compile(r"(\d{4}-\d\d-\d\d(?:[ T](\d\d:\d\d)(:\d\d)?(\.\d+)?)?)(Z|[-+]\d\d(?::\d\d)?)?")
 
 
 def spool(rows: Iterator[Row], path: str) -> dict[str, Any]:
@@ -38,8 +42,17 @@ def write(source: str, target: str) -> int:
 
 
 def _encoded(row: Row) -> bytes:
-    cells = [[cell] if isinstance(cell, Number) and _fits_excel(cell) else cell for cell in row]
-    return json.dumps(cells, ensure_ascii=False).encode() + b"\n"
+    return json.dumps(list(map(_spooled, row)), ensure_ascii=False).encode() + b"\n"
+
+
+def _spooled(cell: str | bytes | None) -> Cell:
+    if isinstance(cell, bytes):
+        return f"0x{cell.hex()}"
+    return [cell] if isinstance(cell, Number) else {"t": cell} if isinstance(cell, Moment) else cell
+
+
+def _text(cell: Cell) -> str | None:
+    return cell[0] if isinstance(cell, list) else cell["t"] if isinstance(cell, dict) else cell
 
 
 def _fits_excel(number: str) -> bool:
@@ -54,11 +67,13 @@ def _csv(rows: Iterator[list[Cell]], target: str) -> int:
 
 
 def _csv_cell(cell: Cell) -> str | None:
-    if not isinstance(cell, str):
-        return cell[0] if cell else None
-    if re.fullmatch(r"0\d+|-?\d{12,}(\.\d+)?|\d+[eE]\d+", cell):
-        return cell + "\t"  # unseen, and keeps Excel from reading a number
-    return "'" + cell if re.match(r"[\t\r]|\s*[-=+@＝＋－＠]", cell) else cell
+    text = _text(cell)
+    if text is None or (isinstance(cell, list) and _fits_excel(text)):
+        return text
+    # Excel gives back a short plain number as it was. Any other text that it takes for a number is changed.
+    if re.fullmatch(r"-?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", text) and not SURVIVES.fullmatch(text):
+        return text + "\t"  # unseen, and keeps it text
+    return "'" + text if re.match(r"[\t\r]|\s*[-=+@＝＋－＠]", text) else text
 
 
 def _xlsx(rows: Iterator[list[Cell]], target: str) -> int:
@@ -66,18 +81,34 @@ def _xlsx(rows: Iterator[list[Cell]], target: str) -> int:
 
     clipped = 0
     with xlsxwriter.Workbook(target, {"constant_memory": True, "tmpdir": os.path.dirname(target)}) as book:
-        sheet = book.add_worksheet()
-        bold, whole = book.add_format({"bold": True}), book.add_format({"num_format": "0"})
+        sheet, bold = book.add_worksheet(), book.add_format({"bold": True})
+        style = cache(lambda shape: book.add_format({"num_format": shape}))
         sheet.freeze_panes(1, 0)
         for y, row in enumerate(rows):
             if y == 0:
-                sheet.set_column(0, len(row) - 1, 20)
+                sheet.set_column(0, len(row) - 1, 26)  # a date that does not fit is shown as ###
             for x, cell in enumerate(row):
-                if isinstance(cell, list):
-                    sheet.write_number(y, x, float(cell[0]), whole if cell[0].lstrip("-").isdigit() else None)
-                elif cell is not None:
+                if (text := _text(cell)) is None:
+                    continue
+                if isinstance(cell, list) and _fits_excel(text):
+                    sheet.write_number(y, x, float(text), style("0") if text.lstrip("-").isdigit() else None)
+                elif isinstance(cell, dict) and (dated := _dated(text)):
+                    sheet.write_datetime(y, x, dated[0], style(dated[1]))
+                else:
                     # XlsxWriter copies text of this shape into the sheet as XML, which could hold a formula.
-                    text = cell + " " if cell.startswith("<r>") and cell.endswith("</r>") else cell
+                    text += " " if text.startswith("<r>") and text.endswith("</r>") else ""
                     clipped += len(text) > XLSX_CELL
                     sheet.write_string(y, x, text[:XLSX_CELL], None if y else bold)
     return clipped
+
+
+def _dated(text: str) -> tuple[datetime, str] | None:
+    """The local time, and a format that shows it as written. Excel has no zones, and no true dates before 1901."""
+    if not (match := MOMENT.fullmatch(text)) or text < "1901":
+        return None
+    local, minutes, seconds, fraction, zone = match.groups()
+    shape = "yyyy-mm-dd" + " hh:mm" * bool(minutes) + ":ss" * bool(seconds) + ".000" * bool(fraction)
+    try:
+        return datetime.fromisoformat(local), shape + (f'"{zone}"' if zone else "")
+    except ValueError:
+        return None

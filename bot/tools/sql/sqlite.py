@@ -9,7 +9,7 @@ from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
-from bot.tools.sql.driver import Driver, Number, Row, blob
+from bot.tools.sql.driver import Driver, Moment, Number, Row
 from bot.tools.sql.gate import Refused
 
 READS = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
@@ -19,11 +19,13 @@ VALUES = (
     r"\w+_(version|count|size)|journal_mode|encoding|compile_options|auto_vacuum|foreign_keys|synchronous"
     "|application_id"
 )
+DATED = re.compile(r"\d{4}-\d\d-\d\d")  # SQLite has no type for dates
 READER_LOCK = 510, (1 << 30) + 2  # the length and start of the bytes that SQLite's readers lock
 
 
 class Connection(Driver):
     def __init__(self, options: dict[str, str], seconds: float) -> None:
+        super().__init__()
         self.path = path = Path(options["path"])
         self.file = path.open("rb")
         if wal := self.file.read(20)[18:] == b"\2\2":
@@ -64,6 +66,10 @@ class Connection(Driver):
     def fetch(self, sql: str, *values: str) -> list[Any]:
         return self.db.execute(sql, values).fetchall()
 
+    def inspect(self) -> str:
+        self.fetch("select 1 from sqlite_master limit 1")
+        return ""
+
     def close(self) -> None:
         self.db.close()
         self.file.close()
@@ -94,7 +100,7 @@ def _authorize(action: int, name: str | None, value: str | None, database: str |
     return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
 
 
-def _cell(value: str | bytes | float | None) -> str | None:
+def _cell(value: str | bytes | float | None) -> str | bytes | None:
     if isinstance(value, int | float):
         return Number(value)
-    return blob(len(value)) if isinstance(value, bytes) else value
+    return Moment(value) if isinstance(value, str) and DATED.match(value) else value

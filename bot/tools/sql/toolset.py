@@ -9,6 +9,7 @@ from dataclasses import replace
 from bot.agent.tools import Arguments, Context, Result, Tool, tool_of
 from bot.agent.toolset import Finding, Toolset
 from bot.hosts.host import Home
+from bot.tools.scratch import sweep
 from bot.tools.sql.databases import Check, Databases
 from bot.tools.sql.exports import export_tool
 
@@ -47,6 +48,7 @@ class Sql(DatabaseTools):
         return f"Databases: {names or 'none'}"
 
     async def start(self) -> None:
+        await asyncio.to_thread(sweep)
         for warning in await self._databases.start():
             log.warning("%s", warning)
 
@@ -60,8 +62,12 @@ class Sql(DatabaseTools):
     def _finding(self, check: Check) -> Finding:
         if check.problem:
             return "FAIL", check.problem
+        if check.warning:
+            return "note", check.warning
         if check.admin:
             return "note", f"{check.name} uses an administrator's account, as DATABASE_ALLOW_ADMIN permits."
         if self._databases.is_demo:
             return "note", "main is the demo. Set DATABASE_URL to use your own."
+        if self._databases.sources[check.name].engine == "redis":
+            return "ok", f"{check.name} answers."
         return "ok", f"{check.name} answers, with no administrator's rights."

@@ -5,10 +5,11 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
+from bot.tools.sql import zones
 from bot.tools.sql.engines import ENGINES
 
 SCHEMES = {scheme: name for name, engine in ENGINES.items() for scheme in engine.schemes}
-UNKNOWN = "must start with postgresql://, mysql:// or sqlite:///, or be the path of a SQLite file"
+UNKNOWN = "must start with postgresql://, mysql://, redis:// or sqlite:///, or be the path of a SQLite file"
 TLS_MODES = {
     "disable": "disable disabled false 0",
     "prefer": "prefer preferred allow",
@@ -23,15 +24,17 @@ OPTIONS = {
     "port": "",
     "user": "username",
     "password": "passwd",
-    "dbname": "database",
+    "dbname": "database db",
     "schema": "currentschema searchpath",
     "options": "",
+    "timezone": "",
+    "client_encoding": "",
     "target_session_attrs": "",
     "channel_binding": "",
     "sslmode": "ssl usessl tls sslaccept",
-    "sslrootcert": "sslca",
-    "sslcert": "",
-    "sslkey": "",
+    "sslrootcert": "sslca sslcacerts",
+    "sslcert": "sslcertfile",
+    "sslkey": "sslkeyfile",
     "sslpassword": "",
     "sslcrl": "",
     "sslnegotiation": "",
@@ -74,7 +77,19 @@ def parse(url: str) -> Source:
         return _file(path if os.path.exists(path) else unquote(path))
     if scheme not in SCHEMES or not slashes:
         raise ValueError(UNKNOWN)
-    return _server(SCHEMES[scheme], rest)
+    source = _server(SCHEMES[scheme], rest)
+    if source.engine == "redis":
+        _check_redis(scheme, source.options)
+    return source
+
+
+def _check_redis(scheme: str, options: dict[str, str]) -> None:
+    if not options.get("dbname", "0").isdecimal():
+        raise ValueError("must give Redis's database as a number, as in redis://host:6379/0")
+    if "sslcrl" in options:
+        raise ValueError("has sslcrl, which is not supported for Redis")
+    if scheme == "rediss" or any(name in options for name in TLS_FILES):
+        options.setdefault("sslmode", "verify-full")
 
 
 def _file(path: str) -> Source:
@@ -94,6 +109,8 @@ def _server(engine: str, rest: str) -> Source:
     options = {name: _decoded(value) for name, value in raw.items() if value}
     if not all(port.isdecimal() and 0 < int(port) < 65536 for port in options.get("port", "").split(",") if port):
         raise ValueError("has a port that is not between 1 and 65535")
+    if zone := zones.parse(options.pop("timezone", "")):
+        options["timezone"] = zone
     for name in TLS_FILES:
         if options.get(name, "system") != "system":
             options[name] = os.path.realpath(os.path.expanduser(options[name]))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any, TypedDict
 
-from bot.tools.sql import results, sheets
+from bot.tools.sql import results, sheets, zones
 from bot.tools.sql.catalog.listing import listing
 from bot.tools.sql.driver import Driver, Row, Server
 from bot.tools.sql.gate import Refused
@@ -16,33 +16,33 @@ class Target(TypedDict):
     engine: str
     options: dict[str, str]
     seconds: float
+    timezone: str  # the team's
     allow_admin: bool
 
 
 def query(target: Target, sql: str, max_rows: int, max_bytes: int) -> dict[str, Any]:
-    with _read(target, sql, max_rows + 1) as rows:
-        return vars(results.fit(next(rows), rows, max_rows, max_bytes))
+    with _read(target, sql, max_rows + 1) as (rows, remarks):
+        return results.fit(next(rows), rows, max_rows, max_bytes) | {"remarks": remarks}
 
 
 def spool(target: Target, sql: str, path: str) -> dict[str, Any]:
-    with _read(target, sql, sheets.MAX_ROWS + 1) as rows:
-        return sheets.spool(rows, path)
+    with _read(target, sql, sheets.MAX_ROWS + 1) as (rows, remarks):
+        return sheets.spool(rows, path) | {"remarks": remarks}
 
 
 def schema(target: Target, search: str) -> str:
     catalog = importlib.import_module(f"bot.tools.sql.catalog.{target['engine']}")
     with guarded(target) as connection:
         dialect, tables = catalog.describe(connection)
-    return listing(dialect, tables, search)
+        advice = zones.advice(connection, target["engine"], target["timezone"])
+    return listing(dialect, tables, search) + (advice and f"\n{advice}")
 
 
-def inspect(target: Target) -> str:
-    """For an administrator's account, the statements that create a better one."""
+def inspect(target: Target) -> tuple[str, str]:
+    """For an administrator's account, the statements that create a better one; and any warning."""
     with closing(_connect(target)) as connection:
-        if isinstance(connection, Server):
-            return connection.reader_statements() if connection.is_admin() else ""
-        list(connection.read("select 1 from sqlite_master limit 1", 1))
-        return ""
+        statements = connection.reader_statements() if isinstance(connection, Server) and connection.is_admin() else ""
+        return statements, connection.inspect()
 
 
 def end(target: Target, session: str) -> None:
@@ -56,10 +56,10 @@ def timed_out(seconds: float) -> str:
 
 
 @contextmanager
-def _read(target: Target, sql: str, limit: int) -> Iterator[Iterator[Row]]:
-    """The one way in for untrusted SQL."""
+def _read(target: Target, sql: str, limit: int) -> Iterator[tuple[Iterator[Row], dict[str, str]]]:
+    """The one way in for untrusted SQL. The remarks are complete once the block has ended."""
     with guarded(target) as connection, closing(connection.read(sql, limit)) as rows:
-        yield rows
+        yield rows, connection.remarks
 
 
 def _connect(target: Target) -> Driver:

@@ -1,3 +1,4 @@
+import asyncio
 import sqlite3
 import subprocess
 import sys
@@ -133,3 +134,15 @@ def test_the_demo_moves_on_each_day_and_keeps_its_past(tmp_path):
 def test_the_bot_imports_no_driver():
     code = "import sys, bot.tools.sql.exports; print({'psycopg', 'pymysql', 'duckdb', 'xlsxwriter'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+async def test_one_chats_slow_queries_leave_a_slot_for_another(tmp_path):
+    endless = "with recursive n(i) as (select 1 union all select i + 1 from n) select count(*) from n"
+    async with opened(POCKETOPS_HOME=tmp_path, TOOL_TIMEOUT=60) as databases:
+        slow = [asyncio.create_task(databases.query(endless, None, Context(OWNER.person, "a"))) for _ in range(8)]
+        await asyncio.sleep(0)
+        assert (await databases.query("select 1", None, Context(OWNER.person, "b"))).rows == [["1"]]
+        assert not any(task.done() for task in slow)
+        for task in slow:
+            task.cancel()
+        await asyncio.wait(slow)

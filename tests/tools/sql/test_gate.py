@@ -3,7 +3,7 @@ from contextlib import suppress
 
 import pytest
 
-from bot.tools.sql.gate import Refused, check, untype
+from bot.tools.sql.gate import MAX_SQL, Refused, check, untype
 
 
 def passes(sql, dialect):
@@ -23,6 +23,9 @@ def passes(sql, dialect):
         ("mysql", "select /*+ INDEX(t by_day) */ t.danger from t force index for join (by_day)"),
         ("mysql", "analyze format=json select 1"),
         ("mysql", "desc `update`"),
+        ("postgres", "explain update t set a = 1"),
+        ("postgres", "explain (format json, costs off) insert into t select 1"),
+        ("postgres", "explain verbose delete from t"),
         ("mysql", "explain for connection 5"),
         ("duck", "pivot t on a using sum(b)"),
     ],
@@ -35,6 +38,12 @@ def test_reads_pass(dialect, sql):
     ("dialect", "sql"),
     [
         ("postgres", "-- nothing"),
+        ("postgres", "explain analyze update t set a = 1"),
+        ("postgres", "explain (costs, analyse) delete from t"),
+        ("postgres", 'explain ("analyze") delete from t'),
+        ("postgres", "explain update t set a = danger()"),
+        ("postgres", "explain delete from t; delete from t"),
+        ("mysql", "with a as (select 1) delete from t"),
         ("postgres", "select ('x'::text).danger"),
         ("postgres", 'select s."danger" /* */ ()'),
         ("postgres", "select 1 -- \r, danger()"),
@@ -86,3 +95,10 @@ def test_a_phone_keyboard_is_undone(typed, meant):
 def test_an_unknown_dialect_is_an_error():
     with pytest.raises(KeyError):
         check("select 1", "oracle")
+
+
+@pytest.mark.timeout(20)  # each took minutes when every open mark was followed to the end
+@pytest.mark.parametrize("piece", ["„a", "‚a", "/* "])
+def test_marks_that_never_close_are_left_alone_in_linear_time(piece):
+    typed = piece * (MAX_SQL // len(piece))
+    assert untype(typed) == typed

@@ -48,3 +48,24 @@ def test_any_password_works_escaped_or_not():
 
 def test_a_password_that_is_also_a_name_is_not_a_secret():
     assert parse("postgres://app:app@db/shop").secrets == parse("postgres://u:shop@db/shop").secrets == ()
+
+
+@pytest.mark.parametrize(
+    ("option", "zone"),
+    [
+        ("timezone=Asia%2FShanghai", "Asia/Shanghai"),
+        ("TimeZone=+08:00", "+08:00"),
+        ("time_zone=%27%2B8%3A00%27", "+08:00"),
+        ("timezone=GMT-0330", "-03:30"),
+        ("timezone=Z", "+00:00"),
+        ("timezone=local", None),
+    ],
+)
+def test_a_time_zone_as_other_clients_write_it(option, zone):
+    assert parse(f"mysql://u@h/d?{option}").options.get("timezone") == zone
+
+
+@pytest.mark.parametrize("url", ["mysql://h/d?timezone=Shanghai", "mysql://h/d?timezone=../x", "redis://h/cache"])
+def test_an_unknown_zone_or_redis_database_is_named(url):
+    with pytest.raises(ValueError, match=r"timezone|as a number"):
+        parse(url)
