@@ -46,6 +46,20 @@ def _parser() -> argparse.ArgumentParser:
     ask.add_argument("--json", action="store_true", help="print one JSON object")
     commands.add_parser("doctor", help="check the set-up, and say how to fix it")
     commands.add_parser("setup", help="ask for the token and the key, and write .env")
+    hosts = commands.add_parser("hosts", help="add, list, update or remove the hosts that are reached over SSH")
+    verbs = hosts.add_subparsers(dest="verb", metavar="verb")
+    add = verbs.add_parser("add", help="set a host up through your own ssh")
+    add.add_argument("name")
+    add.add_argument("destination", help="as you would give it to ssh: an alias, user@host or ssh://user@host:port")
+    repeated: dict[str, Any] = {"action": "append", "default": []}
+    add.add_argument("--root", metavar="DIR", help="a folder that commands may read (default /var/log)", **repeated)
+    add.add_argument("--action", metavar="TEMPLATE", help="a command that may run after a tap", **repeated)
+    add.add_argument("--group", metavar="G", help="a group that it belongs to", **repeated)
+    add.add_argument("--ssh-config", metavar="FILE", default="", help="in place of ~/.ssh/config")
+    add.add_argument("--yes", action="store_true", help="ask nothing")
+    verbs.add_parser("list", help="try each host")
+    verbs.add_parser("update", help="send this release and its settings").add_argument("name", metavar="NAME|all")
+    verbs.add_parser("remove", help="take the outpost and the key off a host").add_argument("name")
     return parser
 
 
@@ -59,6 +73,10 @@ def _run(arguments: argparse.Namespace, tools: Sequence[Callable[..., Any]]) -> 
     start_logging("error" if arguments.command == "doctor" else "warning" if quiet else settings.log_level, secrets)
     for warning in ignored(settings, os.environ, Path(".env")):
         print(f"Warning: {warning}", file=sys.stderr)  # whatever the log's level
+    if arguments.command == "hosts":
+        from bot.cli.hosts import manage
+
+        return manage(arguments, settings)
 
     gc.disable()  # the SDKs make thousands of lasting classes, which no collection need walk
     from bot import app

@@ -1,0 +1,149 @@
+"""One `ssh` process and the outpost at its far end. All that arrives is untrusted."""
+
+import asyncio
+import contextlib
+import itertools
+import json
+import os
+import signal
+import socket
+import subprocess
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from bot.outpost.protocol import VERSION, Request, Response, read
+from bot.outpost.serve import LINE_BYTES, MARK, SILENCE_SECONDS, Greeting
+
+COMMAND = ("ssh", "-F", "config", "-T", "outpost")  # run in the host's folder
+OPEN_SECONDS = 20
+START_UP_LINES = 200
+
+
+class Lost(Exception):
+    """The session has ended, or never began. The message says why."""
+
+
+def environment() -> dict[str, str]:
+    return {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
+
+
+class Session:
+    def __init__(self, name: str, folder: Path) -> None:
+        self._name, self._folder = name, folder
+        self._numbers = itertools.count()
+        self._waiting: dict[int, asyncio.Future[Response | None]] = {}
+        self.greeting: Greeting | None = None
+        self.ended = ""  # why
+        self._settled = asyncio.Event()  # greeted or ended
+        self.task = asyncio.create_task(self._run())
+
+    async def opened(self) -> Greeting:
+        await self._settled.wait()
+        if self.ended or not self.greeting:
+            raise Lost(self.ended)
+        return self.greeting
+
+    async def ask(self, request: Request) -> Response:
+        number = self._send(request=asdict(request))
+        try:
+            if response := await self._waiting[number]:
+                return response
+        except asyncio.CancelledError:
+            self._write({"cancel": number})
+            raise
+        raise Lost(self.ended or "it sent an empty reply.")
+
+    def _send(self, **message: Any) -> int:
+        number = next(self._numbers)
+        self._waiting[number] = asyncio.get_running_loop().create_future()
+        self._write({"id": number, **message})
+        return number
+
+    def _write(self, message: dict[str, Any]) -> None:
+        if not self.ended:
+            self._writer.write(json.dumps(message).encode() + b"\n")
+
+    async def _run(self) -> None:
+        self._complaints = b""
+        try:
+            async with contextlib.AsyncExitStack() as stack:
+                lines = await self._start(stack)
+                self.greeting = await asyncio.wait_for(self._greeting(lines), OPEN_SECONDS)
+                self._settled.set()
+                stack.callback(asyncio.create_task(self._beat()).cancel)
+                while True:
+                    self._take(await asyncio.wait_for(lines.readuntil(), SILENCE_SECONDS))
+        except Lost as error:
+            self.ended = str(error)
+        except TimeoutError:
+            self.ended = "it does not answer."
+        except (EOFError, ConnectionError):
+            self.ended = explain(self._complaints, self._name)
+        except OSError as error:
+            self.ended = f"ssh could not start: {error}. The bot's machine needs the OpenSSH client."
+        except (ValueError, LookupError, TypeError, RecursionError, asyncio.LimitOverrunError):
+            self.ended = f"it sent what no outpost would. Run `pocketops hosts update {self._name}`."
+        finally:
+            self.ended = self.ended or "the bot closed the session."
+            self._settled.set()
+            for future in self._waiting.values():
+                if not future.done():
+                    future.set_result(None)
+
+    async def _start(self, stack: contextlib.AsyncExitStack) -> asyncio.StreamReader:
+        """Not an asyncio subprocess, which would cost a thread for each host and read standard error without end."""
+        near, far = map(stack.enter_context, socket.socketpair())
+        errors, far_errors = map(stack.enter_context, socket.socketpair())
+        with far, far_errors:
+            streams: dict[str, Any] = {"stdin": far, "stdout": far, "stderr": far_errors}
+            process = subprocess.Popen(COMMAND, cwd=self._folder, env=environment(), start_new_session=True, **streams)
+
+        async def end() -> None:
+            with contextlib.suppress(subprocess.TimeoutExpired):  # its last words may follow the end of its output
+                await asyncio.to_thread(process.wait, 0.5 if lines.at_eof() else 0)
+            with contextlib.suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            with contextlib.suppress(OSError):
+                self._complaints = errors.recv(1 << 16, socket.MSG_DONTWAIT)
+
+        lines, self._writer = await asyncio.open_connection(sock=near, limit=LINE_BYTES)
+        stack.push_async_callback(end)
+        stack.callback(self._writer.transport.abort)
+        return lines
+
+    async def _greeting(self, lines: asyncio.StreamReader) -> Greeting:
+        for _ in range(START_UP_LINES):
+            if (line := await lines.readuntil()).startswith(MARK.encode()):
+                _, version, greeting = line.split(maxsplit=2)
+                if int(version) != VERSION:
+                    raise Lost(f"its outpost is of another version. Run `pocketops hosts update {self._name}`.")
+                return read(Greeting, json.loads(greeting))
+        raise Lost(f"its account's start-up files print more than {START_UP_LINES} lines.")
+
+    def _take(self, line: bytes) -> None:
+        """A reply that nobody asked for ends the session, so that a host cannot keep the bot busy."""
+        message = json.loads(line)
+        response = read(Response, message["response"]) if "response" in message else None
+        if not (future := self._waiting.pop(message["id"])).done():
+            future.set_result(response)
+
+    async def _beat(self) -> None:
+        while True:
+            await asyncio.sleep(SILENCE_SECONDS / 3)
+            self._send()
+
+
+def explain(complaints: bytes, name: str) -> str:
+    text = complaints.decode(errors="replace")
+    if "Host key verification failed" in text:
+        return f"its host key has changed. If that is expected, run `pocketops hosts update {name}`."
+    if "Permission denied (" in text:
+        return f"it refuses the bot's key. Run `pocketops hosts update {name}`."
+    return printable(" ".join(text.splitlines()[-3:])) or "the connection closed."
+
+
+def printable(text: str) -> str:
+    """A host's words as one short line, with nothing that a terminal would obey."""
+    return "".join(each if each.isprintable() else " " for each in text[-400:]).strip()
