@@ -15,6 +15,7 @@ from bot.agent.toolset import Toolset
 from bot.assistant.assistant import Assistant
 from bot.assistant.toolbox import Toolbox
 from bot.hosts.config import local_config
+from bot.hosts.fleet import Fleet
 from bot.hosts.host import Home
 from bot.hosts.local import LocalHost
 from bot.hosts.relay import RelayHost, serve_others
@@ -25,6 +26,7 @@ from bot.sandbox.launcher import Launcher
 from bot.service.access import Access
 from bot.service.approvals.approvals import Approvals
 from bot.service.chat.conversation import Conversation
+from bot.service.chat.hosts import HostList
 from bot.service.chat.intake import Intake
 from bot.service.chat.media import MediaReader
 from bot.service.chat.notes import Notes
@@ -49,6 +51,7 @@ from bot.telegram.receive import poll
 from bot.telegram.send import deliver
 from bot.tools.added import Added, Functions
 from bot.tools.charts.tool import chart_tool
+from bot.tools.probes.toolset import Probes
 from bot.tools.shell.toolset import Shell
 from bot.tools.sql.databases import Databases
 from bot.tools.sql.toolset import DatabaseTools, Sql
@@ -66,6 +69,7 @@ class Machine:
     databases: Databases
     local: LocalHost
     home: Home
+    fleet: Fleet
     toolsets: Sequence[Toolset]
 
 
@@ -79,9 +83,12 @@ async def machine(settings: Settings, secrets: Secrets, store: Store | None = No
         outpost = Outpost(config, launcher)
         local = LocalHost(settings.host_name, outpost)
         home = RelayHost(settings, store) if store and settings.command_host not in ("", local.name) else local
+        fleet = Fleet(settings, secrets, home)
         toolsets: list[Toolset] = [
             Sql(databases, home),
-            Shell(home, outpost),
+            Shell(fleet, outpost),
+            fleet,
+            Probes(fleet, settings.probe_targets),
             DatabaseTools(databases, home, chart_tool(databases)),
         ]
         if settings.powershell:
@@ -96,7 +103,7 @@ async def machine(settings: Settings, secrets: Secrets, store: Store | None = No
         for toolset in toolsets:
             secrets.add(toolset.secrets)
             stack.push_async_callback(toolset.stop)
-        yield Machine(launcher, databases, local, home, toolsets)
+        yield Machine(launcher, databases, local, home, fleet, toolsets)
 
 
 @contextlib.asynccontextmanager
@@ -165,6 +172,7 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
             conversation,
             approvals,
             Turns(helper, access, approvals, MediaReader(messenger, helper.provider, uploads), messenger, transcripts),
+            HostList(here.fleet),
             Notes(secrets),
             WatchList(redis, settings.timezone),
             WatchRuns(readers, access, settings.timezone),

@@ -1,6 +1,7 @@
 """What both front ends share: the model, the tools, and how a question or a typed command is put to them."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -41,9 +42,11 @@ class Assistant:
 
 
 def typed_call(command: str, text: str) -> Call:
-    """The call that /sql or /run stands for. `/sql @name …` picks a database."""
+    """The call that /sql or /run stands for. `/sql @name …` picks a database, and `/run @name …` hosts."""
     if command == "run":
-        return direct_call("run_command", command=untype_command(text))
+        named = re.match(r"[@＠]((?:[^\s,，、]+[,，、]\s*)*\S+)\s*", text)
+        line = text[named.end() :] if named else text
+        return direct_call("run_command", command=untype_command(line), host=named and named[1])
     first, *rest = text.split(maxsplit=1)
     if first.startswith("@") and rest:
         return direct_call("query_db", sql=untype_sql(rest[0]), database=first[1:])

@@ -2,6 +2,7 @@
 
 import contextlib
 
+from bot import app
 from bot.agent.events import ignore
 from bot.agent.messages import Output, Question
 from bot.agent.model import ModelError, Request
@@ -23,6 +24,13 @@ async def try_token(settings: Settings) -> tuple[str, bool]:
         return bot.username, bool(bot.can_read_all_group_messages)
     finally:
         await bot.request.shutdown()
+
+
+async def try_database(settings: Settings) -> None:
+    secrets = Secrets(settings)
+    async with app.machine(settings, secrets) as here:
+        if problem := (await here.databases.check(here.databases.sources["main"])).problem:
+            raise SetupError(secrets.mask_known(problem))
 
 
 async def try_model(settings: Settings) -> bool:

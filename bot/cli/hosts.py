@@ -6,17 +6,14 @@ import os
 import re
 import time
 
+from bot.agent.toolset import Finding
 from bot.hosts import enrolment
 from bot.hosts.enrolment import Enrolment
 from bot.hosts.inventory import Entry, Inventory
 from bot.hosts.login import Login, route
-from bot.hosts.ssh import SshHost
-from bot.hosts.ssh_session import Lost, printable
+from bot.hosts.trial import examine
 from bot.outpost.actions import read_action
-from bot.outpost.protocol import Request
 from bot.settings import Settings, SetupError
-
-Finding = tuple[str, str]  # ok, note or FAIL, and the words
 
 
 def manage(arguments: argparse.Namespace, settings: Settings) -> int:
@@ -86,7 +83,7 @@ def _add(entry: Entry, agreed: bool, inventory: Inventory, settings: Settings) -
     print(f"""On {login}, this will:
   copy the outpost and its settings into {facts["home"][0]}/.pocketops, to be run by {python}
   add a key to ~/.ssh/authorized_keys that can run the outpost and nothing else
-  pin the host key {login.fingerprint}
+  pin the host key {login.fingerprint}, and keep both here in {inventory.folder(entry.name)}
   let commands read: {", ".join(entry.roots)}
   allow these actions, each after a tap: {"; ".join(entry.actions) or "none"}""")
     for jump in jumps:
@@ -128,37 +125,11 @@ def _remove(entry: Entry, inventory: Inventory) -> int:
         Enrolment(inventory.folder(entry.name), route(entry.destination, entry.ssh_config)).uninstall()
     except SetupError as error:
         left = f"pocketops-{entry.name}-*"
-        finding = "FAIL", f"{error} Delete ~/.pocketops/{left} there, and that line of ~/.ssh/authorized_keys."
+        finding: Finding = "FAIL", f"{error} Delete ~/.pocketops/{left} there, and that line of ~/.ssh/authorized_keys."
     else:
         finding = "ok", f"the outpost and the bot's key are gone from {entry.name}."
     inventory.forget(entry.name)
     return _show([finding, ("ok", f"{entry.name} is forgotten here, and its private key is deleted.")])
-
-
-async def examine(entries: list[Entry], settings: Settings) -> list[Finding]:
-    """Runs a confined command on each."""
-    inventory, release = Inventory(settings.pocketops_home), enrolment.release(settings)
-
-    async def one(entry: Entry) -> list[Finding]:
-        host = SshHost(entry.name, inventory.folder(entry.name), settings)
-        title = f"{entry.name} ({'; '.join(filter(None, [entry.destination, ', '.join(entry.groups)]))})"
-        try:
-            greeting = await host.greeting()
-            response = await host.ask(Request("command", "uname"))
-        except Lost as error:
-            return [("FAIL", f"{title} cannot be reached: {error}")]
-        finally:
-            await host.close()
-        if response.status != "done" or response.exit_code:
-            return [("FAIL", f"{title} could not run a command: {printable(response.text + response.stderr)}")]
-        notes = [printable(each).replace("COMMAND_ROOTS", "--root") for each in greeting.notices[:10]]
-        notes = [each.replace("COMMAND_ACTIONS", "--action") for each in notes]
-        if entry.release != release:
-            notes.append(f"its code or settings are not this bot's. Run `pocketops hosts update {entry.name}`.")
-        ran = f"{title} reads {', '.join(entry.roots)}, and ran a command under: {printable(greeting.confinement)}."
-        return [("ok", ran), *(("note", f"{entry.name}: {note}") for note in notes)]
-
-    return [finding for findings in await asyncio.gather(*map(one, entries)) for finding in findings]
 
 
 def _show(findings: list[Finding]) -> int:

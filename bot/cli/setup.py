@@ -10,7 +10,8 @@ from pathlib import Path
 from dotenv import set_key
 
 from bot import settings as configuration
-from bot.cli.checks import try_model, try_token
+from bot.cli.checks import try_database, try_model, try_token
+from bot.hosts.login import CONFIGURATION_FOLDERS
 from bot.masking import Secrets
 from bot.settings import Settings, SetupError
 
@@ -25,7 +26,7 @@ def set_up(file: Path) -> None:
     _settings({name: value for name, value in known.items() if name not in ASKED})  # no answer would mend those
     print("Enter keeps what is in brackets. Secrets are not shown as you type.")
     try:
-        for step in (_telegram, _model, _folders):
+        for step in (_telegram, _model, _folders, _database):
             answers = _until_it_works(step, known)
             known |= answers
             _write(file, answers)  # step by step, so that a later slip loses nothing
@@ -80,6 +81,19 @@ def _folders(known: Answers, answers: Answers) -> None:
     _ask(known, answers, "COMMAND_ROOTS", "Folders, separated by commas", "/var/log")
     if absent := [str(root) for root in _settings(known | answers).command_roots if not root.is_dir()]:
         raise SetupError(f"Not a folder: {', '.join(absent)}")
+    roots = _settings(known | answers).command_roots
+    found = [each for each in CONFIGURATION_FOLDERS if os.access(each, os.R_OK) and Path(each) not in roots]
+    if found and input(f"Also the configuration in {', '.join(found)}? [y/N] ").strip().lower() in ("y", "yes"):
+        answers["COMMAND_ROOTS"] = ",".join([*map(str, roots), *found])
+
+
+def _database(known: Answers, answers: Answers) -> None:
+    answers.clear()  # so that Enter leaves a URL that failed
+    print("A database is a URL such as postgres://reader:password@host/shop or mysql://…, or a SQLite file's path.")
+    _ask({}, answers, "DATABASE_URL", f"Database (Enter {'keeps it' if 'DATABASE_URL' in known else 'skips'})", "", True)
+    if answers:
+        asyncio.run(try_database(_settings(known | answers)))
+        print("✓ The database answers.")
 
 
 def _ask(known: Answers, answers: Answers, name: str, label: str, default: str = "", secret: bool = False) -> None:

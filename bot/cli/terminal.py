@@ -23,6 +23,7 @@ from bot.assistant.assistant import Assistant, typed_call
 from bot.display.blocks import Attachment, Block, Table, Text, well_formed
 from bot.display.tables import layout, printable
 from bot.display.texts import say
+from bot.hosts.fleet import Fleet
 
 Opening = AbstractAsyncContextManager[Assistant]
 
@@ -168,6 +169,9 @@ def _converse(runner: asyncio.Runner, conversation: Conversation) -> None:
             case ["/reset"]:
                 conversation.messages = []
                 tell("reset_terminal")
+            case ["/hosts"]:
+                fleets = [each for each in conversation.assistant.toolbox.toolsets if isinstance(each, Fleet)]
+                print(fleets[0].listing(conversation.language))
             case ["/trace", *choice] if choice in ([], ["on"], ["off"]):
                 trace = choice == ["on"] if choice else not trace
                 tell("trace_on" if trace else "trace_off")

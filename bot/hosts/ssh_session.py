@@ -8,6 +8,7 @@ import os
 import signal
 import socket
 import subprocess
+import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -34,9 +35,15 @@ class Session:
         self._numbers = itertools.count()
         self._waiting: dict[int, asyncio.Future[Response | None]] = {}
         self.greeting: Greeting | None = None
-        self.ended = ""  # why
+        self.ended, self._complaints = "", b""  # why it ended, and what ssh said
+        self._last_sent = time.monotonic()
         self._settled = asyncio.Event()  # greeted or ended
         self.task = asyncio.create_task(self._run())
+
+    @property
+    def neglected(self) -> bool:
+        """Heartbeats were missed, as while the terminal waits for a line, so the host may have left."""
+        return not self.ended and time.monotonic() - self._last_sent > SILENCE_SECONDS * 0.9
 
     async def opened(self) -> Greeting:
         await self._settled.wait()
@@ -55,7 +62,7 @@ class Session:
         raise Lost(self.ended or "it sent an empty reply.")
 
     def _send(self, **message: Any) -> int:
-        number = next(self._numbers)
+        number, self._last_sent = next(self._numbers), time.monotonic()
         self._waiting[number] = asyncio.get_running_loop().create_future()
         self._write({"id": number, **message})
         return number
@@ -65,7 +72,6 @@ class Session:
             self._writer.write(json.dumps(message).encode() + b"\n")
 
     async def _run(self) -> None:
-        self._complaints = b""
         try:
             async with contextlib.AsyncExitStack() as stack:
                 lines = await self._start(stack)

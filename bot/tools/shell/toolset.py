@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from bot.agent.tools import Context, Person, Result, Tool, tool_of
 from bot.agent.toolset import Finding, Toolset
-from bot.hosts.host import Host, result_from
+from bot.hosts.fleet import Fleet
 from bot.outpost.outpost import Outpost
 from bot.outpost.protocol import Request
 
@@ -17,17 +17,17 @@ log = logging.getLogger(__name__)
 class Shell(Toolset):
     title = "Commands"
 
-    def __init__(self, home: Host, outpost: Outpost) -> None:
-        self._home, self._outpost = home, outpost
+    def __init__(self, fleet: Fleet, outpost: Outpost) -> None:
+        self._fleet, self._outpost = fleet, outpost
         self._tool = tool_of(self.run_command, outpost.details)
 
     def tools(self, context: Context) -> Sequence[Tool]:
-        return [self._tool] if context.person.operates else []
+        return [self._fleet.offer(self._tool)] if context.person.operates else []
 
-    async def run_command(self, command: str, context: Context) -> Result:
+    async def run_command(self, command: str, context: Context, host: str | None = None) -> Result:
         """Run read-only diagnostics on the host. Supports | && || ; quotes, globs, cd, <file, 2>&1, 2>/dev/null.
         No $variables, $(…), loops, writing or network."""
-        return await result_from(self._home, Request("command", command), context)
+        return await self._fleet.ask(host, Request("command", command), context)
 
     async def prompt(self, context: Context) -> str:
         files = sorted(path.name for path in context.uploads.glob("text/*")) if context.uploads else []
