@@ -5,6 +5,7 @@ import stat
 from pathlib import Path
 
 from bot import settings
+from bot.hosts.login import CONFIGURATION_FOLDERS
 from tests.stage import OWNER, until
 from tests.stand_ins.model import KEY, Step, use
 from tests.stand_ins.telegram import TOKEN
@@ -56,7 +57,8 @@ async def test_on_a_terminal_setup_tries_each_answer_then_the_bot_starts(stage):
     stage.model.default = calls_the_clock
     (stage.folder / ".env").write_text("# mine\nMAX_ROUNDS=3")
     keyboard, terminal = pty.openpty()
-    unset = dict.fromkeys(["TELEGRAM_BOT_TOKEN", "LLM_API_KEY", "LLM_BASE_URL", "COMMAND_ROOTS"])
+    unset = dict.fromkeys(["TELEGRAM_BOT_TOKEN", "LLM_API_KEY", "LLM_BASE_URL", "COMMAND_ROOTS", "DATABASE_URL"])
+    found = [Path(folder) for folder in CONFIGURATION_FOLDERS if os.access(folder, os.R_OK)]
     await stage.launch(stdin=terminal, **unset)
     dialogue = [
         ("Bot token", "7001:wrong"),
@@ -67,6 +69,9 @@ async def test_on_a_terminal_setup_tries_each_answer_then_the_bot_starts(stage):
         ("API key", KEY),
         ("Folders", "/no/such/folder"),
         ("Folders", str(stage.logs)),
+        *[("Also the configuration", "y")] * bool(found),
+        ("Database (", str(stage.folder / "absent.db")),
+        ("Database (", str(stage.folder / "shop.db")),
     ]
     read = 0
     for prompt, answer in dialogue:
@@ -78,6 +83,7 @@ async def test_on_a_terminal_setup_tries_each_answer_then_the_bot_starts(stage):
     os.close(terminal)
     saved = settings.load({}, stage.folder / ".env")
     assert (saved.telegram_bot_token, saved.llm_api_key, saved.max_rounds) == (TOKEN, KEY, 3)
+    assert saved.command_roots == (stage.logs, *found) and saved.database_urls["main"].endswith("shop.db")
     assert stat.S_IMODE((stage.folder / ".env").stat().st_mode) == 0o600
     assert "Telegram rejected" in stage.output and "sent to the model's provider" in stage.output
 

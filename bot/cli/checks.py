@@ -29,7 +29,7 @@ async def try_token(settings: Settings) -> tuple[str, bool]:
 async def try_database(settings: Settings) -> None:
     secrets = Secrets(settings)
     async with app.machine(settings, secrets) as here:
-        if problem := (await here.databases.check(here.databases.sources["main"])).problem:
+        if problem := (await here.databases.check("main")).problem:
             raise SetupError(secrets.mask_known(problem))
 
 

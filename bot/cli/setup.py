@@ -90,7 +90,9 @@ def _folders(known: Answers, answers: Answers) -> None:
 def _database(known: Answers, answers: Answers) -> None:
     answers.clear()  # so that Enter leaves a URL that failed
     print("A database is a URL such as postgres://reader:password@host/shop or mysql://…, or a SQLite file's path.")
-    _ask({}, answers, "DATABASE_URL", f"Database (Enter {'keeps it' if 'DATABASE_URL' in known else 'skips'})", "", True)
+    _ask(
+        {}, answers, "DATABASE_URL", f"Database (Enter {'keeps it' if 'DATABASE_URL' in known else 'skips'})", "", True
+    )
     if answers:
         asyncio.run(try_database(_settings(known | answers)))
         print("✓ The database answers.")

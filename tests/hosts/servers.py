@@ -29,7 +29,7 @@ def make_key(file, kind="ed25519"):
 class Server:
     """The administrator reaches it as `<name>-login`, through the `ssh_config` that all servers of a test share."""
 
-    def __init__(self, folder, name, options="", key_kind="ed25519"):
+    def __init__(self, folder, name, login="", key_kind="ed25519"):
         self.name, self.port, self.folder = name, free_port(), folder / name
         self.home, self.logs, self.programs = self.folder / "a home", self.folder / "logs", self.folder / "bin"
         self.keys, self.ssh_config = self.home / ".ssh/authorized_keys", folder / "ssh_config"
@@ -45,7 +45,7 @@ class Server:
             config.write(
                 f"Host {name}-login\nHostName 127.0.0.1\nPort {self.port}\nUser {getpass.getuser()}\nBatchMode yes\n"
                 f"IdentityFile {self.folder}/administrator\nIdentityAgent none\nUpdateHostKeys no\n"
-                f"UserKnownHostsFile {self.folder}/known\n{options}\n"
+                f"UserKnownHostsFile {self.folder}/known\n{login}\n"
             )
         (self.folder / "sshd_config").write_text(
             f'ListenAddress 127.0.0.1:{self.port}\nHostKey {self.folder}/identity\nAuthorizedKeysFile "{self.keys}"\n'

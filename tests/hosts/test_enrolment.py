@@ -1,0 +1,113 @@
+import asyncio
+import json
+import subprocess
+
+import pytest
+
+from bot.agent.tools import Context, Person, ToolError
+from bot.cli import _parser
+from bot.cli.hosts import manage
+from bot.hosts.enrolment import Enrolment, python_of
+from bot.hosts.inventory import Inventory
+from bot.hosts.login import route
+from bot.hosts.ssh import SshHost
+from bot.outpost.protocol import Request
+from bot.settings import SetupError, parse
+
+ASKER = Context(Person(1, "owner"))
+
+
+async def with_the_bots_key(stage, *arguments):
+    folder = stage.folder / "data/hosts/web1"
+    command = ["ssh", "-F", "config", *arguments]
+    return await asyncio.to_thread(subprocess.run, command, cwd=folder, input="", capture_output=True, text=True)
+
+
+async def test_a_host_behind_a_jump_host_from_adding_to_removing(stage, servers):
+    gate = await servers("gate", None, key_kind="ecdsa")
+    web1 = await servers("web1", None, login="ProxyJump gate-login")
+    code, printed = await stage.run(*web1.adding(), typed="n\nn\n")
+    assert code == 1 and "this will" in printed and "Nothing was changed" in printed
+    assert web1.keys.read_text() == web1.own_key.strip() and not (web1.home / ".pocketops").exists()
+
+    code, printed = await stage.run(*web1.adding("--yes"), PROBE_TARGETS="http://127.0.0.1:9/?token=hush")
+    assert code == 0 and "ran a command under: allowlist" in printed, printed
+    own, added = web1.keys.read_text().splitlines()
+    assert own == web1.own_key.strip() and added.startswith(f'restrict,command="exec {web1.programs}/python3 ')
+    (there,) = (web1.home / ".pocketops").iterdir()
+    assert {file.name for file in there.iterdir()} == {"outpost.pyz", "config.json"}
+    assert not any(secret in (there / "config.json").read_text() for secret in ("hush", stage.values["LLM_API_KEY"]))
+
+    for alias in ("outpost", "jump1"):
+        await with_the_bots_key(stage, alias, f"touch {stage.folder}/shell")
+        forwarded = await with_the_bots_key(stage, "-W", f"127.0.0.1:{gate.port}", alias)
+        assert "forwarding failed" in forwarded.stderr
+    assert not (stage.folder / "shell").exists()
+
+    settings = stage.settings()
+    host = SshHost(Inventory(settings.pocketops_home).read()["web1"], settings)
+    assert (await host.ask(Request("command", "cat app.log"), ASKER)).stdout == "written on web1\n"
+    assert (await stage.run("hosts", "remove", "web1"))[0] == 0
+    with pytest.raises(ToolError, match="updated or removed"):  # even a session that was open
+        await host.ask(Request("command", "cat app.log"), ASKER)
+    await host.close()
+    assert (web1.keys.read_text(), gate.keys.read_text()) == (web1.own_key, gate.own_key)
+    assert not there.exists() and not list((stage.folder / "data/hosts").iterdir())
+
+
+async def test_a_new_host_key_is_refused_until_the_administrator_accepts_it(stage, servers):
+    web1 = await servers("web1")
+    await web1.stop()
+    web1.change_key("rsa")
+    await web1.start()
+    code, printed = await stage.run("hosts")
+    assert code == 1 and "host key has changed" in printed and "hosts update web1" in printed
+    code, printed = await stage.run("hosts", "update", "all")
+    assert code == 0 and len(web1.keys.read_text().splitlines()) == 2, printed
+    assert "older code or settings" in (await stage.run("hosts", "list", TOOL_TIMEOUT=7))[1]
+
+    (login,) = logins = await asyncio.to_thread(route, "web1-login", str(web1.ssh_config))
+    login.key_type, login.fingerprint = "ssh-rsa", "SHA256:another"
+    with pytest.raises(SetupError, match="another host key"):
+        await asyncio.to_thread(Enrolment(stage.folder / "data/hosts/web1", logins).pin)
+
+    await web1.stop()
+    code, printed = await stage.run("hosts", "remove", "web1")
+    assert code == 1 and "Delete ~/.pocketops/pocketops-web1-*" in printed and "forgotten" in printed
+
+
+@pytest.mark.parametrize(
+    ("manager", "old", "line"),
+    [("dnf", ["x"], "dnf install python3.12"), ("apt-get", [], "apt-get install"), ("apt-get", ["x"], "uv python")],
+)
+def test_without_a_recent_python_the_line_that_installs_one_is_given(manager, old, line):
+    with pytest.raises(SetupError, match=line):
+        python_of({"python": [], "old": old, "manager": [manager]}, "web1")
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [
+        ("add all x", "cannot name"),
+        ("add ../up x", "cannot name"),
+        ("add web x", "both a host and a group"),
+        ("add db1 x --group WEB1", "both a host and a group"),
+        ("add db1 x --root logs", "absolute"),
+        ("add db1 x --action a|b", "one program"),
+        ("remove all", "no host all. Known: web1"),
+    ],
+)
+def test_a_mistake_is_named_before_any_host_is_contacted(tmp_path, monkeypatch, typed, cause):
+    monkeypatch.delattr("bot.cli.hosts.route")
+    (tmp_path / "hosts").mkdir()
+    (tmp_path / "hosts/web1.json").write_text('{"format": 1, "name": "web1", "destination": "x", "groups": ["web"]}')
+    with pytest.raises(SetupError, match=cause):
+        manage(_parser().parse_args(["hosts", *typed.split()]), parse({"POCKETOPS_HOME": str(tmp_path)}))
+
+
+@pytest.mark.parametrize(("text", "cause"), [(json.dumps({"format": 2}), "newer Pocketops"), ("{", "Cannot read")])
+def test_an_inventory_that_cannot_be_read_says_why(tmp_path, text, cause):
+    (tmp_path / "hosts").mkdir()
+    (tmp_path / "hosts/web1.json").write_text(text)
+    with pytest.raises(SetupError, match=cause):
+        Inventory(tmp_path).read()
