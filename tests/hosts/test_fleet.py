@@ -36,7 +36,7 @@ def test_names_are_taken_as_people_type_them(fleet):
 
     assert names(None) == names(" ") == names("home") == ["Home"] and len(names("ALL")) == 201
     assert names("@Web7， rack7,") == ["web7", "web107", "web157", "web57"]
-    with pytest.raises(ToolError, match="no host or group wbe150. The nearest: web150"):
+    with pytest.raises(ToolError, match=r"no host or group wbe150\. The nearest: web150"):
         names("web1,wbe150")
     assert json.loads(typed_call("run", "＠web1，web2\ndf -h").arguments) == {"command": "df -h", "host": "web1，web2"}
 
