@@ -5,6 +5,8 @@ from dataclasses import replace
 from typing import Protocol
 
 from bot.agent.tools import Arguments, Context, NeedsApproval, OutcomeUnknown, Result, TimedOut, Tool, ToolError
+from bot.display.blocks import clip
+from bot.display.texts import say
 from bot.hosts.output import decode, describe
 from bot.outpost.protocol import Request, Response
 
@@ -35,12 +37,14 @@ async def result_from(host: Host, request: Request, context: Context) -> Result:
             raise NeedsApproval(response.text, host.name)
         if response.status != "done":
             raise _FAULTS[response.status](describe(response))
+        why = clip(decode(response.blind), 300)
         return Result(
             describe(response),
             stdout=decode(response.stdout),
             stderr=decode(response.stderr).rstrip(),
             exit_code=response.exit_code,
             truncated=response.truncated,
+            notice=response.blind and say(context.language, "host_blind", host=host.name, why=why),
         )
 
     return await signed(host.name, answer())

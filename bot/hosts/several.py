@@ -40,7 +40,8 @@ async def ask_several(hosts: Sequence[Host], request: Request, context: Context,
     text, cut = fold([(members, mask(text)) for text, members in folded.items()])  # half a secret would not be masked
     if failed == names:
         raise ToolError(f"no host gave a result.\n{text}")
-    notices = {"hosts_failed": failed, "hosts_cut": cut}
+    blind = [name for name in names if responses[name].blind]
+    notices = {"hosts_failed": failed, "hosts_blind": blind, "hosts_cut": cut}
     return Result(
         text,
         stdout=text,
