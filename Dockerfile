@@ -11,6 +11,7 @@ RUN uv sync --locked --no-dev --no-editable
 FROM python:3.13-slim
 RUN apt-get update \
     && apt-get install -y --no-install-recommends fonts-symbola fonts-wqy-microhei gawk iproute2 procps sysstat tini \
+        openssh-client \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --home-dir /data --no-create-home --shell /usr/sbin/nologin pocketops \
     && install -d -o pocketops -g pocketops -m 700 /data

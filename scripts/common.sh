@@ -49,6 +49,8 @@ package_names() {
         apt-get:mariadb) echo mariadb-server-core mariadb-client-core ;; # the programs, with no service
         dnf:mariadb) echo mariadb-server ;;
         apk:mariadb) echo mariadb mariadb-client ;;
+        apt-get:openssh) echo openssh-server openssh-client ;;
+        dnf:openssh) echo openssh-server openssh-clients ;;
         dnf:iproute2) echo iproute ;;
         dnf:procps | pacman:procps) echo procps-ng ;;
         apt-get:font) echo fonts-wqy-microhei ;;

@@ -15,7 +15,8 @@ from tests.stage import until
 
 
 def oldest_python():
-    found = os.environ.get("POCKETOPS_TEST_PYTHON310") or shutil.which("python3.10")
+    cached = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "pocketops/python310/bin/python3.10")
+    found = os.environ.get("POCKETOPS_TEST_PYTHON310") or (cached.exists() and cached)
     assert found, "Python 3.10 is not installed; scripts/test installs it"
     return found
 
