@@ -11,7 +11,6 @@ import zipfile
 from dataclasses import asdict, replace
 from pathlib import Path
 
-import bot
 from bot.hosts.config import local_config
 from bot.hosts.inventory import Entry
 from bot.hosts.login import Login, run
@@ -39,13 +38,12 @@ _SSH_CONFIG = """Host *
  UpdateHostKeys no
  ConnectTimeout 10
  ServerAliveInterval 30
- LogLevel ERROR
 """
 
 
 def zipapp() -> bytes:
     """The same code gives the same bytes."""
-    package, archive = Path(bot.__file__).parent, io.BytesIO()
+    package, archive = Path(__file__).parents[1], io.BytesIO()
     files = {"__main__.py": b"from bot.outpost.serve import main\nmain()\n", "bot/__init__.py": b""}
     for file in sorted([*package.glob("outpost/**/*.py"), *package.glob("sandbox/**/*.py")]):
         files[f"bot/{file.relative_to(package)}"] = file.read_bytes()

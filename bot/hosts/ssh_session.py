@@ -143,7 +143,7 @@ class Session:
 
 def explain(complaints: bytes, name: str) -> str:
     text = complaints.decode(errors="replace")
-    if "Host key verification failed" in text:
+    if "Host key verification failed" in text or "no matching host key type" in text:
         return f"its host key has changed. If that is expected, run `pocketops hosts update {name}`."
     if "Permission denied (" in text:
         return f"it refuses the bot's key. Run `pocketops hosts update {name}`."
