@@ -1,5 +1,7 @@
-"""Scores the configured model on the demo database: python -m benchmarks.accuracy [ID ...]
+"""Scores the configured model on questions about two databases: python -m benchmarks.accuracy [WORD ...]
 
+A word is a question's id, a kind (basic, messy…), a set-up (demo, untaught, taught) or a half (tuning, held-out).
+Words of one sort add up, and of different sorts narrow: `tuning demo` is the tuning half of the demo's questions.
 It reads the model's settings as the bot does, and spends real tokens. Each answer is printed, so that it can be read.
 """
 
@@ -8,29 +10,52 @@ import contextlib
 import os
 import re
 import sqlite3
-import statistics
 import sys
 import tempfile
 import time
 import tomllib
-from collections import defaultdict
+from datetime import datetime
 from pathlib import Path
 
+from benchmarks.scoring import ADMISSION, Tally, language, model_settings, one_line
 from bot import app, settings
 from bot.agent.messages import steps
 from bot.cli.terminal import Conversation
-from bot.display.blocks import clip
 from bot.masking import Secrets
 from bot.tools.sql import demo
 
-CASES = tomllib.loads(Path(__file__).with_name("questions.toml").read_text("utf-8"))
+HERE = Path(__file__).resolve().parent
+CASES = tomllib.loads((HERE / "questions.toml").read_text("utf-8"))
 NUMBER = re.compile(r"(\d+(?:,\d{3})*(?:\.(\d+))?)\s*(万?)")
-ADMISSION = re.compile(
-    r"can.?t|cannot|unable|not (available|recorded|stored|tracked|possible)|(doesn.t|does not|don.t|do not) "
-    r"(have|contain|include|record|store|track)|\bno \w+( \w+){0,3} (data|column|table|field|information)|there is no"
-    r"|没有|无法|不包含|未包含|未记录|不存在|缺少",
-    re.IGNORECASE,
-)
+HALVES = {"tuning", "held-out"}
+SETUPS = {
+    "demo": {},
+    "untaught": {"DATABASE_URL": "shop.db"},
+    "taught": {"DATABASE_URL": "shop.db", "KNOWLEDGE_DIR": str(HERE / "messy/knowledge")},
+}
+
+
+def kind(name):
+    return name.partition("-")[0]
+
+
+def select(words):
+    """Pairs of a set-up and a question. Raises ValueError for a word that means nothing."""
+    sorts = [set(words) & set(sort) for sort in (SETUPS, HALVES, [*CASES, *map(kind, CASES)])]
+    if unknown := set(words).difference(*sorts):
+        raise ValueError(f"Not known: {', '.join(sorted(unknown))}. The ids are in benchmarks/questions.toml.")
+    return [
+        (setup, name)
+        for setup in SETUPS
+        for name, case in CASES.items()
+        if (setup == "demo") != (kind(name) == "messy")
+        and all(sort & {setup, case["half"], name, kind(name)} for sort in sorts if sort)
+    ]
+
+
+def make_messy(file):
+    with contextlib.closing(sqlite3.connect(file)) as connection:
+        connection.executescript((HERE / "messy/shop.sql").read_text("utf-8"))
 
 
 def gold(case, database, today):
@@ -61,35 +86,56 @@ def _states(text, value):
     return False
 
 
-async def score(values, names):
-    """Returns each case's verdict."""
-    verdicts, by_kind, seconds, tokens = {}, defaultdict(list), [], [0, 0, 0]
+async def score(values, pairs):
+    """Returns each pair's verdict. The totals are printed even if it is stopped."""
+    verdicts, tally = {}, Tally()
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):  # where charts and exports land
-        model = {name: value for name, value in values.items() if not name.startswith(("DATABASE_", "COMMAND_"))}
-        chosen = settings.parse(model | {"POCKETOPS_HOME": f"{folder}/data", "COMMAND_ROOTS": folder})
-        async with app.assistant(chosen, Secrets(chosen), []) as assistant:
-            for name in names:
-                case, conversation, began = CASES[name], Conversation(assistant, interactive=False), time.monotonic()
-                for question in filter(None, [case.get("after"), case["ask"]]):
-                    answer = await conversation.answer(question)
-                    tokens = [sum(pair) for pair in zip(tokens, vars(answer.usage).values(), strict=True)]
-                seconds.append(time.monotonic() - began)
-                database, today = Path(assistant.databases.sources["main"].options["path"]), assistant.now().date()
-                demo.ensure(database, today)
-                text, expected = answer.blocks[0].text, gold(case, database, today)
-                # With no look at the data, a right figure is a guess and "I cannot" is a habit.
-                looked = any(output and not output.failed for _, output in steps(conversation.messages))
-                verdicts[name] = right = answer.ok and looked and is_right(text, expected)
-                for kind in (name.partition("-")[0], "English" if case["ask"].isascii() else "Chinese", "all"):
-                    by_kind[kind].append(right)
-                print(f"{'right' if right else 'WRONG'} {name}, {len(answer.steps)} calls, {seconds[-1]:.0f} s")
-                print(f"      expected {expected or 'an admission'}: {clip(' '.join(text.split()), 300)}", flush=True)
-    print(f"\n{chosen.llm_model}:", ", ".join(f"{kind} {sum(each)}/{len(each)}" for kind, each in by_kind.items()))
-    print("Tokens: {:,} in ({:,} cached), {:,} out.".format(*tokens), f"Median: {statistics.median(seconds):.1f} s.")
+        make_messy("shop.db")
+        common = model_settings(values) | {"POCKETOPS_HOME": f"{folder}/data", "COMMAND_ROOTS": folder}
+        print(f"Model: {settings.parse(common).llm_model}", flush=True)
+        try:
+            for setup in dict(pairs):
+                chosen = settings.parse(common | SETUPS[setup])
+                async with app.terminal_assistant(chosen, Secrets(chosen), []) as assistant:
+                    for name in (name for each, name in pairs if each == setup):
+                        verdicts[setup, name] = await _put(assistant, setup, name, tally)
+        finally:
+            print(f"\n{tally}", flush=True)
     return verdicts
 
 
+async def _put(assistant, setup, name, tally):
+    case, conversation, began = CASES[name], Conversation(assistant, interactive=False), time.monotonic()
+    answers = [await conversation.answer(question) for question in filter(None, [case.get("after"), case["ask"]])]
+    tally.spend(time.monotonic() - began, *(answer.usage for answer in answers))
+    database = Path("demo.db" if setup == "demo" else "shop.db").absolute()
+    today = datetime.now(assistant.settings.timezone).date()
+    if setup == "demo":
+        demo.ensure(database, today)
+    answer, expected, made = answers[-1], gold(case, database, today), steps(conversation.messages)
+    text = answer.blocks[0].text
+    # With no look at the data, a right figure is a guess. That a column is lacking shows in the prompt's schema.
+    by_schema = expected is None and not made
+    looked = any(output and not output.failed for _, output in made)
+    right = answer.ok and (looked or by_schema) and is_right(text, expected)
+    columns = [language(case["ask"]), kind(name), *["admitted with no call"] * (by_schema and right)]
+    tally.add(right, [setup, f"{setup}, {case['half']}"], columns)
+    print(f"{'right' if right else 'WRONG'} {name} ({setup}, {case['half']}), {tally.seconds[-1]:.0f} s")
+    for call, output in made:
+        print(f"      {call.name} {one_line(call.arguments)} → {one_line(output.text, 160) if output else '…'}")
+    print(f"      expected {expected or 'an admission'}: {one_line(text)}", flush=True)
+    return right
+
+
+def main(words):
+    try:
+        pairs = select(words)
+        asyncio.run(score(settings.gather(os.environ, Path(".env")), pairs))
+    except (ValueError, settings.SetupError) as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit("Stopped.")
+
+
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(CASES):
-        sys.exit(f"No such question: {', '.join(unknown)}. The ids are in benchmarks/questions.toml.")
-    asyncio.run(score(settings.gather(os.environ, Path(".env")), sys.argv[1:] or list(CASES)))
+    main(sys.argv[1:])
