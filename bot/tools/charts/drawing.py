@@ -2,13 +2,13 @@
 
 import base64
 import os
-import tempfile
 from typing import Literal, NamedTuple
 
 from bot.agent.tools import ToolError
 from bot.display.blocks import Attachment, Table, clip
 from bot.display.texts import say
 from bot.sandbox.launcher import ChildError, Launcher, Sandbox
+from bot.tools.scratch import scratch
 
 MAX_ROWS, SECONDS, REMEMBERED_COLOURS = 20_000, 60, 100
 FONT_FOLDERS = [
@@ -42,11 +42,11 @@ async def draw(
     fonts = list(filter(os.path.isdir, map(os.path.expanduser, FONT_FOLDERS)))
     look = {"font_folders": fonts, "known": colours or {}, "chinese": language.lower().startswith("zh")}
     try:
-        with tempfile.TemporaryDirectory() as scratch:
+        with scratch() as folder:
             picture, summary, omitted, known = await launcher.call(
                 "bot.tools.charts.child:draw",
-                {"columns": table.columns, "rows": table.rows, "kind": kind, "title": title, "scratch": scratch} | look,
-                sandbox=Sandbox(read=fonts, write=[scratch]),
+                {"columns": table.columns, "rows": table.rows, "kind": kind, "title": title, "scratch": folder} | look,
+                sandbox=Sandbox(read=fonts, write=[folder]),
                 timeout=SECONDS,
             )
     except ChildError as error:

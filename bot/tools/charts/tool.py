@@ -4,6 +4,7 @@ from bot.agent.tools import Context, Result, Tool, ToolError, tool_of
 from bot.display.blocks import Table
 from bot.tools.charts.drawing import MAX_ROWS, TOO_MANY, Colours, Kind, draw
 from bot.tools.sql.databases import Databases
+from bot.tools.sql.results import worded
 
 
 def chart_tool(databases: Databases) -> Tool:
@@ -23,6 +24,7 @@ def chart_tool(databases: Databases) -> Tool:
         table, known = Table(found.columns, found.rows), colours.get(context.chat)
         chart = await draw(databases.launcher, table, kind, title=title or "", language=context.language, colours=known)
         colours[context.chat] = chart.colours
-        return Result(chart.summary, files=[chart.picture], notice=chart.notice)
+        notice = "\n".join([*worded(found.remarks, context.language), chart.notice]).strip()
+        return Result("\n".join([chart.summary, *worded(found.remarks)]), files=[chart.picture], notice=notice)
 
     return tool_of(chart_query)
