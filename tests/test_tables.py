@@ -1,8 +1,11 @@
 import random
+from decimal import Decimal
 
+import pytest
 from wcwidth import wcswidth
 
 from bot.display.blocks import Table
+from bot.display.results import preview, readable
 from bot.display.tables import layout
 
 
@@ -43,7 +46,51 @@ def test_a_grid_is_used_up_to_the_exact_width():
 def test_a_long_name_is_whole_on_the_first_card_and_stays_distinct():
     name = "sum(case when status = 'paid' then amount end)"
     assert layout(Table([name], [["1"], ["2"]])) == f"{name}: 1\n\nsum(case when status = …: 2"
-    assert layout(Table([name, name + "2"], [["1", "2"], ["3", "4"]])).endswith(f"{name}: 3\n{name}2: 4")
+    assert layout(Table([name, name + "2"], [["a", "b"], ["c", "d"]])).endswith(f"{name}: c\n{name}2: d")
+
+
+def test_a_table_of_numbers_folds_its_names_to_stay_a_table():
+    table = Table(["game", "revenue_this_month", "revenue_last_month"], [["Go", "1", "2"], ["Dune", "30", "40"]])
+    assert layout(table).split("\n") == [
+        "game  revenue_this_  revenue_last_",
+        "              month          month",
+        "----  -------------  -------------",
+        "Go                1              2",
+        "Dune             30             40",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "shown"),
+    [
+        ("x", ["2388.0000", None], ["2,388", None]),
+        ("revenue_last_month", ["-1234.5000", "-0.2500"], ["-1,234.50", "-0.25"]),
+        ("count(user_id)", ["1234567"], ["1,234,567"]),
+        ("订单数", ["2026"], ["2,026"]),
+        *((name, ["2026", "1999"], None) for name in ("x", "user_id", "sales_year", "account", "订单号")),
+        ("year", ["2026.0000"], None),
+        ("x", ["1.10", "1.1"], None),
+        ("amount", ["007", "1234"], None),
+    ],
+)
+def test_amounts_are_grouped_and_keys_stay_exact(name, cells, shown):
+    assert readable(Table([name], [[cell] for cell in cells])).rows == [[cell] for cell in shown or cells]
+
+
+def test_a_readable_number_has_the_same_value():
+    rng = random.Random(2)
+    for _ in range(300):
+        numbers = [
+            Decimal(rng.randint(-(10**6), 10**6) * 10 ** rng.randrange(4)).scaleb(-rng.randrange(9)) for _ in "abc"
+        ]
+        shown = readable(Table(["total"], [[f"{number:f}"] for number in numbers]))
+        assert [Decimal(cell.replace(",", "")) for (cell,) in shown.rows] == numbers
+
+
+def test_only_a_result_that_is_both_wide_and_long_is_previewed():
+    wide = Table([f"c{n}" for n in range(10)], [["some text"] * 10] * 30)
+    assert len(preview(wide).rows) == 4
+    assert preview(Table(wide.columns, wide.rows[:4])) is preview(Table(["n"], [["1"]] * 100)) is None
 
 
 def test_a_cell_cannot_steer_the_terminal():

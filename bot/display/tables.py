@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import product, zip_longest
 
 from bot.display.blocks import Table, clip, well_formed
 
 PHONE_WIDTH = 40
 _GAP = "  "
 _REPEATED_NAME = 24  # cards after the first shorten a column's name to this
+_FOLDED_NAME, _NAME_LINES = 4, 4  # a name is folded to no fewer columns and no more lines
 _NUMBER = re.compile(r"[-+−]?[$¥￥€£]?\d[\d,]*(\.\d+)?([eE][-+]?\d+)?( ?(%|[KMGT]i?B?|B|m?s|[万亿]?元?))?")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -21,13 +22,21 @@ def grid(table: Table, width: int = PHONE_WIDTH) -> str | None:
     """None when the table needs more than `width` columns of a fixed-width font."""
     from wcwidth import wcswidth  # slow to import, and most answers have no table
 
-    if len(_GAP) * (len(table.columns) - 1) > width:
-        return None
-    rows = [_lines(table.columns), *map(_lines, table.rows)]
-    widths = [max(wcswidth(line) for cell in column for line in cell) for column in zip_longest(*rows, fillvalue=[""])]
-    if sum(widths) + len(_GAP) * (len(widths) - 1) > width:
+    if len(table.columns) - 1 > width / 2:
         return None
     numeric = [all(_NUMBER.fullmatch(value) for value in column if value) for column in zip_longest(*table.rows)]
+    lines, names = [*map(_lines, table.rows)], _lines(table.columns)
+    rows, gap = [names, *lines], _GAP
+    widths, least = _widths(rows), _widths([[[""]] * len(names), *lines])
+    # Numbers are compared down a column, so a table of them gives up its gaps and folds its names to stay a table.
+    squeezes = product(range(width, _FOLDED_NAME - 1, -1), (_GAP, " ")) if len(lines) > 1 and all(numeric[2:]) else ()
+    for most, narrow in squeezes if any(numeric[1:]) else ():
+        if sum(widths) + len(gap) * (len(widths) - 1) <= width:
+            break
+        rows[0] = [_folded(name, max(most, room)) for name, room in zip(names, least, strict=False)]
+        widths, gap = list(map(max, zip_longest(_widths(rows[:1]), least, fillvalue=0))), narrow
+    if sum(widths) + len(gap) * (len(widths) - 1) > width or max(map(len, rows[0]), default=0) > _NAME_LINES:
+        return None
 
     def pad(text: str, column: int) -> str:
         room = " " * (widths[column] - wcswidth(text))
@@ -35,10 +44,10 @@ def grid(table: Table, width: int = PHONE_WIDTH) -> str | None:
 
     def draw(row: list[list[str]]) -> str:
         lines = zip_longest(*row, fillvalue="")
-        return "\n".join(_GAP.join(pad(text, column) for column, text in enumerate(line)).rstrip() for line in lines)
+        return "\n".join(gap.join(pad(text, column) for column, text in enumerate(line)).rstrip() for line in lines)
 
     head, *body = map(draw, rows)
-    rule = _GAP.join("-" * each for each in widths)
+    rule = gap.join("-" * each for each in widths)
     between = f"\n{rule}\n" if any("\n" in row for row in body) else "\n"  # tall rows would run together
     return f"{head}\n{rule}\n{between.join(body)}" if body else f"{head}\n{rule}"
 
@@ -65,6 +74,18 @@ def _card(names: list[str], row: list[str | None]) -> list[str]:
     values = [_cell(value).replace("\n", "\n  ") for value in row]
     pairs = zip_longest(names[: len(values)], values)
     return [f"{name}: {value}".rstrip() if name else value for name, value in pairs]
+
+
+def _widths(rows: list[list[list[str]]]) -> list[int]:
+    from wcwidth import wcswidth
+
+    return [max(wcswidth(line) for cell in column for line in cell) for column in zip_longest(*rows, fillvalue=[""])]
+
+
+def _folded(lines: list[str], width: int) -> list[str]:
+    from wcwidth import wrap
+
+    return [part.replace("_ ", "_") for line in lines for part in wrap(line.replace("_", "_ "), width)] or [""]
 
 
 def _lines(row: Sequence[str | None]) -> list[list[str]]:

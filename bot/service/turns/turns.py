@@ -15,6 +15,7 @@ from bot.agent.tools import Context, NeedsApproval, ToolError
 from bot.agent.window import without_last_turn
 from bot.assistant import answers
 from bot.assistant.assistant import Assistant
+from bot.assistant.phone import on_phone
 from bot.display.blocks import Block, Text
 from bot.display.texts import say
 from bot.service.access import Access, Revoked
@@ -203,8 +204,9 @@ class _Turn:
             self.history.post(batch, Text(f"Error: {error}"))
         else:
             demo = [Text(self._words("demo_data"), "italic")] if self.is_demo and answers.reads_main(call) else []
-            self.history.post(batch, *answers.data(result, self.language), *demo)
-            for file in result.files:
+            blocks, files = on_phone(result, self.language)
+            self.history.post(batch, *blocks, *demo)
+            for file in files:
                 self.history.post(batch, file=file)
         return await self._end(batch, "typed")
 

@@ -62,11 +62,11 @@ def _fits_excel(number: str) -> bool:
 
 def _csv(rows: Iterator[list[Cell]], target: str) -> int:
     with open(target, "w", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file).writerows(map(_csv_cell, row) for row in rows)
+        csv.writer(file).writerows(map(csv_cell, row) for row in rows)
     return 0
 
 
-def _csv_cell(cell: Cell) -> str | None:
+def csv_cell(cell: Cell) -> str | None:
     text = _text(cell)
     if text is None or (isinstance(cell, list) and _fits_excel(text)):
         return text
