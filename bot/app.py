@@ -51,6 +51,7 @@ from bot.telegram.receive import poll
 from bot.telegram.send import deliver
 from bot.tools.added import Added, Functions
 from bot.tools.charts.tool import chart_tool
+from bot.tools.copies.toolset import Copies
 from bot.tools.probes.toolset import Probes
 from bot.tools.shell.toolset import Shell
 from bot.tools.sql.databases import Databases
@@ -163,8 +164,9 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
         access = Access(people, uploads)
         transcripts = partial(Transcript, redis, keep_seconds=settings.history_days * DAY)
 
-        readers = Toolbox(settings, secrets, here.toolsets)  # for what runs with no model
-        toolsets = [*here.toolsets, WatchTools(settings, redis, readers, here.databases), Added(added)]
+        reading = [*here.toolsets, Copies(here.databases, here.home, uploads.add_copy)]
+        readers = Toolbox(settings, secrets, reading)  # for what runs with no model
+        toolsets = [*reading, WatchTools(settings, redis, readers, here.databases), Added(added)]
         helper = await stack.enter_async_context(assistant(settings, secrets, toolsets))
         approvals = Approvals(redis, people, access, helper.toolbox, here.home.name)
         conversation = Conversation(settings, secrets, redis, transcripts, approvals, uploads)

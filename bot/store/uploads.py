@@ -21,8 +21,11 @@ class Upload(NamedTuple):
 _listing = TypeAdapter(list[Upload])
 
 
-async def listing(store: Store, chat: str) -> list[Upload]:
-    return _listing.validate_json(await store.get("HGET", f"uploads:{chat}", "listing") or "[]")
+async def listing(store: Store, chat: str, unchanged_for: Batch | None = None) -> list[Upload]:
+    raw = await store.get(*(command := ("HGET", f"uploads:{chat}", "listing")))
+    if unchanged_for:
+        unchanged_for.expect(raw, *command)
+    return _listing.validate_json(raw or "[]")
 
 
 async def content(store: Store, chat: str, upload: Upload) -> bytes | None:

@@ -7,14 +7,16 @@ import logging
 import shutil
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from bot.display.texts import say
 from bot.sandbox.launcher import Launcher
 from bot.store import uploads as stored
-from bot.store.connection import Batch, Store
+from bot.store.connection import Batch, NoRoom, Store
 from bot.store.uploads import Upload
+from bot.tools.copies.toolset import load_copy
 from bot.tools.uploads.loader import UploadError, load
 
 log = logging.getLogger(__name__)
@@ -27,6 +29,7 @@ class Uploads:
     def __init__(self, store: Store, launcher: Launcher, home: Path) -> None:
         self._store, self._launcher = store, launcher
         self._loading = asyncio.Semaphore(2)  # a large file takes half a gigabyte to parse
+        self._copying = defaultdict[str, asyncio.Lock](asyncio.Lock)  # by chat: calls of one round run together
         self._root = home / "uploads" / hashlib.sha256(store.prefix.encode()).hexdigest()[:8]
 
     async def add(self, batch: Batch, chat: str, name: str, data: bytes, language: str) -> str:
@@ -37,6 +40,17 @@ class Uploads:
         replaced = say(language, "upload_text_replaced")
         is_unsaid = any(each.name == name for each in earlier) and replaced not in report
         return f"{report}\n\n{replaced}" if is_unsaid else report
+
+    async def add_copy(self, chat: str, table: str, source: str, rows: bytes) -> str:
+        """Returns the table's definition, or raises UploadError."""
+        copy = Upload(f"copy:{table}", len(rows), hashlib.sha256(rows).hexdigest(), False, source)
+        async with self._copying[chat]:
+            earlier = await stored.listing(self._store, chat, unchanged_for=(batch := Batch()))
+            definition = await self._extend(batch, chat, earlier, copy, rows, "en")
+            with contextlib.suppress(NoRoom):
+                if await self._store.commit(batch):
+                    return definition
+        raise UploadError("the store is full, or the chat's uploads changed meanwhile. Try again, or copy less.")
 
     async def _extend(
         self, batch: Batch, chat: str, earlier: Sequence[Upload], upload: Upload, data: bytes, language: str
@@ -91,7 +105,10 @@ class Uploads:
             if earlier:
                 await asyncio.to_thread(shutil.copytree, earlier, draft)
             async with self._loading:
-                report = await load(self._launcher, newest.name, data, draft, language, newest.legacy)
+                if newest.source:
+                    report = await load_copy(self._launcher, newest.name.partition(":")[2], newest.source, data, draft)
+                else:
+                    report = await load(self._launcher, newest.name, data, draft, language, newest.legacy)
             draft.touch()
             with contextlib.suppress(OSError):  # another task has built the same
                 draft.rename(path)

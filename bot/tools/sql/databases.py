@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from bot.display.blocks import Table, clip, well_formed
 from bot.sandbox.launcher import ChildError, ChildTimeout, Launcher, Sandbox
 from bot.sandbox.slots import Slots
 from bot.settings import Settings, SetupError
+from bot.tools.copies.filters import with_uploaded_values
 from bot.tools.sql import demo, redis_gate, urls
 from bot.tools.sql.driver import CONNECT_SECONDS
 from bot.tools.sql.engines import ENGINES
@@ -25,6 +27,7 @@ from bot.tools.sql.urls import Source
 from bot.tools.sql.worker import Target, timed_out
 
 MAX_QUERIES = 4  # at once, for each database
+COPIED_FROM = "copied-from-"  # with a database's name, a file beside uploads that hold its rows
 MAX_ERROR = 2000
 SQLITE_RETRIES = 8  # a child cannot open side files that a writer made after it was confined
 GRACE_SECONDS = 1  # for the engine to report its own timeout before its child is killed
@@ -52,7 +55,7 @@ class Databases:
 
     async def get_schema(self, context: Context, database: str | None = None, search: str | None = None) -> str:
         """List tables with their columns, keys and comments. `search`: words in a table, column or comment."""
-        if self._resolve(database, context)[1].engine == "redis":
+        if self.resolve(database, context)[1].engine == "redis":
             scan = shlex.join(["SCAN", "0", "MATCH", f"*{search or ''}*"])
             keys = await self.query(scan, database, context, max_rows=30)
             return f"{redis_gate.GUIDE} Some of its keys:\n{keys.text}"
@@ -73,9 +76,12 @@ class Databases:
         self, function: str, database: str | None, context: Context, *, folder: str = "", **arguments: Any
     ) -> Any:
         """Calls a function of the worker on a database that the person may read. It may write to `folder`."""
-        name, source = self._resolve(database, context)
+        name, source = self.resolve(database, context)
         if (sql := arguments.get("sql", "")) and (len(sql) > MAX_SQL or "\0" in sql or sql != well_formed(sql)):
             raise ToolError(f"the SQL must be valid text of at most {MAX_SQL:,} characters, with no NUL.")
+        if sql and context.uploads and source.engine not in ("duck", "redis"):
+            uploads = partial(self.query, database="uploads", context=context)
+            arguments["sql"] = await with_uploaded_values(sql, source.engine, uploads)
         seconds = self.settings.tool_timeout
         retries = SQLITE_RETRIES if source.engine == "sqlite" else 0
         while True:
@@ -139,10 +145,12 @@ class Databases:
         allowed = () if person.operates else [name.lower() for name in person.databases]
         sources = {name: source for name, source in self.sources.items() if not allowed or name in allowed}
         if context.uploads and (file := context.uploads / "uploads.duckdb").exists():
-            sources["uploads"] = Source("duck", {"path": str(file), "timezone": self.settings.timezone.key})
+            copied = {mark.name.removeprefix(COPIED_FROM) for mark in context.uploads.glob(f"{COPIED_FROM}*")}
+            if not allowed or copied <= set(allowed):  # in a group, someone with wider rights may have made a copy
+                sources["uploads"] = Source("duck", {"path": str(file), "timezone": self.settings.timezone.key})
         return sources
 
-    def _resolve(self, database: str | None, context: Context) -> tuple[str, Source]:
+    def resolve(self, database: str | None, context: Context) -> tuple[str, Source]:
         sources = self._readable(context)
         name = (database or "").strip().lower() or (next(iter(sources)) if len(sources) == 1 else "main")
         if name not in sources:
