@@ -92,6 +92,10 @@ async def machine(settings: Settings, secrets: Secrets, store: Store | None = No
             Probes(fleet, settings.probe_targets),
             DatabaseTools(databases, home, chart_tool(databases)),
         ]
+        if settings.metrics_url:
+            from bot.tools.metrics.toolset import Metrics
+
+            toolsets.append(Metrics(settings.metrics_url, settings.tool_timeout, launcher, settings.timezone))
         if settings.powershell:
             from bot.tools.powershell.toolset import PowerShell
 

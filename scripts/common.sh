@@ -57,6 +57,8 @@ package_names() {
         dnf:font) echo wqy-microhei-fonts ;;
         pacman:font) echo wqy-microhei ;;
         apk:font) echo font-wqy-zenhei ;;
+        apt-get:alertmanager) echo prometheus-alertmanager ;;
+        apt-get:victoriametrics | apk:victoriametrics) echo victoria-metrics ;;
         apt-get:venv) echo python3-venv ;;
         pacman:venv) echo python ;;
         *:venv) echo python3 ;;
