@@ -24,6 +24,9 @@ from bot.outpost.outpost import Outpost
 from bot.provider.provider import Provider
 from bot.sandbox.launcher import Launcher
 from bot.service.access import Access
+from bot.service.alerts.addresses import Addresses
+from bot.service.alerts.investigations import Investigations
+from bot.service.alerts.notices import Notices
 from bot.service.approvals.approvals import Approvals
 from bot.service.chat.conversation import Conversation
 from bot.service.chat.hosts import HostList
@@ -174,12 +177,15 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
         helper = await stack.enter_async_context(assistant(settings, secrets, toolsets))
         approvals = Approvals(redis, people, access, helper.toolbox, here.home.name)
         conversation = Conversation(settings, secrets, redis, transcripts, approvals, uploads)
+        investigations = Investigations(redis, secrets, settings.investigations_per_hour)
         features: list[Feature] = [  # in the order of the menu
             conversation,
             approvals,
             Turns(helper, access, approvals, MediaReader(messenger, helper.provider, uploads), messenger, transcripts),
             HostList(here.fleet),
             Notes(secrets),
+            Addresses(redis, settings, messenger, secrets.mask),
+            Notices(redis, investigations, secrets.mask, here.fleet.name_of),
             WatchList(redis, settings.timezone),
             WatchRuns(readers, access, settings.timezone),
         ]
@@ -197,6 +203,10 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
         duties = [Work(redis, jobs | {"send": partial(deliver, team, bot)}).run(), uploads.sweep_forever()]
         if settings.command_host == settings.host_name:
             duties.append(serve_others(redis, here.local, readers.run, uploads.folder))
+        if settings.alert_listen:
+            from bot.web.alerts import serve_alerts
+
+            duties.append(serve_alerts(redis, settings.alert_listen))
         if settings.health_listen:
             from bot.web.health import serve_health
 

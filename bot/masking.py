@@ -16,7 +16,7 @@ _WORD = rf"""{_NO_SECRET}(?:{_QUOTED}|["']?(?![,;|])[^\s"'&]*[^\s"'&,;|])"""
 _FIELD = rf"""{_NO_SECRET}(?!["'][,;|])(?:{_QUOTED}|["']?[^\s"'&,;|]+)"""
 _OPTION = r"(?<![\w/.-])--?+(?!(?:no|ask|skip)-)(?:[\w.-]{1,40}[_.-])?"
 _LATER = r"(?:(?:(?! \| )[^\t\n]){0,300}? )?"  # in the same command
-_HINTS = ("://", "pass", "secret", "token", "key", "auth", "_pwd", "mysql", "mariadb", "-cli", "mongo", "curl")
+_HINTS = ("://", "pass", "secret", "token", "key", "auth", "_pwd", "mysql", "maria", "-cli", "mongo", "curl", "/alerts")
 _CREDENTIALS = [  # the first group stays
     re.compile(pattern)
     for pattern in (
@@ -28,6 +28,7 @@ _CREDENTIALS = [  # the first group stays
         rf"(\b(?:(?:redis|valkey)-cli {_LATER}-a|(?:sshpass|mongo\w{{0,20}}) {_LATER}-p) ?+)(?!\d+:\d){_WORD}",
         rf"(\bcurl {_LATER}(?:-u|--user)[ =]?[\"']?[^\s:]{{1,200}}:){_WORD}",
         r"(?i)(authorization: *(?:bearer|basic) +)[\w.+/=~-]+",
+        r"(/alerts/[0-9a-f]{8})[0-9a-f]{32}",
     )
 ]
 

@@ -1,9 +1,11 @@
 """What the service needs from a messenger."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
 from bot.agent.events import Emit
+from bot.display.blocks import Block
 from bot.store.work import Lease
 
 
@@ -20,6 +22,9 @@ class Messenger(Protocol):
 
     async def tell(self, person: int, text: str) -> bool:
         """Past the outbox, and at one attempt. Returns whether it is done with."""
+
+    async def whisper(self, person: int, blocks: Sequence[Block]) -> bool:
+        """Sends in private, with no copy in Redis. False if it could not."""
 
     def progress(self, lease: Lease, language: str) -> AbstractContextManager[Emit]:
         """Shows a turn's events for as long as the block runs."""

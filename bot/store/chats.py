@@ -31,6 +31,7 @@ class Origin(BaseModel):
 
     kind: Literal["message", "alert", "watch"] = "message"
     tag: str = ""  # of the post that its answer goes under
+    subject: str = ""  # the same for each investigation of one thing
 
 
 class Outcome(BaseModel):

@@ -2,19 +2,21 @@
 
 import asyncio
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from telegram import Bot
+from telegram import Bot, MessageEntity
 from telegram.error import BadRequest, Forbidden, TelegramError
 
 from bot.agent.messages import Call
-from bot.display.blocks import well_formed
+from bot.display.blocks import Block, well_formed
 from bot.masking import Secrets
 from bot.service.messenger import DownloadError
 from bot.settings import Settings
 from bot.store.work import Lease
 from bot.telegram.client import pause_after
 from bot.telegram.progress import Progress
+from bot.telegram.render import render
 
 DOWNLOAD_RETRIES = (1, 2, 4, 8, 15, 30)  # seconds before each
 
@@ -44,6 +46,19 @@ class TelegramMessenger:
         except TelegramError as error:
             return isinstance(error, BadRequest | Forbidden)
         return True
+
+    async def whisper(self, person: int, blocks: Sequence[Block]) -> bool:
+        (chunk,) = render(blocks)
+        entities = [MessageEntity(**entity) for entity in chunk.entities]
+        for wait in DOWNLOAD_RETRIES:
+            try:
+                await self.bot.send_message(person, chunk.text, entities=entities, disable_web_page_preview=True)
+                return True
+            except (BadRequest, Forbidden):
+                break
+            except TelegramError as error:
+                await asyncio.sleep(pause_after(error, wait))
+        return False
 
     def progress(self, lease: Lease, language: str) -> Progress:
         return Progress(self.bot, lease, language, self._describe, self.settings.telegram_drafts)

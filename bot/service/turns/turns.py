@@ -24,6 +24,7 @@ from bot.service.chat.media import MediaError, MediaReader
 from bot.service.chat.pictures import SeeingModel, leave_out_excess, make_room
 from bot.service.feature import Feature
 from bot.service.messenger import Messenger
+from bot.service.turns import recollection
 from bot.service.turns.guards import AuditedTools, BudgetedModel
 from bot.service.turns.history import TurnHistory
 from bot.store import ledger
@@ -58,7 +59,9 @@ class Turns(Feature):
             chat = await Chat.load(lease.store, lease.subject)
         if chat.turn or chat.inbox:
             turn = chat.turn or Turn(items=_together(chat.inbox), began=time.time())
-            await _Turn(self, TurnHistory(lease, self.transcripts(chat.key), chat, turn)).take()
+            first = turn.items[0]  # each investigation has a history of its own
+            transcript = self.transcripts(chat.key if first.origin.kind == "message" else f"{chat.key}:{first.id}")
+            await _Turn(self, TurnHistory(lease, transcript, chat, turn)).take()
 
 
 def _together(inbox: list[Item]) -> list[Item]:
@@ -74,6 +77,7 @@ class _Turn:
         self.history, self.lease, self.lane, self.turn = history, history.lease, history.chat, history.turn
         self.first, self.chat = self.turn.items[0], chat_of(self.lane.key)
         self.language, self.is_demo = self.first.language, not turns.assistant.settings.database_urls
+        self.investigates = self.first.origin.kind != "message"
 
     async def take(self) -> None:
         batch = Batch()
@@ -89,13 +93,16 @@ class _Turn:
         return await self._run()
 
     async def _run(self) -> None:
-        watched = self.first.origin.kind == "message"
-        progress = self.messenger.progress(self.lease, self.language) if watched else contextlib.nullcontext(ignore)
+        unseen = contextlib.nullcontext(ignore)
+        progress = unseen if self.investigates else self.messenger.progress(self.lease, self.language)
         try:
             with progress as emit:
                 await self._work(emit)
         except Revoked:
-            await self._end(Batch(), "revoked")
+            batch = Batch()
+            if self.investigates:
+                self.history.post(batch, Text(self._words("investigation_revoked")))
+            await self._end(batch, "revoked")
         except NoRoom:
             await self._give_up("turn_no_room")
         except ModelError as error:
@@ -123,7 +130,8 @@ class _Turn:
         if isinstance(outcome, Waiting):
             return await self._park(outcome, context)
         blocks = answers.answer(outcome, self.history.messages, self.language)
-        return await self._conclude(Batch(), blocks, "cut" if outcome.cut else "answered")
+        await self._keep_findings(batch := Batch())
+        return await self._conclude(batch, blocks, "cut" if outcome.cut else "answered")
 
     async def _read_media(self) -> None:
         """Each file is a step of its own. A caption whose own file is refused is not asked without it."""
@@ -150,11 +158,15 @@ class _Turn:
         if not parts and not images:
             return False
         speaker = self.first.name if is_group(self.chat) else ""
+        batch, store = Batch(), self.lease.store
+        earlier = [] if self.investigates else await recollection.untold(store, batch, self.lane)
+        if self.investigates:
+            zone = self.assistant.settings.timezone
+            parts[:0] = filter(None, [await recollection.last_time(store, self.chat, self.first.origin.subject, zone)])
         question = await self.assistant.question(context, "\n".join(parts), speaker, images)
         asks = any(item.text or (item.media and item.media.kind != "document") for item in items)
-        messages: list[Message] = [question] if asks else [question, Reply("Received.")]
-        batch = Batch()
-        if lighter := await make_room(self.lease.store, batch, self.lane.key, self.history.messages, images):
+        messages: list[Message] = [*earlier, question] if asks else [*earlier, question, Reply("Received.")]
+        if lighter := await make_room(store, batch, self.lane.key, self.history.messages, images):
             self.history.messages = lighter
             self.history.transcript.rewrite(batch, lighter)
             self.history.post(batch, Text(self._words("pictures_dropped"), "italic"))
@@ -168,8 +180,13 @@ class _Turn:
     async def _park(self, waiting: Waiting, context: Context) -> None:
         batch, why = Batch(), ""
         if not self.first.call:
-            self.history.transcript.append(batch, Output(waiting.call.id, PARKED))
+            self.history.transcript.append(batch, parked := Output(waiting.call.id, PARKED))
+            self.history.messages.append(parked)
             why = next(each.text for each in reversed(self.history.messages) if isinstance(each, Reply))
+        if self.investigates and why.strip():  # its findings, which the card would cut short
+            self._show(batch, [Text(why, "markdown")])
+            why = ""
+        await self._keep_findings(batch)
         await self.approvals.request(batch, self.lane.key, self.turn.items[0], context.person, waiting, why)
         await self._end(batch, "parked")
 
@@ -214,16 +231,28 @@ class _Turn:
         batch, blocks, messages = Batch(), answers.failure(error, self.language), self.history.messages
         if error.kind == "rejected" and any(isinstance(each, Question) and each.images for each in messages):
             blocks.append(Text(self._words("model_blind")))
+        if self.investigates:
+            blocks.insert(0, Text(self._words("investigation_failed")))
         if error.blames_the_turn:
             self.history.transcript.rewrite(batch, without_last_turn(messages))
         await self._conclude(batch, blocks, "failed")
 
     async def _give_up(self, reason: str) -> None:
         batch = Batch()
-        self.history.post(batch, Text(self._words(reason)), Text(self.first.text[-200:], "collapsed"))
+        blocks = [Text(self._words(reason)), Text(self.first.text[-200:], "collapsed")]
+        self.history.post(batch, *([Text(self._words("investigation_failed"))] if self.investigates else blocks))
         await self._end(batch, "abandoned")
 
+    async def _keep_findings(self, batch: Batch) -> None:
+        if self.investigates:
+            chat = await Chat.load(self.lease.store, self.chat)
+            recollection.keep(batch, chat, self.first.origin.subject, self.history.messages)
+
     async def _conclude(self, batch: Batch, blocks: list[Block], how: str) -> None:
+        self._show(batch, blocks)
+        await self._end(batch, how)
+
+    def _show(self, batch: Batch, blocks: list[Block]) -> None:
         if record := steps(split_turns(self.history.messages)[-1]):
             trace = answers.trace(record, self.language)
             self.transcripts(self.chat).keep_trace(batch, self.first.id, trace)
@@ -233,7 +262,6 @@ class _Turn:
                 self.history.post(batch, Text(trace, "collapsed"))
         else:
             self.history.post(batch, *blocks)
-        await self._end(batch, how)
 
     async def _end(self, batch: Batch, how: str) -> None:
         self.lane.end_turn(batch)

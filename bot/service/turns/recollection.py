@@ -1,0 +1,41 @@
+"""What an investigation leaves behind: for the next one of its subject, and for the chat's next question."""
+
+import time
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from bot.agent.messages import Message, Question, Reply, steps
+from bot.agent.prompt import as_data
+from bot.assistant.answers import trace
+from bot.display.blocks import clip
+from bot.store import findings
+from bot.store.chats import Chat
+from bot.store.connection import Batch, Store
+from bot.store.findings import Finding
+
+MAX_CHARS = 3000  # of each part
+
+
+def keep(batch: Batch, chat: Chat, subject: str, messages: list[Message]) -> None:
+    """Keeps nothing unless the model said something."""
+    asked = next((each.text for each in messages if isinstance(each, Question)), "")
+    said = "\n".join(each.text for each in messages if isinstance(each, Reply) and each.text)
+    if said:
+        record = clip(trace(done, "en"), MAX_CHARS) if (done := steps(messages)) else "none"
+        finding = Finding(at=time.time(), question=asked[-MAX_CHARS:], answer=said[-MAX_CHARS:], steps=record)
+        findings.keep(batch, chat, subject, finding)
+
+
+async def last_time(store: Store, chat: str, subject: str, zone: ZoneInfo) -> str:
+    if not (found := await findings.last(store, chat, subject)):
+        return ""
+    return as_data(f"Found the last time, on {datetime.fromtimestamp(found.at, zone):%Y-%m-%d %H:%M}", found.answer)
+
+
+async def untold(store: Store, batch: Batch, chat: Chat) -> list[Message]:
+    """As turns of the chat's own history."""
+    messages: list[Message] = []
+    for found in await findings.take_untold(store, batch, chat):
+        told = as_data("You investigated this by yourself", found.question), as_data("Your steps", found.steps)
+        messages += [Question("\n".join(told)), Reply(found.answer)]
+    return messages
