@@ -10,7 +10,7 @@ MAX_IN_FULL, MAX_NAMES = 10, 30
 
 
 def listing(records: Sequence[Record], language: str, now: float) -> str:
-    """Fits one message: a few alerts one by one, or many by name and number."""
+    """A few alerts one by one, or many by name and number."""
     if len(records) <= MAX_IN_FULL:
         return "\n\n".join(in_full(record, language, now, 2100 // len(records)) for record in records)
     return f"{say(language, 'alerts_count', count=len(records))}\n{by_name(records, language)}"
