@@ -36,6 +36,10 @@ from bot.service.chat.notes import Notes
 from bot.service.chat.team import PAIRING_MINUTES, Team
 from bot.service.chat.uploads import Uploads
 from bot.service.feature import Feature
+from bot.service.knowledge.library import Library
+from bot.service.knowledge.listing import Listing
+from bot.service.reports.chat import ReportCommands
+from bot.service.reports.toolset import Reports
 from bot.service.sentinel import Sentinel
 from bot.service.turns.turns import Turns
 from bot.service.watches.listing import WatchList
@@ -45,6 +49,7 @@ from bot.settings import Settings, SetupError
 from bot.store.chats import Transcript
 from bot.store.connection import DAY, Store
 from bot.store.format import open_data
+from bot.store.knowledge import Shelf
 from bot.store.people import People
 from bot.store.private_server import private_redis
 from bot.store.work import Work, exclusively
@@ -173,15 +178,21 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
 
         reading = [*here.toolsets, Copies(here.databases, here.home, uploads.add_copy)]
         readers = Toolbox(settings, secrets, reading)  # for what runs with no model
-        toolsets = [*reading, WatchTools(settings, redis, readers, here.databases), Added(added)]
+        library = Library(Shelf(redis), here.databases)
+        reports, listing = Reports(library, readers), Listing(library)
+        toolsets = [*reading, reports, WatchTools(settings, redis, readers, here.databases), Added(added)]
         helper = await stack.enter_async_context(assistant(settings, secrets, toolsets))
         approvals = Approvals(redis, people, access, helper.toolbox, here.home.name)
         conversation = Conversation(settings, secrets, redis, transcripts, approvals, uploads)
         investigations = Investigations(redis, secrets, settings.investigations_per_hour)
+        report_commands = ReportCommands(reports, listing, conversation, here.databases, transcripts)
+        media = MediaReader(messenger, helper.provider, uploads)
         features: list[Feature] = [  # in the order of the menu
             conversation,
             approvals,
-            Turns(helper, access, approvals, MediaReader(messenger, helper.provider, uploads), messenger, transcripts),
+            Turns(helper, access, approvals, media, messenger, transcripts, report_commands.buttons),
+            report_commands,
+            listing,
             HostList(here.fleet),
             Notes(secrets),
             Addresses(redis, settings, messenger, secrets.mask),

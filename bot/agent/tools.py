@@ -96,6 +96,7 @@ class Tool:
     description: str
     parameters: dict[str, Any]  # a JSON schema
     run: Callable[[Arguments, Context], Awaitable[Result]]  # the arguments are the model's, unchecked
+    listed: bool = True  # False for one that only a typed command needs
 
     @property
     def spec(self) -> dict[str, Any]:

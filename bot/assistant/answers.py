@@ -65,7 +65,7 @@ def data(result: Result, language: str) -> list[Block]:
     """A tool's result for a person who asked for it directly."""
     notice = [Text(result.notice, "italic")] if result.notice else []
     if result.table is None:
-        return [Text(result.text, "code"), *notice]
+        return [Text(result.text, "code"), *notice] if result.text or not (result.files or notice) else [*notice]
     rows = say(language, "rows_cut" if result.truncated else "rows", n=len(result.table.rows))
     return [result.table, Text(" · ".join(filter(None, [rows, result.host])), "italic"), *notice]
 
@@ -81,7 +81,7 @@ def arguments_of(call: Call) -> str:
 
 
 def reads_main(call: Call) -> bool:
-    sql_tool = call.name == "get_schema" or _KINDS.get(call.name) == "query"
+    sql_tool = call.name in ("get_schema", "show_query") or _KINDS.get(call.name) == "query"
     return sql_tool and json.loads(call.arguments).get("database") != "uploads"
 
 

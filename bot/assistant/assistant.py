@@ -28,7 +28,7 @@ class Assistant:
     toolbox: Toolbox
 
     async def question(self, context: Context, text: str, speaker: str = "", images: Sequence[str] = ()) -> Question:
-        whole = "\n\n".join(filter(None, [text, *await self.toolbox.recall(context, text)]))
+        whole = "\n\n".join(filter(None, [*await self.toolbox.recall(context, text), text]))
         now = datetime.now(self.settings.timezone)
         return Question(dated(self.secrets.mask_known(whole), now, speaker), tuple(images))
 
@@ -36,7 +36,7 @@ class Assistant:
         self, context: Context, history: History, model: Model, run: Run, emit: Emit, notes: Sequence[str] = ()
     ) -> Loop:
         system = system_prompt(await self.toolbox.prompt(context), notes)
-        specs = [tool.spec for tool in self.toolbox.offered(context).values()]
+        specs = [tool.spec for tool in self.toolbox.offered(context).values() if tool.listed]
         limits = Limits(self.settings.max_rounds, self.settings.turn_timeout, self.settings.llm_context_tokens)
         return Loop(history, model, specs, run, system, limits, emit)
 

@@ -38,7 +38,8 @@ class Toolbox:
         """Raises nothing but ToolError and NeedsApproval."""
         offered = self.offered(context)
         if not (tool := offered.get(call.name)):
-            raise ToolError(f"this person has no tool named {call.name}. Use one of: {', '.join(offered)}.")
+            listed = ", ".join(name for name, each in offered.items() if each.listed)
+            raise ToolError(f"this person has no tool named {call.name}. Use one of: {listed}.")
         try:
             result = await self._run(tool, call, context)
         except NeedsApproval as need:

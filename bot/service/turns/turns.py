@@ -5,13 +5,14 @@ import contextlib
 import itertools
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from bot import metrics
 from bot.agent.events import Emit, Waiting, ignore
 from bot.agent.messages import Call, Message, Output, Question, Reply, split_turns, steps, with_output
 from bot.agent.model import ModelError
-from bot.agent.tools import Context, NeedsApproval, ToolError
+from bot.agent.tools import Context, NeedsApproval, Result, ToolError
 from bot.agent.window import without_last_turn
 from bot.assistant import answers
 from bot.assistant.assistant import Assistant
@@ -48,6 +49,7 @@ class Turns(Feature):
     media: MediaReader
     messenger: Messenger
     transcripts: Transcripts
+    result_buttons: Callable[[Batch, Call, Result, Context], list[Button]]
 
     def __post_init__(self) -> None:
         self.jobs = {"turn": self._take}
@@ -74,6 +76,7 @@ class _Turn:
     def __init__(self, turns: Turns, history: TurnHistory) -> None:
         self.assistant, self.access, self.approvals = turns.assistant, turns.access, turns.approvals
         self.media, self.messenger, self.transcripts = turns.media, turns.messenger, turns.transcripts
+        self.result_buttons = turns.result_buttons
         self.history, self.lease, self.lane, self.turn = history, history.lease, history.chat, history.turn
         self.first, self.chat = self.turn.items[0], chat_of(self.lane.key)
         self.language, self.is_demo = self.first.language, not turns.assistant.settings.database_urls
@@ -222,7 +225,9 @@ class _Turn:
         else:
             demo = [Text(self._words("demo_data"), "italic")] if self.is_demo and answers.reads_main(call) else []
             blocks, files = on_phone(result, self.language)
-            self.history.post(batch, *blocks, *demo)
+            if blocks or demo:
+                buttons = self.result_buttons(batch, call, result, tools.context)
+                self.history.post(batch, *blocks, *demo, buttons=buttons)
             for file in files:
                 self.history.post(batch, file=file)
         return await self._end(batch, "typed")
