@@ -85,7 +85,7 @@ async def test_exports_and_charts_arrive_before_the_answer(bot):
 
 async def test_a_wide_result_is_a_readable_preview_and_an_exact_file(bot):
     rows = "with recursive n(i) as (select 1 union all select i + 1 from n where i < 30)"
-    await bot.say(f"/sql {rows} select i id, -2388.5 total, '=' || hex(zeroblob(20)) note from n", "30 rows")
+    await bot.say(f"/sql {rows} select i id, -2388.5 total, '=' || hex(zeroblob(20)) note from n", "the file has")
     await bot.settled()
     preview, file = bot.telegram.chats[OWNER]
     assert "total: -2,388.5" in preview["text"] and "id: 14" not in preview["text"] and "first 13" in preview["text"]
