@@ -68,12 +68,15 @@ def _connections(options: dict[str, str | None], notes: list[str]) -> Iterator[s
 
 
 def _deleted_files(notes: list[str]) -> Iterator[str]:
-    yield "COMMAND PID FD SIZE NAME\n"
+    """Largest first, since empty temporary files can outnumber what the output has room for."""
+    rows = []
     for each in _open_files(notes):
         if each.target.endswith(" (deleted)") and not each.target.startswith("/memfd:"):
             with contextlib.suppress(OSError):
                 if stat.S_ISREG((found := os.stat(f"/proc/{each.pid}/fd/{each.fd}")).st_mode):
-                    yield f"{each.command} {each.pid} {each.fd} {found.st_size} {each.target}\n"
+                    rows.append((found.st_size, f"{each.command} {each.pid} {each.fd} {found.st_size} {each.target}\n"))
+    yield "COMMAND PID FD SIZE NAME\n"
+    yield from (row for _, row in sorted(rows, reverse=True))
 
 
 def _open_files(notes: list[str]) -> Iterator[OpenFile]:

@@ -69,6 +69,16 @@ async def test_diagnostics_see_the_real_host(run, root):
             assert expected in result.stdout and "[stderr]" not in result.text, line
 
 
+@linux_only
+async def test_the_largest_deleted_file_is_listed_first(run, root):
+    with open(root / "small.log", "w") as small, open(root / "large.log", "w") as large:
+        for file, size in ((small, 9), (large, 1000)):
+            file.truncate(size)
+            os.remove(file.name)
+        rows = (await run(f"lsof +L1 | grep {root}")).stdout.splitlines()
+    assert [row.split()[3] for row in rows] == ["1000", "9"]
+
+
 async def test_a_failure_is_a_result(run):
     result = await run("echo out; ls absent")
     assert result.stdout == "out\n" and result.exit_code > 0 and not result.truncated
