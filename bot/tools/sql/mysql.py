@@ -16,6 +16,7 @@ from bot.tools.sql import gate, zones
 from bot.tools.sql.driver import CONNECT_SECONDS, Moment, Number, Row, Server, mentions, quoted
 
 BIT, NUMBERS, MOMENTS = 16, (1, 2, 3, 4, 5, 8, 9, 246), (7, 10, 12)
+DEPRECATED = ("1287", "1681")  # warnings that say nothing of the values
 SPARE_ROWS = 1000  # read past the limit, since the warnings come after the last row
 # These modes change where a string ends, or bring in one that does.
 QUOTING_MODES = {"NO_BACKSLASH_ESCAPES", "ANSI_QUOTES", "ANSI", "DB2", "MAXDB", "MSSQL", "ORACLE", "POSTGRESQL"}
@@ -128,8 +129,10 @@ class Connection(Server):
                 self.remarks["sql_other_sessions"] = "PROCESS"
 
     def _mark_warnings(self) -> None:
-        found = list(dict.fromkeys(text for level, _, text in self.fetch("show warnings") if level != "Note"))
-        if found:
+        given = [
+            text for level, code, text in self.fetch("show warnings") if level != "Note" and code not in DEPRECATED
+        ]
+        if found := list(dict.fromkeys(given)):
             self.remarks["sql_warnings"] = "; ".join(found[:3] + ["…"] * (len(found) > 3))
 
     def _cell(self, value: str | bytes | None, field: Any) -> str | bytes | None:

@@ -19,7 +19,7 @@ from bot.tools.sql.driver import CONNECT_SECONDS, Moment, Number, Row, Server, m
 
 BYTEA, BOOLEAN, MONEY = 17, 16, 790
 NUMBERS, MOMENTS = (20, 21, 23, 26, 700, 701, 1700), (1082, 1114, 1184)
-SHOWS, LISTS = ("show", "current_setting"), ("pg_settings", "pg_show_all_settings")
+SHOWS = ("show", "current_setting", "pg_settings", "pg_show_all_settings")
 
 # Built-in and compiled functions with side effects are marked volatile. So are these, which have none.
 HARMLESS = re.compile(
@@ -78,7 +78,7 @@ class Connection(Server):
         given: dict[str, Any] = options | {"connect_timeout": CONNECT_SECONDS}
         self.db = psycopg.connect(context=as_text, prepare_threshold=None, **given)
         self.db.read_only = True
-        self.usual: dict[str, str] = {}  # each setting, before this session changed it
+        self.usual: dict[str, str] = {}  # the earlier values of the settings that this session changed
         self._set(self.settings)
         ((version, self.money_scale),) = self.fetch("select version(), scale(0::money::numeric)")
         if self.db.info.server_version >= 140000 and "linux" in version:  # ends the query even if the bot is killed
@@ -137,13 +137,15 @@ class Connection(Server):
     def _set(self, settings: dict[str, str]) -> None:
         calls = ", ".join(f"current_setting('{name}'), set_config('{name}', %s, true)" for name in settings)
         (values,) = self.fetch(f"select {calls}", *settings.values())
-        self.usual |= zip(settings, values[::2], strict=True)
+        changes = zip(settings, values[::2], values[1::2], strict=True)
+        self.usual |= {name: before for name, before, after in changes if before != after}
 
     def _mark_own_session(self, sql: str) -> None:
         usual = self.usual | {"transaction_read_only": "off, unless this is a standby"}
         asked = mentions(re.sub(r"(?i)time\s+zone", "timezone", sql), usual) if mentions(sql, SHOWS) else []
-        if mentions(sql, LISTS) or re.search(r"(?i)\bshow\s+all\b", sql):
-            asked = asked or list(usual)
+        by_name = re.search(r"(?i)\bwhere\s+name\s*(=|in\b)", sql) and not mentions(sql, ["or"])
+        if re.search(r"(?i)\b(show\s+all|pg_settings|pg_show_all_settings)\b", sql) and not by_name:
+            asked = list(usual)
         if asked:
             self.remarks["sql_own_settings"] = "; ".join(f"{name} = {usual[name] or 'empty'}" for name in asked)
         if mentions(sql, ["pg_stat_activity", "pg_locks"]) and not mentions(sql, ["pg_backend_pid"]):

@@ -188,3 +188,5 @@ async def test_the_printed_account_sees_who_holds_a_lock(server, reader):
             first.close()
             second.close()
     assert "update users" in found[0][0]
+    sessions = await reader.query(pick(server, "table pg_stat_activity", "show processlist"), None, OWNER)
+    assert list(sessions.remarks) == ["sql_own_session"]

@@ -72,6 +72,8 @@ async def test_row_level_security_is_told_at_the_start_and_with_an_export(postgr
         ("pg", "select setting from pg_settings where name like 'lock%'", "lock_timeout = 0"),
         ("pg", "select count(*) from pg_stat_activity", "pg_backend_pid"),
         ("pg", "select count(*) from pg_stat_activity where pid <> pg_backend_pid()", "lacks pg_read_all_stats"),
+        ("pg", "select setting from pg_settings where name in ('lock_timeout')", "lock_timeout = 0"),
+        ("pg", "select setting from pg_settings where name = 'max_connections'", ""),
         ("pg", "show max_connections", ""),
         ("my", "select @@max_statement_time", "changes max_statement_time."),
         ("my", "show variables like '%timeout'", "lock_wait_timeout"),
