@@ -83,7 +83,7 @@ def _add(entry: Entry, agreed: bool, inventory: Inventory, settings: Settings) -
     print(f"""On {login}, this will:
   copy the outpost and its settings into {facts["home"][0]}/.pocketops, to be run by {python}
   add a key to ~/.ssh/authorized_keys that can run the outpost and nothing else
-  pin the host key {login.fingerprint}, and keep both here in {inventory.folder(entry.name)}
+  pin the host key {login.fingerprint}, and keep it and the private key here in {inventory.folder(entry.name)}
   let commands read: {", ".join(entry.roots)}
   allow these actions, each after a tap: {"; ".join(entry.actions) or "none"}""")
     for jump in jumps:
@@ -108,6 +108,7 @@ def _install(
     entry: Entry, logins: list[Login], facts: dict[str, list[str]], inventory: Inventory, settings: Settings
 ) -> int:
     entry.addresses = list(dict.fromkeys([logins[-1].options["hostname"], *facts["address"][:20]]))
+    entry.via = logins[0].options["hostname"] if logins[1:] else ""
     entry.release, entry.installed = enrolment.release(settings), time.time()
     enrolling = Enrolment(inventory.folder(entry.name), logins)
     enrolling.install(entry, facts, settings)

@@ -14,7 +14,7 @@ from pathlib import Path
 from bot.hosts.config import local_config
 from bot.hosts.inventory import Entry
 from bot.hosts.login import Login, run
-from bot.hosts.ssh_session import COMMAND, OPEN_SECONDS, environment, printable
+from bot.hosts.ssh_session import COMMAND, OPEN_SECONDS, environment, last_words
 from bot.outpost.config import Config
 from bot.settings import Settings, SetupError
 
@@ -74,7 +74,11 @@ class Enrolment:
     def __init__(self, folder: Path, route: list[Login]) -> None:
         """Each host has a key of its own, made here on first use."""
         self._folder, self._route = folder, route
-        folder.mkdir(0o700, parents=True, exist_ok=True)
+        try:
+            for each in (folder.parents[1], folder):  # the first is the bot's data folder, if it has never run
+                each.mkdir(0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise SetupError(f"Cannot make a folder for the key: {error}. Run this as the bot's user.") from None
         if not (folder / "key").exists():
             run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", folder / "key"]).check_returncode()
         self._key = (folder / "key.pub").read_text().strip()
@@ -112,7 +116,7 @@ class Enrolment:
             except subprocess.TimeoutExpired:
                 raise SetupError("It does not answer the bot's key.") from None
             if tried.returncode == 255:
-                said = printable(tried.stderr.decode(errors="replace"))
+                said = last_words(tried.stderr)
                 raise SetupError(f"The bot's key does not get in: {said} Does sshd read ~/.ssh/authorized_keys?")
             learnt = run(["ssh-keygen", "-l", "-f", Path(trial, "known_hosts")]).stdout.decode().splitlines()
             if [line.split()[1] for line in learnt] != [login.fingerprint for login in self._route]:

@@ -22,6 +22,7 @@ class Entry(BaseModel):
     actions: list[str] = []
     groups: list[str] = []
     addresses: list[str] = []  # what else it is called, as in an alert
+    via: str = ""  # the first jump host
     release: str = ""  # a digest of the code and the settings that it was given
     installed: float = 0
 

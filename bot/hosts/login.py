@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from bot.hosts.ssh_session import printable
+from bot.hosts.ssh_session import last_words, printable
 from bot.settings import SetupError
 
 CONFIGURATION_FOLDERS = ("/etc/nginx", "/etc/systemd/system", "/etc/cron.d", "/etc/logrotate.d")
@@ -23,7 +23,7 @@ class Login:
         self._ssh = ["ssh", *_PLAIN, *arguments]
         resolved = run([self._ssh[0], "-G", *self._ssh[1:]])
         if resolved.returncode:
-            raise SetupError(f"ssh refuses {arguments[-1]}: {_words(resolved.stderr)}")
+            raise SetupError(f"ssh refuses {arguments[-1]}: {last_words(resolved.stderr)}")
         self.options = dict(re.findall(r"(?m)^(\w+) (.*)$", resolved.stdout.decode(errors="replace")))
         self.key_type = self.fingerprint = ""  # of the host key that ssh accepted
 
@@ -49,8 +49,7 @@ class Login:
             done = run(["ssh", "-E", file.name, "-oLogLevel=DEBUG1", *self._ssh[1:], shlex.join(command)], script)
             log = file.read()
         if done.returncode:
-            said = re.sub(rb"(?m)^(debug1|OpenSSH_|Authenticated|Transferred|Bytes per).*\n", b"", log) + done.stderr
-            raise SetupError(f"ssh to {self} failed: {_words(said)}")
+            raise SetupError(f"ssh to {self} failed: {last_words(log + done.stderr)}")
         if key := re.search(
             rb"(?m)^debug1: Server host (?:key|certificate): (\S+?)(?:-cert\S+)? (SHA256:[^\s,]+)", log
         ):
@@ -78,7 +77,3 @@ def run(argv: Sequence[str | Path], typed: bytes = b"") -> subprocess.CompletedP
         return subprocess.run(argv, input=typed, capture_output=True)
     except FileNotFoundError:
         raise SetupError(f"{argv[0]} is not installed. Install the OpenSSH client (openssh-client).") from None
-
-
-def _words(said: bytes) -> str:
-    return printable(" ".join(said.decode(errors="replace").splitlines()[-3:]))

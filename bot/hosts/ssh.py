@@ -17,6 +17,9 @@ from bot.settings import Settings
 
 GRACE_SECONDS = 4  # for the host to report its own timeout, with the output so far
 BACKOFF = (0, 1, 2, 4, 8, 15, 30)  # seconds between attempts, by the number that failed in a row
+JUMP_SECONDS = 0.12  # between logins at one jump host, since sshd drops some when ten are under way
+
+_next_login: dict[str, float] = {}
 
 
 class SshHost:
@@ -61,7 +64,11 @@ class SshHost:
             return old
         if old:
             old.task.cancel()
-        self._session = session = Session(self.name, Inventory(self._settings.pocketops_home).folder(self.name))
+        now, via = time.monotonic(), self.entry.via
+        start = max(now, _next_login.get(via, 0))
+        _next_login[via] = start + JUMP_SECONDS * bool(via)
+        folder = Inventory(self._settings.pocketops_home).folder(self.name)
+        self._session = session = Session(self.name, folder, start - now)
         session.task.add_done_callback(lambda _: self._back_off(session))
         return session
 

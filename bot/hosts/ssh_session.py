@@ -30,13 +30,13 @@ def environment() -> dict[str, str]:
 
 
 class Session:
-    def __init__(self, name: str, folder: Path) -> None:
-        self._name, self._folder = name, folder
+    def __init__(self, name: str, folder: Path, delay: float) -> None:
+        self._name, self._folder, self._delay = name, folder, delay
         self._numbers = itertools.count()
         self._waiting: dict[int, asyncio.Future[Response | None]] = {}
         self.greeting: Greeting | None = None
         self.ended, self._complaints = "", b""  # why it ended, and what ssh said
-        self._last_sent = time.monotonic()
+        self._last_sent = time.monotonic() + delay
         self._settled = asyncio.Event()  # greeted or ended
         self.task = asyncio.create_task(self._run())
 
@@ -52,6 +52,8 @@ class Session:
         return self.greeting
 
     async def ask(self, request: Request) -> Response:
+        if self.ended:
+            raise Lost(self.ended)
         number = self._send(request=asdict(request))
         try:
             if response := await self._waiting[number]:
@@ -73,6 +75,7 @@ class Session:
 
     async def _run(self) -> None:
         try:
+            await asyncio.sleep(self._delay)
             async with contextlib.AsyncExitStack() as stack:
                 lines = await self._start(stack)
                 self.greeting = await asyncio.wait_for(self._greeting(lines), OPEN_SECONDS)
@@ -105,17 +108,21 @@ class Session:
             streams: dict[str, Any] = {"stdin": far, "stdout": far, "stderr": far_errors}
             process = subprocess.Popen(COMMAND, cwd=self._folder, env=environment(), start_new_session=True, **streams)
 
-        async def end() -> None:
-            with contextlib.suppress(subprocess.TimeoutExpired):  # its last words may follow the end of its output
-                await asyncio.to_thread(process.wait, 0.5 if lines.at_eof() else 0)
+        async def linger() -> None:
+            for _ in range(25):  # its last words may follow the end of its output
+                if lines.at_eof() and process.poll() is None:
+                    await asyncio.sleep(0.02)
+
+        def kill() -> None:
             with contextlib.suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
             with contextlib.suppress(OSError):
                 self._complaints = errors.recv(1 << 16, socket.MSG_DONTWAIT)
 
+        stack.callback(kill)
         lines, self._writer = await asyncio.open_connection(sock=near, limit=LINE_BYTES)
-        stack.push_async_callback(end)
+        stack.push_async_callback(linger)
         stack.callback(self._writer.transport.abort)
         return lines
 
@@ -147,7 +154,14 @@ def explain(complaints: bytes, name: str) -> str:
         return f"its host key has changed. If that is expected, run `pocketops hosts update {name}`."
     if "Permission denied (" in text:
         return f"it refuses the bot's key. Run `pocketops hosts update {name}`."
-    return printable(" ".join(text.splitlines()[-3:])) or "the connection closed."
+    return last_words(complaints)
+
+
+def last_words(said: bytes) -> str:
+    """Without ssh's own log, or what it adds for each hop behind the one that failed."""
+    noise = "debug1", "OpenSSH_", "Authenticated", "Transferred", "Bytes per", "kex_", "Connection closed by UNKNOWN"
+    lines = [line for line in said.decode(errors="replace").splitlines() if not line.startswith(noise)]
+    return printable(" ".join(lines[-3:])) or "the connection closed."
 
 
 def printable(text: str) -> str:

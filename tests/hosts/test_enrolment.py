@@ -34,6 +34,7 @@ async def test_a_host_behind_a_jump_host_from_adding_to_removing(stage, servers)
     assert code == 0 and "ran a command under: allowlist" in printed, printed
     own, added = web1.keys.read_text().splitlines()
     assert own == web1.own_key.strip() and added.startswith(f'restrict,command="exec {web1.programs}/python3 ')
+    assert (stage.folder / "data").stat().st_mode & 0o077 == 0
     (there,) = (web1.home / ".pocketops").iterdir()
     assert {file.name for file in there.iterdir()} == {"outpost.pyz", "config.json"}
     assert not any(secret in (there / "config.json").read_text() for secret in ("hush", stage.values["LLM_API_KEY"]))
@@ -64,7 +65,10 @@ async def test_a_new_host_key_is_refused_until_the_administrator_accepts_it(stag
     assert code == 1 and "host key has changed" in printed and "hosts update web1" in printed
     code, printed = await stage.run("hosts", "update", "all")
     assert code == 0 and len(web1.keys.read_text().splitlines()) == 2, printed
-    assert "older code or settings" in (await stage.run("hosts", "list", TOOL_TIMEOUT=7))[1]
+    printed = (await stage.run("doctor", TOOL_TIMEOUT=7))[1]
+    assert "ok    Hosts: web1" in printed and "note  Hosts: web1: it has older code or settings" in printed
+    printed = (await stage.run("chat", typed="/run @web1 cat app.log\n/hosts\n"))[1]
+    assert "written on web1" in printed and "web1 · connected" in printed
 
     (login,) = logins = await asyncio.to_thread(route, "web1-login", str(web1.ssh_config))
     login.key_type, login.fingerprint = "ssh-rsa", "SHA256:another"
