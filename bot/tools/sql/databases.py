@@ -5,20 +5,21 @@ import contextlib
 import os
 import shlex
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bot.agent.tools import Context, Result, Tool, ToolError
+from bot.agent.tools import Context, Person, Result, Tool, ToolError
 from bot.display.blocks import Table, clip, well_formed
 from bot.sandbox.launcher import ChildError, ChildTimeout, Launcher, Sandbox
 from bot.sandbox.slots import Slots
 from bot.settings import Settings, SetupError
 from bot.tools.copies.filters import with_uploaded_values
 from bot.tools.sql import demo, redis_gate, urls
+from bot.tools.sql.catalog.cache import Catalog
 from bot.tools.sql.driver import CONNECT_SECONDS
 from bot.tools.sql.engines import ENGINES
 from bot.tools.sql.gate import MAX_SQL
@@ -43,7 +44,7 @@ class Check:
 
 class Databases:
     def __init__(self, settings: Settings, launcher: Launcher, mask: Mask) -> None:
-        self.settings, self.launcher, self._mask = settings, launcher, mask
+        self.settings, self.launcher, self.mask = settings, launcher, mask
         self.is_demo = not settings.database_urls
         self.sources = {name: _source(name, url) for name, url in settings.database_urls.items()}
         self.files = [Path(file) for source in self.sources.values() for file in _sqlite_files(source)]
@@ -51,15 +52,22 @@ class Databases:
         if self.is_demo:
             self.sources["main"] = Source("sqlite", {"path": str(settings.pocketops_home / "demo" / "demo.db")})
         self._slots: dict[str, Slots] = defaultdict(lambda: Slots(MAX_QUERIES))
+        bot = Context(Person(0, "owner"))
+        self.catalogs = {name: self._catalog(name, bot) for name, s in self.sources.items() if s.engine != "redis"}
+        # Each adds lines to a schema, given the database and the tables that were shown with their columns.
+        self.annotators: list[Callable[[Context, str, list[str]], Awaitable[str]]] = []
         self._endings: set[asyncio.Task[None]] = set()
 
     async def get_schema(self, context: Context, database: str | None = None, search: str | None = None) -> str:
         """List tables with their columns, keys and comments. `search`: words in a table, column or comment."""
-        if self.resolve(database, context)[1].engine == "redis":
+        name, source = self.resolve(database, context)
+        if source.engine == "redis":
             scan = shlex.join(["SCAN", "0", "MATCH", f"*{search or ''}*"])
             keys = await self.query(scan, database, context, max_rows=30)
             return f"{redis_gate.GUIDE} Some of its keys:\n{keys.text}"
-        return str(await self.call("schema", database, context, search=search or ""))
+        text, tables = await (self.catalogs.get(name) or self._catalog(name, context)).describe(search or "")
+        notes = [await annotate(context, name, tables) for annotate in self.annotators]
+        return "\n".join(filter(None, [text, *notes]))
 
     async def query_db(self, context: Context, sql: str, database: str | None = None) -> Result:
         """Run one read-only SQL statement. Returns at most 100 rows."""
@@ -70,7 +78,7 @@ class Databases:
     async def query(self, sql: str, database: str | None, context: Context, *, max_rows: int = 100) -> Rows:
         size = MAX_BYTES * max(1, max_rows // 100)
         found = await self.call("query", database, context, sql=sql, max_rows=max_rows, max_bytes=size)
-        return await asyncio.to_thread(finish, self._mask, **found)
+        return await asyncio.to_thread(finish, self.mask, **found)
 
     async def call(
         self, function: str, database: str | None, context: Context, *, folder: str = "", **arguments: Any
@@ -92,7 +100,7 @@ class Databases:
                 raise ToolError(timed_out(seconds)) from None
             except ChildError as error:
                 if not (retries and "unable to open database file" in str(error)):
-                    raise ToolError(shorten(str(error), MAX_ERROR, self._mask)) from None
+                    raise ToolError(shorten(str(error), MAX_ERROR, self.mask)) from None
                 retries -= 1
 
     def names(self, context: Context) -> dict[str, str]:
@@ -135,7 +143,14 @@ class Databases:
 
     async def close(self) -> None:
         """Waits for abandoned queries to be ended on their servers. Call it before the launcher closes."""
+        await asyncio.gather(*(catalog.stop() for catalog in self.catalogs.values()))
         await asyncio.gather(*self._endings)
+
+    def _catalog(self, name: str, context: Context) -> Catalog:
+        async def read(function: str, **arguments: Any) -> Any:
+            return await self.call(f"catalog.reader:{function}", name, context, **arguments)
+
+        return Catalog(read, self.settings.database_samples)
 
     def _is_missing(self, source: Source) -> bool:
         return not self.is_demo and not os.path.isfile(source.options["path"])
@@ -170,15 +185,17 @@ class Databases:
             seconds=seconds,
             timezone=self.settings.timezone.key,
             allow_admin=self.settings.database_allow_admin,
+            hide=[] if source.engine in ("duck", "redis") else list(self.settings.database_hide),
         )
+        modules = ["catalog.reader", source.engine, *(["hiding.rewrite"] if target["hide"] else [])]
         sessions: list[str | None] = [None]
         try:
             return await self.launcher.call(
-                f"bot.tools.sql.worker:{function}",
+                f"bot.tools.sql.{function}" if ":" in function else f"bot.tools.sql.worker:{function}",
                 {"target": target, **arguments},
                 sandbox=replace(_sandbox(source), write=[folder] if folder else []),
                 timeout=seconds + GRACE_SECONDS,
-                preload=("bot.tools.sql.worker", f"bot.tools.sql.{source.engine}"),
+                preload=[f"bot.tools.sql.{module}" for module in modules],
                 on_note=sessions.append,
                 asker=chat,
             )

@@ -10,8 +10,10 @@ from bot.agent.tools import Arguments, Context, Result, Tool, tool_of
 from bot.agent.toolset import Finding, Toolset
 from bot.hosts.host import Home
 from bot.tools.scratch import sweep
+from bot.tools.sql.catalog import cache
 from bot.tools.sql.databases import Check, Databases
 from bot.tools.sql.exports import export_tool
+from bot.tools.sql.hiding.patterns import advice
 
 log = logging.getLogger(__name__)
 
@@ -44,20 +46,33 @@ class Sql(DatabaseTools):
         self.secrets = databases.secrets
 
     async def prompt(self, context: Context) -> str:
-        names = ", ".join(f"{name} ({kind})" for name, kind in self._databases.names(context).items())
-        return f"Databases: {names or 'none'}"
+        readable = self._databases.names(context)
+        names = ", ".join(f"{name} ({kind})" for name, kind in readable.items())
+        schemas = await cache.prompt(
+            {name: each for name, each in self._databases.catalogs.items() if name in readable}
+        )
+        return f"Databases: {names or 'none'}\n{self._databases.mask(schemas)}".rstrip()
 
     async def start(self) -> None:
         await asyncio.to_thread(sweep)
         for warning in await self._databases.start():
             log.warning("%s", warning)
+        for catalog in self._databases.catalogs.values():
+            catalog.look()
 
     async def stop(self) -> None:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._databases.close(), 1)
 
     async def check(self) -> list[Finding]:
-        return list(map(self._finding, await asyncio.gather(*map(self._databases.check, self._databases.sources))))
+        databases = self._databases
+        checks = await asyncio.gather(*map(databases.check, databases.sources))
+        usable = [
+            databases.catalogs[each.name] for each in checks if each.name in databases.catalogs and not each.problem
+        ]
+        columns = [column for catalog in usable for column in await catalog.columns()]
+        hiding = advice(databases.settings.database_hide, columns, whole=len(usable) == len(databases.catalogs))
+        return [*map(self._finding, checks), *(("note", line) for line in hiding)]
 
     def _finding(self, check: Check) -> Finding:
         if check.problem:

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any, TypedDict
 
-from bot.tools.sql import results, sheets, zones
-from bot.tools.sql.catalog.listing import listing
+from bot.tools.sql import results, sheets
 from bot.tools.sql.driver import Driver, Row, Server
 from bot.tools.sql.gate import Refused
 
@@ -18,6 +17,7 @@ class Target(TypedDict):
     seconds: float
     timezone: str  # the team's
     allow_admin: bool
+    hide: list[str]  # DATABASE_HIDE, where it applies
 
 
 def query(target: Target, sql: str, max_rows: int, max_bytes: int) -> dict[str, Any]:
@@ -28,14 +28,6 @@ def query(target: Target, sql: str, max_rows: int, max_bytes: int) -> dict[str, 
 def spool(target: Target, sql: str, path: str) -> dict[str, Any]:
     with _read(target, sql, sheets.MAX_ROWS + 1) as (rows, remarks):
         return sheets.spool(rows, path) | {"remarks": remarks}
-
-
-def schema(target: Target, search: str) -> str:
-    catalog = importlib.import_module(f"bot.tools.sql.catalog.{target['engine']}")
-    with guarded(target) as connection:
-        dialect, tables = catalog.describe(connection)
-        advice = zones.advice(connection, target["engine"], target["timezone"])
-    return listing(dialect, tables, search) + (advice and f"\n{advice}")
 
 
 def inspect(target: Target) -> tuple[str, str]:
@@ -58,8 +50,15 @@ def timed_out(seconds: float) -> str:
 @contextmanager
 def _read(target: Target, sql: str, limit: int) -> Iterator[tuple[Iterator[Row], dict[str, str]]]:
     """The one way in for untrusted SQL. The remarks are complete once the block has ended."""
-    with guarded(target) as connection, closing(connection.read(sql, limit)) as rows:
-        yield rows, connection.remarks
+    with guarded(target) as connection:
+        if target["hide"]:
+            from bot.tools.sql.hiding.rewrite import without_hidden
+
+            sql, left_out = without_hidden(sql, target["engine"], connection.fetch, target["hide"])
+            if left_out:
+                connection.remarks["sql_hidden"] = left_out
+        with closing(connection.read(sql, limit)) as rows:
+            yield rows, connection.remarks
 
 
 def _connect(target: Target) -> Driver:

@@ -1,6 +1,6 @@
 import duckdb
 
-from bot.tools.sql.catalog.relations import Relation, relation, remark, spelt
+from bot.tools.sql.catalog.relations import Relation, remark, spelt
 from bot.tools.sql.duck import Connection
 
 COLUMNS = """
@@ -12,7 +12,12 @@ where not c.internal group by all order by 1
 
 def describe(connection: Connection) -> tuple[str, list[Relation]]:
     found = []
-    for name, rows, comment, columns in connection.db.execute(COLUMNS).fetchall():
-        parts = [f"{spelt(column)} {kind}{remark(about)}" for column, kind, about in columns]
-        found.append(relation(spelt(name), ["view" if rows is None else f"{rows} rows", comment], parts))
+    for name, rows, comment, columns in connection.fetch(COLUMNS):
+        body = ", ".join(f"{spelt(column)} {kind}{remark(about)}" for column, kind, about in columns)
+        table = Relation(spelt(name), {column: kind for column, kind, _ in columns}, f"({body})", comment or "")
+        if rows is None:
+            table.notes.append("view")
+        else:
+            table.rows, table.size, table.sample = rows, "{} rows", table.name
+        found.append(table)
     return f"DuckDB {duckdb.__version__}", found
