@@ -41,17 +41,23 @@ def looks_personal(column: str) -> bool:
     return bool(_PERSONAL.search(name)) and not re.match("(is|has)_", name)
 
 
+def proposal(columns: Iterable[tuple[str, str]], entries: Iterable[str] = ()) -> list[str]:
+    """Entries for each (table, column) that looks personal, and that these do not hide yet."""
+    hides = Patterns(entries).hides
+    return sorted(
+        {f"*.{name.lower()}" for table, name in columns if looks_personal(name) and not hides([table], [name])}
+    )
+
+
 def advice(entries: Collection[str], columns: Collection[tuple[str, str]], whole: bool = True) -> list[str]:
-    """For `doctor`: a better list and, if these are all the (table, column)s, the entries that hide nothing."""
-    tables: dict[str, set[str]] = {}
-    for table, column in columns:
-        tables.setdefault(column, set()).add(table)
-    idle = [entry for entry in entries if whole and not any(map(Patterns([entry]).hides, tables.values(), zip(tables)))]
-    lines = [f"DATABASE_HIDE: {entry} matches no column that the bot can read. Check its spelling." for entry in idle]
-    patterns = Patterns(entries)
-    exposed = {c for c in filter(looks_personal, tables) if not all(patterns.hides([t], [c]) for t in tables[c])}
-    if exposed:
-        better = ", ".join([*entries, *sorted({f"*.{column.lower()}" for column in exposed})])
+    """For `doctor`: a better list and, if the columns are all that there are, the entries that hide nothing."""
+    lines = []
+    for entry in entries if whole else ():
+        hides = Patterns([entry]).hides
+        if not any(hides([table], [column]) for table, column in columns):
+            lines.append(f"DATABASE_HIDE: {entry} matches no column that the bot can read. Check its spelling.")
+    if more := proposal(columns, entries):
+        better = ", ".join([*entries, *more])
         lines.append(f"Some columns look personal, and can reach the model. To hide them: DATABASE_HIDE={better}")
     return lines
 
