@@ -38,6 +38,8 @@ from bot.service.chat.uploads import Uploads
 from bot.service.feature import Feature
 from bot.service.knowledge.library import Library
 from bot.service.knowledge.listing import Listing
+from bot.service.knowledge.recall import Recall
+from bot.service.knowledge.teaching import Facts, Teach
 from bot.service.reports.chat import ReportCommands
 from bot.service.reports.toolset import Reports
 from bot.service.sentinel import Sentinel
@@ -83,7 +85,9 @@ class Machine:
 
 
 @contextlib.asynccontextmanager
-async def machine(settings: Settings, secrets: Secrets, store: Store | None = None) -> AsyncIterator[Machine]:
+async def machine(
+    settings: Settings, secrets: Secrets, store: Store | None = None, shelf: Shelf | None = None
+) -> AsyncIterator[Machine]:
     _make_home(settings)
     async with Launcher() as launcher, contextlib.AsyncExitStack() as stack:
         databases = Databases(settings, launcher, secrets.mask)
@@ -113,6 +117,13 @@ async def machine(settings: Settings, secrets: Secrets, store: Store | None = No
 
             servers = McpServers(settings.mcp_config, settings.tool_timeout, settings.action_timeout)
             toolsets.insert(0, servers)  # first, so that none of theirs replaces a built-in tool
+        folder = None
+        if settings.knowledge_dir:
+            from bot.service.knowledge.folder import Folder
+
+            folder = Folder(settings.knowledge_dir, databases.sources, secrets.mask)
+        toolsets.append(recall := Recall(databases, shelf, folder))
+        databases.annotators.append(recall.about_tables)
         for toolset in toolsets:
             secrets.add(toolset.secrets)
             stack.push_async_callback(toolset.stop)
@@ -168,7 +179,7 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
     """Until it is cancelled, or cannot go on."""
     async with contextlib.AsyncExitStack() as stack:
         redis = await stack.enter_async_context(store(settings, secrets))
-        here = await stack.enter_async_context(machine(settings, secrets, redis))
+        here = await stack.enter_async_context(machine(settings, secrets, redis, shelf := Shelf(redis)))
         bot = new_bot(settings)
         stack.push_async_callback(bot.request.shutdown)
         messenger, people = TelegramMessenger(bot, settings, secrets), People(redis, settings.telegram_allowed_users)
@@ -178,9 +189,10 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
 
         reading = [*here.toolsets, Copies(here.databases, here.home, uploads.add_copy)]
         readers = Toolbox(settings, secrets, reading)  # for what runs with no model
-        library = Library(Shelf(redis), here.databases)
+        library = Library(shelf, here.databases)
+        facts = Facts(library, here.fleet, secrets)
         reports, listing = Reports(library, readers), Listing(library)
-        toolsets = [*reading, reports, WatchTools(settings, redis, readers, here.databases), Added(added)]
+        toolsets = [*reading, facts, reports, WatchTools(settings, redis, readers, here.databases), Added(added)]
         helper = await stack.enter_async_context(assistant(settings, secrets, toolsets))
         approvals = Approvals(redis, people, access, helper.toolbox, here.home.name)
         conversation = Conversation(settings, secrets, redis, transcripts, approvals, uploads)
@@ -194,7 +206,8 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
             report_commands,
             listing,
             HostList(here.fleet),
-            Notes(secrets),
+            Notes(secrets, listing),
+            Teach(facts, conversation),
             Addresses(redis, settings, messenger, secrets.mask),
             Notices(redis, investigations, secrets.mask, here.fleet.name_of),
             WatchList(redis, settings.timezone),

@@ -27,8 +27,11 @@ class Assistant:
     provider: Provider
     toolbox: Toolbox
 
-    async def question(self, context: Context, text: str, speaker: str = "", images: Sequence[str] = ()) -> Question:
-        whole = "\n\n".join(filter(None, [*await self.toolbox.recall(context, text), text]))
+    async def question(
+        self, context: Context, text: str, speaker: str = "", images: Sequence[str] = (), about: str = ""
+    ) -> Question:
+        """`about` is what to recall by, if not the whole text."""
+        whole = "\n\n".join(filter(None, [*await self.toolbox.recall(context, about or text), text]))
         now = datetime.now(self.settings.timezone)
         return Question(dated(self.secrets.mask_known(whole), now, speaker), tuple(images))
 

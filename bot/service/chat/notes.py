@@ -4,14 +4,15 @@ from bot.display.blocks import Text
 from bot.masking import Secrets
 from bot.service.exchange import Exchange, Refused
 from bot.service.feature import Feature
+from bot.service.knowledge.listing import Listing
 from bot.store.outbox import Button
 
 MAX_NOTES, MAX_CHARS = 30, 8000  # every request carries them
 
 
 class Notes(Feature):
-    def __init__(self, secrets: Secrets) -> None:
-        self._secrets = secrets
+    def __init__(self, secrets: Secrets, listing: Listing) -> None:
+        self._secrets, self._listing = secrets, listing
         self.commands = {"note": self._add, "notes": self._show}
         self.taps = {"unnote": self._delete}
 
@@ -26,11 +27,15 @@ class Notes(Feature):
         exchange.tell("note_saved")
 
     async def _show(self, exchange: Exchange) -> None:
-        exchange.require(bool(exchange.chat.notes), "usage_note")
+        facts, more = await self._listing.page(exchange, "facts", exchange.incoming.text)
+        exchange.require(bool(exchange.chat.notes or facts), "no_notes")
         numbered = list(enumerate(exchange.chat.notes.items(), 1))
         buttons = [Button(exchange.words("delete", n=number), f"unnote:{id_}") for number, (id_, _) in numbered]
         listing = "\n".join(f"{number}. {text}" for number, (_, text) in numbered)
-        exchange.show(Text(listing), buttons=[buttons[start : start + 4] for start in range(0, len(buttons), 4)])
+        blocks = [Text(text) for text in (listing, exchange.words("team_facts") if facts else "") if text]
+        exchange.show(
+            *blocks, *facts, buttons=[buttons[start : start + 4] for start in range(0, len(buttons), 4)] + more
+        )
 
     async def _delete(self, exchange: Exchange) -> None:
         exchange.require_operator_in_groups()

@@ -14,7 +14,7 @@ def filled(sql: str, today: date) -> str:
 
     def fill(match: re.Match[str]) -> str:
         text = (today - timedelta(match[1] == "yesterday")).strftime(match[2] or "%Y-%m-%d")
-        before = re.sub(r"'[^']*'|\"[^\"]*\"|`[^`]*`|--.*|/\*[\s\S]*?\*/", "", sql[: match.start()])
+        before = re.sub(r"'[^']*'|\"[^\"]*\"|`[^`]*`|--.*|/\*[\s\S]*?(?:\*/|\Z)", "", sql[: match.start()])
         if re.search("[-/]", text) and not re.search("['\"`]", before):
             raise ToolError(f"put {match[0]} in quotes, or the database takes {text} for arithmetic.")
         return text

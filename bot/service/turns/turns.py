@@ -166,7 +166,9 @@ class _Turn:
         if self.investigates:
             zone = self.assistant.settings.timezone
             parts[:0] = filter(None, [await recollection.last_time(store, self.chat, self.first.origin.subject, zone)])
-        question = await self.assistant.question(context, "\n".join(parts), speaker, images)
+        facts = self.first.text.rpartition("\n")[2]  # an investigation's last line, after the usual instructions
+        about = f"{facts} {self.first.origin.subject}" if self.investigates else ""
+        question = await self.assistant.question(context, "\n".join(parts), speaker, images, about)
         asks = any(item.text or (item.media and item.media.kind != "document") for item in items)
         messages: list[Message] = [*earlier, question] if asks else [*earlier, question, Reply("Received.")]
         if lighter := await make_room(store, batch, self.lane.key, self.history.messages, images):

@@ -1,0 +1,111 @@
+"""What the model is told of the team's knowledge: a little always, and the rest when it matches."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from bot.agent.tools import Context
+from bot.agent.toolset import Finding, Toolset
+from bot.service.knowledge.library import reader
+from bot.service.knowledge.search import Index, family, terms
+from bot.service.reports.dates import filled
+from bot.store.knowledge import Entry, Shelf
+from bot.tools.sql.catalog.relations import bare
+from bot.tools.sql.databases import Databases
+
+if TYPE_CHECKING:
+    from bot.service.knowledge.folder import Folder
+
+ALWAYS_BYTES, MATCHED_BYTES, MAX_MATCHES, QUESTION_CHARS = 1500, 4000, 8, 4000
+WITHIN_A_TURN = 60  # seconds: a question asks Redis for changes, and the rest of its turn need not
+
+
+class Recall(Toolset):
+    def __init__(self, databases: Databases, shelf: Shelf | None, folder: "Folder | None") -> None:
+        self._databases, self._shelf, self._folder = databases, shelf, folder
+        self.title = "Knowledge" if folder else ""
+        self._sources: list[list[Entry]] = []
+        self._index, self._small = Index([]), list[list[Entry]]()
+        self._building = asyncio.Lock()
+
+    async def start(self) -> None:
+        if self._folder:
+            async with self._building:
+                await asyncio.to_thread(self._folder.refresh)
+
+    async def prompt(self, context: Context) -> str:
+        await self._refresh(WITHIN_A_TURN)
+        lines = list(map(self._line, self._always(context)))
+        return "\n".join(["The team has taught you:", *lines]) if lines else ""
+
+    async def recall(self, context: Context, question: str) -> str:
+        await self.start()
+        await self._refresh(0)
+        wanted = dict(sorted(terms(question[-QUESTION_CHARS:]))) if self._index.entries else {}  # its highest weight
+        return await self._matches(context, wanted, "From the team's knowledge, if it applies:")
+
+    async def about_tables(self, context: Context, database: str, tables: list[str]) -> str:
+        await self._refresh(WITHIN_A_TURN)
+        names = map(bare, tables)
+        wanted = [term for name in names for term in ([family(name)] if name.isascii() else dict(terms(name)))]
+        return await self._matches(context, dict.fromkeys(wanted, 1), "The team on these tables:", database)
+
+    async def check(self) -> list[Finding]:
+        assert self._folder
+        await self.start()
+        entries, problems = self._folder.entries, self._folder.problems
+        unknown = {each.database for each in entries} - {"", *self._databases.sources}
+        problems = [*problems, *(f"nobody reads databases/{name}: there is no such database." for name in unknown)]
+        counted: Finding = "ok" if entries else "note", f"{len(entries)} passages of Markdown in KNOWLEDGE_DIR."
+        return [("FAIL", problem) for problem in problems[:10]] or [counted]
+
+    async def _refresh(self, max_age: float) -> None:
+        stored = [await self._shelf.entries(max_age)] if self._shelf else []
+        async with self._building:
+            sources = [*stored, *([self._folder.entries] if self._folder else [])]
+            if list(map(id, sources)) != list(map(id, self._sources)):
+                self._index, self._small = await asyncio.to_thread(self._build, sources)
+                self._sources = sources
+
+    def _build(self, sources: list[list[Entry]]) -> tuple[Index, list[list[Entry]]]:
+        """The index, and the facts of each subject that has few."""
+        entries, subjects = [entry for source in sources for entry in source], defaultdict(list)
+        for entry in entries:
+            if not entry.report:
+                subjects[not entry.id, bool(entry.host), entry.database].append(entry)
+        return Index(entries), [few for _, few in sorted(subjects.items()) if self._size(few) <= ALWAYS_BYTES]
+
+    def _always(self, context: Context) -> list[Entry]:
+        """A fact such as "amounts are in fen" shares no word with the questions that need it."""
+        may_read, chosen = reader(self._databases, context), list[Entry]()
+        for few in self._small:
+            if may_read(few[0]) and self._size(chosen + few) <= ALWAYS_BYTES:
+                chosen += few
+        return chosen
+
+    async def _matches(self, context: Context, wanted: Mapping[str, int], heading: str, database: str = "") -> str:
+        may_read, told = reader(self._databases, context), set(map(id, self._always(context)))
+
+        def allowed(entry: Entry) -> bool:
+            concerns = not database or (entry.database in ("", database) and not entry.host)
+            return concerns and may_read(entry) and id(entry) not in told
+
+        index, chosen, room = self._index, {}, MATCHED_BYTES
+        found = await asyncio.to_thread(index.search, wanted, allowed) if index.entries else []
+        for place in found[:MAX_MATCHES]:
+            if (size := self._size([index.entries[place]])) <= room:
+                chosen[place], room = self._line(index.entries[place]), room - size
+        more = [f"({left} weaker or longer matches are left out.)"] if (left := len(found) - len(chosen)) else []
+        return "\n".join([heading, *(chosen[place] for place in sorted(chosen)), *more]) if chosen else ""
+
+    def _size(self, entries: list[Entry]) -> int:
+        return sum(len(self._line(entry).encode()) + 1 for entry in entries)
+
+    def _line(self, entry: Entry) -> str:
+        if entry.report:
+            sql = filled(entry.text, datetime.now(self._databases.settings.timezone).date())
+            return f"- A checked query on {entry.database}, saved as /report {entry.report}: {sql}"
+        subject = entry.database or entry.host.strip("*")
+        return f"- [{f'#{entry.id}' if entry.id else entry.by}{subject and f', on {subject}'}] {entry.text}"
