@@ -48,6 +48,10 @@ class Batch:
     def add(self, *command: Value) -> None:
         self.commands.append(command)
 
+    def put_first(self, commands: Sequence[Command]) -> None:
+        self.commands[:0] = commands
+        self.lighter = {place + len(commands): command for place, command in self.lighter.items()}
+
     def wake(self, job: str) -> None:
         """Has a worker take up the job; once more, if one is at it now."""
         self.add("wake", job)

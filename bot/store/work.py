@@ -14,7 +14,7 @@ from typing import Any
 
 from redis.exceptions import ResponseError
 
-from bot.store.connection import Batch, Store
+from bot.store.connection import Batch, Command, NoRoom, Store
 
 log = logging.getLogger(__name__)
 
@@ -33,17 +33,28 @@ class Lease:
         self.store, self.job, self.token, self.after_crash = store, job, token, after_crash
         self.subject = job.partition(":")[2]
         self.released = False
+        self._deferred: list[Command] = []
         self._writes = itertools.count()
         self._one_at_a_time = asyncio.Lock()  # only the latest write is remembered against a retry
 
+    def defer(self, batch: Batch) -> None:
+        """Saves a round trip: it goes with the next write, or is lost with the lease."""
+        self._deferred += batch.commands
+
     async def write(self, batch: Batch, release: bool = False) -> None:
-        batch.drains = batch.drains or not batch.commands
         batch.expect(self.token, "HGET", "leases", self.job)
-        if release:
-            batch.release(self.job)
         async with self._one_at_a_time:
-            if not await self.store.commit(batch, self.job, f"{self.token}:{next(self._writes)}"):
-                raise LeaseLost
+            deferred, self._deferred = self._deferred, []
+            batch.put_first(deferred)
+            batch.drains = batch.drains or not batch.commands
+            if release:
+                batch.release(self.job)
+            try:
+                if not await self.store.commit(batch, self.job, f"{self.token}:{next(self._writes)}"):
+                    raise LeaseLost
+            except NoRoom:
+                self._deferred[:0] = deferred
+                raise
         self.released = release
 
 

@@ -38,7 +38,7 @@ class BudgetedModel:
         metrics.count("tokens", reply.usage.output, kind="output")
         batch = Batch()
         ledger.count(batch, reply.usage, *account)
-        await self.lease.write(batch)
+        self.lease.defer(batch)
         return reply
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from bot.agent.messages import Message
+from bot.agent.messages import Message, Reply
 from bot.display.blocks import Attachment, Block
 from bot.store import outbox
 from bot.store.chats import Chat, Transcript, Turn, chat_of, is_group
@@ -30,7 +30,10 @@ class TurnHistory:
         if self.turn.crashes:
             self.turn.crashes = 0
             self.chat.save_turn(batch, self.turn)
-        await self.lease.write(batch)
+        if isinstance(message, Reply):  # a call's audit entry or the answer comes next, before any effect
+            self.lease.defer(batch)
+        else:
+            await self.lease.write(batch)
         self.messages.append(message)
 
     async def rewrite(self, messages: list[Message]) -> None:

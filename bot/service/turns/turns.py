@@ -92,7 +92,11 @@ class _Turn:
             return await self._give_up("turn_crashing")
         else:
             self.turn.crashes += self.lease.after_crash
-        await self.history.save(batch)
+        self.lane.save_turn(batch, self.turn)
+        if self.lease.after_crash:  # counted before it can crash again
+            await self.lease.write(batch)
+        else:
+            self.lease.defer(batch)
         return await self._run()
 
     async def _run(self) -> None:
