@@ -1,6 +1,6 @@
-"""Asks 1,000 questions in 50 chats while everything fails: python -m benchmarks.chaos [SEED]
+"""Asks 1,000 questions in 50 chats, and posts 200 alerts, while everything fails: python -m benchmarks.chaos [SEED]
 
-Exits non-zero if a question is lost, an answer is out of order, or the model is sent an invalid history.
+Exits non-zero if a question or an alert is lost, an answer is out of order, or the model is sent an invalid history.
 """
 
 import asyncio
@@ -15,11 +15,17 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import aiohttp
+import psutil
+
+from tests.alerting import Sender, alert
+from tests.databases import free_port
 from tests.stage import Stage, until
 from tests.stand_ins.model import Step
 from tests.stand_ins.telegram import Refusal
 
 QUESTIONS, CHATS, PER_SECOND = 1000, range(101, 151), 4
+ALERTS, ALERT_CHAT = 200, 100
 CALLS = [("query_db", {"sql": "select count(*) from orders"}), ("run_command", {"command": "sleep 0.3; uptime"})]
 
 
@@ -28,7 +34,8 @@ class Chaos:
         self.stage, self.dice = stage, random.Random(seed)
         self.asked = {chat: [] for chat in CHATS}
         self.faults = Counter()
-        stage.values["TELEGRAM_ALLOWED_USERS"] = ",".join(map(str, CHATS))
+        stage.values["TELEGRAM_ALLOWED_USERS"] = ",".join(map(str, [ALERT_CHAT, *CHATS]))
+        self.ports = [free_port(), free_port()]
         stage.model.default, stage.telegram.before = self.model_step, self.telegram_fault
 
     def model_step(self, body):
@@ -56,18 +63,40 @@ class Chaos:
             self.stage.telegram.write(chat, f"q{number}")
             await asyncio.sleep(self.dice.expovariate(PER_SECOND))
 
+    async def launch(self, which):
+        return await self.stage.launch(ALERT_LISTEN=self.ports[which])
+
+    async def post(self, path):
+        """As Alertmanager does: again, to any process, until one has taken it."""
+        for number in range(ALERTS):
+            body = {"version": "4", "alerts": [alert(f"Alarm{number}x")]}
+            while True:
+                sender = Sender(f"http://127.0.0.1:{self.dice.choice(self.ports)}/alerts/{path}")
+                with contextlib.suppress(aiohttp.ClientError, TimeoutError):
+                    if await asyncio.wait_for(sender.post(json=body), 2) == 200:
+                        break
+                self.faults["alert: not taken"] += 1
+                await asyncio.sleep(0.2)
+            await asyncio.sleep(self.dice.expovariate(2 * PER_SECOND * ALERTS / QUESTIONS))
+
     async def disturb(self, bots, asking):
         while not asking.done():
             await asyncio.sleep(self.dice.uniform(2, 6))
-            fault, which = self.dice.choice(["kill -9", "kill -9", "freeze", "Redis kill -9"]), self.dice.randrange(2)
+            fault = self.dice.choice(["kill -9", "kill -9", "freeze", "Redis kill -9", "full disk"])
+            which = self.dice.randrange(2)
             self.faults[fault] += 1
             if fault == "kill -9":
                 await self.stage.kill(bots[which])
-                bots[which] = await self.stage.launch()
+                bots[which] = await self.launch(which)
             elif fault == "freeze":  # for less than a lease, or for more
                 bots[which].send_signal(signal.SIGSTOP)
                 await asyncio.sleep(self.dice.uniform(2, 14))
                 bots[which].send_signal(signal.SIGCONT)
+            elif fault == "full disk":  # Redis's file may not grow
+                redis = psutil.Process(self.stage.redis_server.pid)
+                redis.rlimit(psutil.RLIMIT_FSIZE, (1, psutil.RLIM_INFINITY))
+                await asyncio.sleep(self.dice.uniform(1, 8))
+                redis.rlimit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY, psutil.RLIM_INFINITY))
             else:
                 await self.stage.kill(self.stage.redis_server)
                 await asyncio.sleep(self.dice.uniform(0, 3))
@@ -78,6 +107,7 @@ class Chaos:
         return [[int(number) for number in re.findall(r"q(\d+)", text)] for text in answers]
 
     def figures(self):
+        shown = "".join(f"{each.get('text')}{each.get('data')}" for each in self.stage.telegram.chats[ALERT_CHAT])
         found = Counter({"lost": 0, "out of order": 0, "invalid histories": len(self.stage.model.invalid)})
         for chat, asked in self.asked.items():
             messages = list(map(tuple, self.answered(chat)))
@@ -86,6 +116,7 @@ class Chaos:
             found["out of order"] += sum(later <= earlier for earlier, later in itertools.pairwise(order))
             found["messages"] += len(messages)
             found["repeated messages"] += len(messages) - len(set(messages))
+        found["lost alerts"] = ALERTS - len(set(re.findall(r"Alarm\d+x", shown)))
         return found
 
 
@@ -93,17 +124,19 @@ async def main(seed):
     with tempfile.TemporaryDirectory() as folder:
         async with Stage(Path(folder)) as stage:
             chaos, began = Chaos(stage, seed), time.monotonic()
-            bots = [await stage.launch(), await stage.launch()]
-            await chaos.disturb(bots, asyncio.create_task(chaos.ask()))
+            bots = [await chaos.launch(0), await chaos.launch(1)]
+            path = (await Sender.new(stage, ALERT_CHAT)).url.rpartition("/")[2]
+            await chaos.disturb(bots, traffic := asyncio.gather(chaos.ask(), chaos.post(path)))
+            await traffic
             with contextlib.suppress(AssertionError):
-                await until(lambda: not chaos.figures()["lost"], 120)
+                await until(lambda: not chaos.figures()["lost"] + chaos.figures()["lost alerts"], 120)
             await stage.redis.connection_pool.disconnect()
             await stage.settled()
             figures = chaos.figures()
             print(f"{QUESTIONS} questions, {len(CHATS)} chats, seed {seed}, {time.monotonic() - began:.0f} s")
             for name, count in [*sorted(chaos.faults.items()), *figures.items()]:
                 print(f"{count:6}  {name}")
-            if failed := figures["lost"] or figures["out of order"] or figures["invalid histories"]:
+            if failed := any(figures[name] for name in ("lost", "lost alerts", "out of order", "invalid histories")):
                 print(stage.output, file=sys.stderr)
             return int(bool(failed))
 

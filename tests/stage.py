@@ -84,7 +84,11 @@ class Stage:
         assert program, "Redis is not installed; scripts/test installs it"
         options = ["--port", str(self._redis_port), "--bind", "127.0.0.1", "--appendonly", "yes", "--save", ""]
         self.redis_server = await asyncio.create_subprocess_exec(
-            program, *options, cwd=self.folder, stdout=asyncio.subprocess.DEVNULL
+            program,
+            *options,
+            cwd=self.folder,
+            stdout=asyncio.subprocess.DEVNULL,
+            restore_signals=False,  # so that a limit on file size fails its writes, as a full disk would
         )
         async with asyncio.timeout(30), Redis(port=self._redis_port, retry=None) as client:
             while True:
