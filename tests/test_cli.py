@@ -56,6 +56,7 @@ async def test_doctor_gives_each_failure_its_fix(stage):
 async def test_on_a_terminal_setup_tries_each_answer_then_the_bot_starts(stage):
     stage.model.default = calls_the_clock
     (stage.folder / ".env").write_text("# mine\nMAX_ROUNDS=3")
+    stage.sql("create table buyers (phone text)")
     keyboard, terminal = pty.openpty()
     unset = dict.fromkeys(["TELEGRAM_BOT_TOKEN", "LLM_API_KEY", "LLM_BASE_URL", "COMMAND_ROOTS", "DATABASE_URL"])
     found = [Path(folder) for folder in CONFIGURATION_FOLDERS if os.access(folder, os.R_OK)]
@@ -72,6 +73,7 @@ async def test_on_a_terminal_setup_tries_each_answer_then_the_bot_starts(stage):
         *[("Also the configuration", "y")] * bool(found),
         ("Database (", str(stage.folder / "absent.db")),
         ("Database (", str(stage.folder / "shop.db")),
+        ("look personal: *.phone", "y"),
     ]
     read = 0
     for prompt, answer in dialogue:
@@ -84,6 +86,7 @@ async def test_on_a_terminal_setup_tries_each_answer_then_the_bot_starts(stage):
     saved = settings.load({}, stage.folder / ".env")
     assert (saved.telegram_bot_token, saved.llm_api_key, saved.max_rounds) == (TOKEN, KEY, 3)
     assert saved.command_roots == (stage.logs, *found) and saved.database_urls["main"].endswith("shop.db")
+    assert saved.database_hide == ("*.phone",)
     assert stat.S_IMODE((stage.folder / ".env").stat().st_mode) == 0o600
     assert "Telegram rejected" in stage.output and "sent to the model's provider" in stage.output
 

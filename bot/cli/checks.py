@@ -6,12 +6,13 @@ from bot import app
 from bot.agent.events import ignore
 from bot.agent.messages import Output, Question
 from bot.agent.model import ModelError, Request
-from bot.agent.tools import tool_of
+from bot.agent.tools import ToolError, tool_of
 from bot.assistant.answers import advice
 from bot.masking import Secrets
 from bot.provider.provider import Provider
 from bot.settings import Settings, SetupError
 from bot.telegram.client import new_bot, sign_in
+from bot.tools.sql.hiding.patterns import proposal
 
 
 async def try_token(settings: Settings) -> tuple[str, bool]:
@@ -26,11 +27,17 @@ async def try_token(settings: Settings) -> tuple[str, bool]:
         await bot.request.shutdown()
 
 
-async def try_database(settings: Settings) -> None:
+async def try_database(settings: Settings) -> list[str]:
+    """Entries for DATABASE_HIDE, for the columns that look personal."""
     secrets = Secrets(settings)
     async with app.machine(settings, secrets) as here:
         if problem := (await here.databases.check("main")).problem:
             raise SetupError(secrets.mask_known(problem))
+        catalog = here.databases.catalogs.get("main")
+        try:
+            return proposal(await catalog.columns(), settings.database_hide) if catalog else []
+        except ToolError as error:
+            raise SetupError(secrets.mask_known(f"Its tables cannot be listed: {error}")) from None
 
 
 async def try_model(settings: Settings) -> bool:

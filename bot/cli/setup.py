@@ -11,6 +11,7 @@ from dotenv import set_key
 
 from bot import settings as configuration
 from bot.cli.checks import try_database, try_model, try_token
+from bot.display.tables import printable
 from bot.hosts.login import CONFIGURATION_FOLDERS
 from bot.masking import Secrets
 from bot.settings import Settings, SetupError
@@ -83,7 +84,7 @@ def _folders(known: Answers, answers: Answers) -> None:
         raise SetupError(f"Not a folder: {', '.join(absent)}")
     roots = _settings(known | answers).command_roots
     found = [each for each in CONFIGURATION_FOLDERS if os.access(each, os.R_OK) and Path(each) not in roots]
-    if found and input(f"Also the configuration in {', '.join(found)}? [y/N] ").strip().lower() in ("y", "yes"):
+    if found and _agrees(f"Also the configuration in {', '.join(found)}?"):
         answers["COMMAND_ROOTS"] = ",".join([*map(str, roots), *found])
 
 
@@ -94,8 +95,14 @@ def _database(known: Answers, answers: Answers) -> None:
         {}, answers, "DATABASE_URL", f"Database (Enter {'keeps it' if 'DATABASE_URL' in known else 'skips'})", "", True
     )
     if answers:
-        asyncio.run(try_database(_settings(known | answers)))
+        personal = asyncio.run(try_database(settings := _settings(known | answers)))
         print("✓ The database answers.")
+        if personal and _agrees(f"These columns look personal: {printable(', '.join(personal))}. Never read them?"):
+            answers["DATABASE_HIDE"] = ", ".join([*settings.database_hide, *personal])
+
+
+def _agrees(question: str) -> bool:
+    return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
 
 
 def _ask(known: Answers, answers: Answers, name: str, label: str, default: str = "", secret: bool = False) -> None:
