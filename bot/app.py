@@ -44,6 +44,7 @@ from bot.service.reports.chat import ReportCommands
 from bot.service.reports.toolset import Reports
 from bot.service.sentinel import Sentinel
 from bot.service.turns.turns import Turns
+from bot.service.watches.checks import Checks
 from bot.service.watches.listing import WatchList
 from bot.service.watches.runs import WatchRuns
 from bot.service.watches.toolset import WatchTools
@@ -192,7 +193,8 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
         library = Library(shelf, here.databases)
         facts = Facts(library, here.fleet, secrets)
         reports, listing = Reports(library, readers), Listing(library)
-        toolsets = [*reading, facts, reports, WatchTools(settings, redis, readers, here.databases), Added(added)]
+        checks = Checks(readers, here.fleet, secrets.mask, reports.run)
+        toolsets = [*reading, facts, reports, WatchTools(settings, redis, checks, here.databases), Added(added)]
         helper = await stack.enter_async_context(assistant(settings, secrets, toolsets))
         approvals = Approvals(redis, people, access, helper.toolbox, here.home.name)
         conversation = Conversation(settings, secrets, redis, transcripts, approvals, uploads)
@@ -210,8 +212,8 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
             Teach(facts, conversation),
             Addresses(redis, settings, messenger, secrets.mask),
             Notices(redis, investigations, secrets.mask, here.fleet.name_of),
-            WatchList(redis, settings.timezone),
-            WatchRuns(readers, access, settings.timezone),
+            WatchList(redis, investigations, settings.timezone),
+            WatchRuns(checks, access, investigations, here.launcher, settings.timezone),
         ]
         team = Team(redis, people, messenger, features, list(here.databases.sources), settings.timezone)
         intake = Intake(redis, people, team, features, here.databases.is_demo)

@@ -1,5 +1,7 @@
 """Saved watches. Each is a job with an alarm for its next run."""
 
+from decimal import Decimal
+
 from pydantic import BaseModel
 
 from bot.agent.messages import Call
@@ -17,13 +19,46 @@ class Watch(BaseModel):
     check: Call
     due: float
     paused: bool = False
-    breached: bool = False
-    failing: bool = False
-    digest: str = ""  # of the last result, for "changed"
+    breached: bool = False  # in any of its places
+    failing: bool = False  # it cannot see one of them
+    digest: str = ""  # of the last result, from format 1
+    investigate: bool = False  # without waiting for a tap
+    snoozed_until: float = 0
+    asked_from: str = ""  # the tag of the list in which someone tapped "run now"
 
     @property
     def job(self) -> str:
         return f"watch:{self.id}"
+
+
+class Place(BaseModel):
+    """What a watch knows of one host or series."""
+
+    breached: bool = False
+    blind: bool = False
+    since: float = 0  # when its present trouble began
+    told: float = 0  # when that was last mentioned
+    level: Decimal = Decimal(0)  # and how bad it was then
+    digest: str = ""
+    cursor: str = ""
+    values: list[tuple[int, str]] = []  # the recent ones, with their times
+
+
+class Memory(BaseModel):
+    """Kept apart from its watch, since it can be large and only a run writes it."""
+
+    places: dict[str, Place] = {}  # a watch that has only one calls it ""
+    last_alert: str = ""  # for an investigation
+
+
+async def memory_of(store: Store, watch: Watch) -> Memory:
+    if raw := await store.get("HGET", "watch_memories", watch.id):
+        return Memory.model_validate_json(raw)
+    return Memory(places={"": Place(breached=watch.breached, blind=watch.failing, digest=watch.digest)})  # format 1
+
+
+def remember(batch: Batch, watch: Watch, memory: Memory) -> None:
+    batch.add("HSET", "watch_memories", watch.id, memory.model_dump_json(exclude_defaults=True))
 
 
 async def find(store: Store, id_: str) -> Watch | None:
@@ -48,5 +83,6 @@ def save(batch: Batch, watch: Watch) -> None:
 
 def delete(batch: Batch, watch: Watch) -> None:
     batch.add("HDEL", "watches", watch.id)
+    batch.add("HDEL", "watch_memories", watch.id)
     batch.add("ZREM", "alarms", watch.job)
     batch.release(watch.job)

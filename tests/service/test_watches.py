@@ -1,14 +1,19 @@
 import asyncio
+import hashlib
 import json
+import time
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
+from aiohttp import web
 
 from bot.agent.tools import Result, ToolError
 from bot.display.blocks import Table
-from bot.service.watches.rules import Condition, next_run, the_number
-from tests.stage import OPERATOR, OWNER
+from bot.service.watches.rules import next_run, the_number
+from tests import monitoring
+from tests.hosts.conftest import servers  # noqa: F401
+from tests.stage import GROUP, NEWCOMER, OPERATOR, OWNER, until
 from tests.stand_ins.model import use
 from tests.stand_ins.telegram import BOT
 
@@ -51,7 +56,7 @@ async def test_one_alert_one_recovery_and_one_word_of_a_failing_check(bot):
     bot.sql("update old set status = 'paid'; alter table old rename to orders")
     await bot.shown("🟢 refunds")
     await another_run(bot)
-    assert len(bot.telegram.texts(OWNER)) == 5 and len(bot.model.requests) == requests
+    assert sum("text" in each for each in bot.telegram.chats[OWNER]) == 5 and len(bot.model.requests) == requests
 
     await bot.ask("why", reply_to_message=bot.telegram.message(OWNER, alert["text"]) | {"from": BOT})
     assert REFUNDS in bot.model.requests[-1]["messages"][-1]["content"]
@@ -60,22 +65,25 @@ async def test_one_alert_one_recovery_and_one_word_of_a_failing_check(bot):
 async def test_a_report_is_a_table_and_can_be_paused_and_deleted(bot):
     await create(bot, sql="select game, amount from orders", when="always")
     assert "星海" in (await bot.shown("📊 refunds"))["text"]
-    await bot.tap(await bot.say("/watches", "every 1s · always"), "Pause 1")
-    listing = await bot.say("/watches", "⏸")
+    await bot.tap(await bot.say("/watches", "every 1s · a report each time"), "Pause 1")
+    listing = await bot.shown("⏸")  # the same message, edited
     while await bot.redis.exists("pocketops:7001:alarms") and await bot.redis.zscore(*await alarm(bot)):
         await asyncio.sleep(0.02)
     await bot.settled()
-    assert bot.telegram.chats[OWNER][-1] is listing
     skip = len(bot.telegram.chats[OWNER])
-    await bot.tap(listing, "Resume 1")
+    await bot.tap(listing, "Run 1 now")
     await bot.shown("📊", skip=skip)
+    await bot.settled()
+    assert len(bot.telegram.chats[OWNER]) == skip + 1 and listing["text"].startswith("1. ⏸ refunds")
+    await bot.tap(listing, "Resume 1")
+    await bot.shown("📊", skip=skip + 1)
     await bot.tap(listing, "Delete 1")
-    await bot.say("/watches", "no watches")
+    assert await bot.shown("no watches") is listing and not await bot.redis.exists("pocketops:7001:watch_memories")
 
 
 async def alarm(bot):
-    (raw,) = await bot.redis.hvals("pocketops:7001:watches")
-    return "pocketops:7001:alarms", f"watch:{json.loads(raw)['id']}"
+    (watch,) = await bot_watches(bot)
+    return "pocketops:7001:alarms", f"watch:{watch['id']}"
 
 
 async def test_a_command_watch_sees_a_change_and_follows_its_creators_rights(bot):
@@ -83,7 +91,7 @@ async def test_a_command_watch_sees_a_change_and_follows_its_creators_rights(bot
     (bot.logs / "app.log").write_text("ERROR again\n")
     assert "ERROR again" in (await bot.shown("🔔", OPERATOR))["text"]
     await bot.admit(OPERATOR, "analyst")
-    assert "no tool named run_command" in (await bot.shown("failing", OPERATOR))["text"]
+    assert "only an operator" in (await bot.shown("failing", OPERATOR))["text"]
 
 
 @pytest.mark.parametrize(
@@ -92,7 +100,11 @@ async def test_a_command_watch_sees_a_change_and_follows_its_creators_rights(bot
         ({"command": "df /", "when": "above 85"}, "df --output=pcent /"),
         ({"command": "mkdir done"}, "never runs an action"),
         ({"command": "grep x absent.log | wc -l", "when": "above 0"}, "absent.log"),
-        ({"sql": "select 1", "command": "uptime"}, "either sql or command"),
+        ({"sql": "select 1", "command": "uptime"}, "exactly one of"),
+        ({"command": "grep x absent.log 2>/dev/null", "when": "not_empty"}, "absent.log"),
+        ({"sql": "select 1", "when": "new_lines"}, "must be one of"),
+        ({"sql": "select 1", "host": "all"}, "host goes with"),
+        ({"command": "uptime", "host": "nowhere"}, "no host or group"),
         ({"sql": "select 1 from orders a, orders b, orders c, orders d, orders e"}, "could go unseen"),
         ({"sql": "select 1", "when": "sometimes"}, "`above N`"),
         ({"sql": "select 1", "schedule": "0 0 31 2 *"}, "cron"),
@@ -131,8 +143,10 @@ def test_a_formatted_amount_is_not_passed_over_for_another_column(amount):
         the_number(Result("", table=Table(["amount", "days"], [[amount, "7"]])))
 
 
-def test_an_empty_journal_is_empty():
-    assert not Condition("not_empty").breached(Result("", stdout="-- No entries --\n"))
+async def test_an_empty_journal_is_empty(bot):
+    await create(bot, command="echo '-- No entries --'", when="not_empty")
+    await another_run(bot)
+    await bot.say("/watches", "🟢 refunds")
 
 
 async def test_a_long_preview_still_names_the_host(bot):
@@ -151,7 +165,179 @@ def test_the_number_is_taken_from_the_data_alone():
             the_number(result)
 
 
-async def test_a_command_that_complains_is_not_watched(bot):
-    step = use("create_watch", name="errors", schedule="every 1s", command="grep x gone.log | wc -l", when="above 0")
-    await bot.ask("watch it", step)
-    assert "complained" in bot.model.outputs()[0]
+def said(bot, chat=OWNER):
+    return "\n".join(each.get("text", "") for each in bot.telegram.chats[chat])
+
+
+async def test_new_lines_come_once_through_a_restart_a_gap_and_a_rotation(bot):
+    log, old = bot.logs / "big.log", "".join(f"ERROR old {n}\n" for n in range(5000))
+    log.write_text(old)
+    await create(bot, command="grep ERROR big.log 2>/dev/null", when="new_lines")
+    await bot.stop()
+    log.write_text(old + "ERROR fresh-a password=hunter22\nfine\nERROR fresh-b\n")
+    await bot.start(WATCH_MIN_SECONDS=1)
+    await bot.shown("new lines (2)")
+    log.unlink()
+    assert "big.log" in (await bot.shown("⚠️ refunds"))["text"]
+    (bot.logs / "next").write_text("ERROR 轮转\n" * 3000, "gbk")
+    (bot.logs / "next").rename(log)
+    await bot.shown("new lines (3,000)")
+    await bot.shown("Too long to show whole")
+    await another_run(bot)
+    assert said(bot).count("fresh-") == said(bot).count("new lines (") == 2 and "ERROR 轮转" in said(bot)
+    assert "ERROR old" not in said(bot) and "hunter22" not in said(bot)
+
+
+async def test_a_change_is_seen_in_the_part_that_is_not_shown(bot):
+    lines = "".join(f"option {n} yes\n" for n in range(5000))
+    (bot.logs / "big.txt").write_text(lines)
+    await create(bot, command="cat big.txt", when="changed")
+    (bot.logs / "big.txt").write_text(lines.replace(" 2500 yes", " 2500 off"))
+    await bot.shown("the result has changed")
+
+
+async def test_a_target_is_probed_only_once_approved_and_each_new_fault_is_told(bot):
+    status, calls = [200], []
+
+    async def health(_):
+        calls.append(1)
+        return web.Response(status=status[0])
+
+    target = await bot.serve([web.get("/health", health)]) + "/health"
+    step = use("create_watch", name="shop", schedule="every 1s", target=target, when="failing")
+    prompt = await bot.approval("watch it", step)
+    assert target in prompt["text"] and not calls
+    await bot.tap(prompt, "Approve")
+    await bot.shown("re: watch it")
+    for status[0], news in [(404, "HTTP 404"), (502, "HTTP 502"), (200, "🟢 shop")]:
+        await bot.shown(news)
+    assert said(bot).count("🔴 shop: not healthy") == 2
+
+
+async def test_a_worse_value_comes_with_a_chart_and_can_be_snoozed_and_investigated(bot, monkeypatch):
+    monkeypatch.setattr("bot.service.watches.runs.MIN_CHART_VALUES", 2)
+    await create(bot, sql="select amount from orders where id = 1", when="above 85")
+    await bot.shown("🔴 refunds: above 85")
+    bot.sql("update orders set amount = 130")
+    alert = await bot.shown("getting worse")
+    await until(lambda: any(each.get("data", b"").startswith(b"\x89PNG") for each in bot.telegram.chats[OWNER]), 60)
+    await bot.tap(alert, "Snooze 4 h")
+    await bot.shown("No reminders until")
+    bot.sql("update orders set amount = 900")
+    await another_run(bot)
+    await another_run(bot)
+    assert said(bot).count("getting worse") == 1
+
+    requests = len(bot.model.requests)
+    await bot.tap(alert, "Investigate")
+    await until(lambda: len(bot.model.requests) > requests)
+    assert "130" in (facts := bot.model.requests[-1]["messages"][-1]["content"]) and "select amount" in facts
+
+
+async def test_a_saved_report_comes_with_its_file(bot):
+    step = use("save_report", name="games", sql="select game from orders where '{today}' like '2%'", format="csv")
+    await bot.tap(await bot.approval("save it", step), "Approve")
+    await bot.shown("re: save it")
+    await create(bot, report="Games")
+    assert "Dune" in (await bot.shown("📊 refunds"))["text"]
+    await until(lambda: any(b"Dune" in each.get("data", b"") for each in bot.telegram.chats[OWNER]))
+
+
+async def test_a_watch_can_be_investigated_without_a_tap(bot):
+    assert "spends tokens" in (await create(bot, sql=REFUNDS, when="above 2", investigate=True))["text"]
+    bot.sql("update orders set status = 'refunded'")
+    await until(lambda: "🔴 refunds: above 2" in bot.model.requests[-1]["messages"][-1]["content"])
+
+
+async def test_the_same_name_replaces_and_the_model_sees_what_there_is(bot):
+    await create(bot, sql=REFUNDS, when="above 2")
+    step = use("create_watch", name="Refunds", schedule="every 5m", sql=REFUNDS, when="above 7")
+    prompt = await bot.approval("raise it", step)
+    assert "replaces" in prompt["text"] and "every 1s · above 2" in bot.model.requests[-1]["messages"][0]["content"]
+    await bot.tap(prompt, "Approve")
+    await bot.shown("re: raise it")
+    listing = (await bot.say("/watches", "above 7"))["text"]
+    assert "2. " not in listing and await bot.redis.hlen("pocketops:7001:watch_memories") == 1
+
+
+async def test_an_analyst_watches_no_host_and_replaces_nobodys_watch(bot):
+    await bot.admit(NEWCOMER, "analyst")
+    await bot.say("/help@pocket_bot", "/ask", chat=GROUP)
+    usual = {"name": "n", "schedule": "every 5m", "when": "always"}
+    bot.model.script("mine", use("create_watch", sql="select 1", **usual))
+    prompt = await bot.say("/ask@pocket_bot mine", "Approve this?", chat=GROUP)
+    await bot.tap(prompt, "Approve")
+    await bot.shown("re: ", GROUP)
+    for n, (check, cause) in enumerate(
+        [({"sql": "select 2"}, "someone else"), ({"command": "uptime", "name": "m"}, "only an operator may watch")]
+    ):
+        bot.model.script(f"try {n}", use("create_watch", **usual | check))
+        await bot.say(f"/ask@pocket_bot try {n}", f"re: try {n}", user=NEWCOMER, chat=GROUP)
+        assert cause in bot.model.outputs()[-1]
+
+
+async def test_each_host_has_its_own_state_and_one_that_is_down_is_not_green(stage, servers):  # noqa: F811
+    first, second = [await servers(name, ["--group", "web"]) for name in ("web1", "web2")]
+    await stage.start(WATCH_MIN_SECONDS=1)
+    await create(stage, command="grep ERROR app.log", when="not_empty", host="web")
+    (first.logs / "app.log").write_text("ERROR on the first\n")
+    alert = (await stage.shown("ERROR on the first"))["text"]
+    assert "web1" in alert and "web2" not in alert
+    await second.stop()
+    assert "web2" in (await stage.shown("⚠️ refunds"))["text"]
+    (first.logs / "app.log").write_text("fine\n")
+    assert "web1" in (await stage.shown("back to normal"))["text"]
+    await stage.say("/watches", "1. ⚠️ refunds")
+
+
+async def test_each_series_is_judged_and_one_that_ends_is_not_green(stage, tmp_path):
+    now = int(time.time())
+    with monitoring.prometheus(tmp_path, [(f'used{{disk="{n}"}}', n, now - 5) for n in (10, 90)]) as url:
+        await stage.start(WATCH_MIN_SECONDS=1, METRICS_URL=url)
+        await create(stage, metric="used", when="above 85")
+        alert = (await stage.shown("🔴 refunds"))["text"]
+        assert 'disk="90"' in alert and 'disk="10"' not in alert
+        (watch,) = await bot_watches(stage)
+        await stage.stop()
+        watch["check"]["arguments"] = json.dumps({"query": 'used{disk="90"}'})
+        await stage.redis.hset("pocketops:7001:watches", watch["id"], json.dumps(watch))
+        await stage.start(WATCH_MIN_SECONDS=1, METRICS_URL=url)
+        assert 'disk="10"' in (await stage.shown("no longer reported"))["text"]
+        await stage.ask("typo", use("create_watch", name="n", schedule="every 1s", metric="usde", when="above 1"))
+        assert "not the same as zero" in stage.model.outputs()[-1] and "used" in stage.model.outputs()[-1]
+
+
+async def bot_watches(bot):
+    return [json.loads(raw) for raw in await bot.redis.hvals("pocketops:7001:watches")]
+
+
+async def test_a_format_1_digest_gives_no_alert_for_output_that_is_now_shown_differently(stage):
+    files = {  # what the file holds, and what format 1 made of it
+        "gbk": ("磁盘已满\n".encode("gbk"), "磁盘已满\n".encode("gbk").decode(errors="replace")),
+        "colour": (b"\x1b[31mred\x1b[0m\r\n", "\x1b[31mred\x1b[0m\r\n"),
+        "masked": (b"use_token=true\n", "use_token=***\n"),
+        "edited": ("磁盘已满\n".encode("gbk"), "as it was\n"),
+    }
+    for name, (data, shown) in files.items():
+        (stage.logs / name).write_bytes(data)
+        watch = {
+            "id": name,
+            "name": name,
+            "chat": "1",
+            "creator": 1,
+            "language": "en",
+            "schedule": "every 1s",
+            "due": 1,
+        }
+        watch |= {"when": "changed", "digest": hashlib.sha256(repr((None, shown)).encode()).hexdigest()}
+        watch["check"] = {"id": "direct", "name": "run_command", "arguments": json.dumps({"command": f"cat {name}"})}
+        await stage.redis.hset("pocketops:7001:watches", name, json.dumps(watch))
+        await stage.redis.zadd("pocketops:7001:alarms", {f"watch:{name}": 1})
+    await stage.start()
+    await stage.shown("🔔 edited")
+    while await stage.redis.hlen("pocketops:7001:watch_memories") < len(files):
+        await asyncio.sleep(0.02)
+    await another_run(stage)
+    assert len(stage.telegram.texts(OWNER)) == 1
+    (stage.logs / "masked").write_text("use_token=false\n")
+    await stage.shown("🔔 masked: the result has changed")

@@ -1,8 +1,6 @@
-"""When a watch runs, and what its result means."""
+"""When a watch runs, and what it looks for."""
 
-import hashlib
 import itertools
-import json
 import re
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,6 +13,7 @@ from bot.agent.tools import Result, ToolError
 from bot.display.blocks import clip
 from bot.display.texts import say
 
+_WORDS = "not_empty", "new_lines", "changed", "failing", "always"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _EVERY = re.compile(r"every *(\d{1,6})? *(s|sec|second|m|min|minute|h|hr|hour|d|day)s?", re.ASCII)
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?"
@@ -44,17 +43,17 @@ def shortest_gap(schedule: str, now: float, zone: ZoneInfo) -> float:
 
 @dataclass(frozen=True)
 class Condition:
-    kind: str  # above, below, not_empty, changed or always
+    kind: str  # above, below, or one of _WORDS
     limit: Decimal = Decimal(0)
 
     @classmethod
     def parse(cls, text: str) -> "Condition":
         text = text.strip().lower()
-        if text in ("not_empty", "changed", "always"):
+        if text in _WORDS:
             return cls(text)
         if threshold := re.fullmatch(rf"(above|below) *({_NUMBER}) *%?", text, re.ASCII):
             return cls(threshold[1], Decimal(threshold[2]))
-        raise ToolError("when must be `above N`, `below N`, `not_empty`, `changed` or `always`.")
+        raise ToolError(f"when must be `above N`, `below N`, or one of: {', '.join(_WORDS)}.")
 
     @property
     def numeric(self) -> bool:
@@ -63,20 +62,16 @@ class Condition:
     def worded(self, language: str) -> str:
         return say(language, f"when_{self.kind}", limit=f"{self.limit:f}")
 
-    def breached(self, result: Result) -> bool:
-        if self.kind == "changed" and result.table and result.truncated:
-            raise ToolError("the result is truncated, so a change could go unseen. Aggregate it, or select less.")
-        if not self.numeric:
-            output = (result.stdout or "").strip().removesuffix("-- No entries --")  # journalctl's word for nothing
-            return self.kind == "not_empty" and bool(result.table.rows if result.table else output)
-        value = Decimal(the_number(result).rstrip("%"))
-        return value > self.limit if self.kind == "above" else value < self.limit
+    def excess(self, level: Decimal) -> Decimal:
+        return self.limit - level if self.kind == "below" else level - self.limit
 
-
-def require_sound(result: Result) -> None:
-    """Exit code 1 in silence is an answer, as from grep. A complaint means that the output cannot be trusted."""
-    if result.stderr.strip() or result.exit_code < 0 or result.exit_code > 125:
-        raise ToolError(f"the command complained (exit code {result.exit_code}): {clip(result.stderr.strip(), 300)}")
+    def worsened(self, told: Decimal, level: Decimal) -> bool:
+        """Twice as far past the limit as when last told, or half of the remaining way to 0 or to 100%."""
+        step = max(self.excess(told), abs(self.limit) / 20)
+        room = told if self.kind == "below" else 100 - told if self.limit >= 50 else 0
+        if room > 0:
+            step = min(step, max(Decimal(room) / 2, abs(self.limit) / 100))
+        return self.excess(level) >= self.excess(told) + step
 
 
 def the_number(result: Result) -> str:
@@ -92,15 +87,3 @@ def the_number(result: Result) -> str:
             "Use a form that gives one, like `df --output=pcent /` or `select coalesce(sum(x), 0) from t`."
         )
     return numbers[0]
-
-
-def digest(result: Result) -> str:
-    table = result.table and [result.table.columns, result.table.rows]
-    return "json:" + hashlib.sha256(json.dumps([table, result.stdout]).encode()).hexdigest()
-
-
-def has_changed(stored: str, result: Result) -> bool:
-    if stored.startswith("json:"):
-        return stored != digest(result)
-    table = result.table and f"Table(columns={result.table.columns!r}, rows={result.table.rows!r})"  # as in format 1
-    return stored != hashlib.sha256(f"({table}, {result.stdout!r})".encode()).hexdigest()

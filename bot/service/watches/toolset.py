@@ -1,67 +1,97 @@
-"""The tool that creates a watch."""
+"""The tool that creates a watch, and what the model knows of those that exist."""
 
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
+from bot.agent.messages import Call
+from bot.agent.prompt import as_data
 from bot.agent.tools import Context, NeedsApproval, Tool, ToolError, tool_of
 from bot.agent.toolset import Toolset
-from bot.assistant import answers
+from bot.assistant.answers import arguments_of
 from bot.assistant.assistant import direct_call
-from bot.assistant.toolbox import Toolbox
 from bot.display.blocks import clip
 from bot.display.texts import say
-from bot.service.watches.rules import Condition, digest, next_run, shortest_gap, the_number
-from bot.service.watches.runs import run_check
+from bot.service.watches.checks import Checks, Reading
+from bot.service.watches.rules import Condition, next_run, shortest_gap
 from bot.settings import Settings
 from bot.store import watches
 from bot.store.connection import Batch, Store
-from bot.store.watches import Watch
+from bot.store.watches import Memory, Place, Watch
 from bot.tools.sql.databases import Databases
 
-MAX_PER_CHAT, MAX_NAME_CHARS, MAX_CHECK_CHARS = 20, 80, 8000
+MAX_PER_CHAT, MAX_NAME_CHARS, MAX_CHECK_CHARS, PREVIEW_CHARS = 20, 80, 8000, 600
+_CONDITIONS = {
+    "query_db": "above, below, not_empty, changed, always",
+    "run_command": "above, below, not_empty, new_lines, changed, failing, always",
+    "probe": "failing, always",
+    "query_metrics": "above, below, changed, always",  # not_empty would stay green for a metric that has gone
+    "report": "above, below, not_empty, changed, always",
+}
 
 
 class WatchTools(Toolset):
-    def __init__(self, settings: Settings, store: Store, readers: Toolbox, databases: Databases) -> None:
-        self._settings, self._store, self._readers, self._databases = settings, store, readers, databases
-        self._tool = tool_of(self.create_watch)
+    def __init__(self, settings: Settings, store: Store, checks: Checks, databases: Databases) -> None:
+        self._settings, self._store, self._checks, self._databases = settings, store, checks, databases
+        self._tool = tool_of(self.create_watch, "metric: PromQL, in place of sql." if settings.metrics_url else "")
 
     def tools(self, context: Context) -> Sequence[Tool]:
-        return [self._databases.offer(self._tool, context)]
+        tool = self._checks.fleet.offer(self._databases.offer(self._tool, context))
+        unusable = ["metric"] * (not self._settings.metrics_url)
+        unusable += ["command", "target", "metric", "host"] * (not context.person.operates)
+        properties = {name: value for name, value in tool.parameters["properties"].items() if name not in unusable}
+        return [replace(tool, parameters=tool.parameters | {"properties": properties})]
+
+    async def prompt(self, context: Context) -> str:
+        lines = [
+            " · ".join([watch.name, watch.schedule, watch.when, _state(watch), clip(arguments_of(watch.check), 300)])
+            for watch in await watches.of_chat(self._store, context.chat)
+        ]
+        label = "This chat's watches, which the person can pause or delete in /watches"
+        return as_data(label, self._checks.mask("\n".join(lines))) if lines else ""
 
     async def create_watch(
         self,
         name: str,
         schedule: str,
-        when: str,
         context: Context,
+        when: str | None = None,
         sql: str | None = None,
         command: str | None = None,
+        target: str | None = None,
+        metric: str | None = None,
+        report: str | None = None,
         database: str | None = None,
+        host: str | None = None,
+        investigate: bool | None = None,
     ) -> str:
-        """Save a recurring check (sql or command) that alerts this chat; the person approves it first.
-        schedule: cron in local time, or `every 90s`, `every 5m`, `every 2h`.
-        when: `above N` or `below N` (the result must be one number), `not_empty`, `changed`, `always` (a report)."""
-        settings, name = self._settings, " ".join(name.split())
-        if bool(sql) == bool(command):
-            raise ToolError("give either sql or command.")
-        if not 0 < len(name) <= MAX_NAME_CHARS or len(sql or command or "") > MAX_CHECK_CHARS:
-            raise ToolError(
-                f"the name needs 1 to {MAX_NAME_CHARS} characters, and the check {MAX_CHECK_CHARS} at most."
-            )
-        if shortest_gap(schedule, time.time(), settings.timezone) < settings.watch_min_seconds:
-            raise ToolError(f"runs must be at least {settings.watch_min_seconds:g} s apart. Use a longer interval.")
-        if len(await watches.of_chat(self._store, context.chat)) >= MAX_PER_CHAT:
-            raise ToolError(f"this chat has {MAX_PER_CHAT} watches, the limit. The person can delete one in /watches.")
-        check = (
-            direct_call("query_db", sql=sql, database=database) if sql else direct_call("run_command", command=command)
-        )
-        condition = Condition.parse(when)
-        result = await run_check(self._readers, check, replace(context, approval=""))
-        condition.breached(result)  # refuses a result that it cannot judge
-        value = the_number(result) if condition.numeric else clip(result.text, 600)
+        """Save a recurring check (sql, command, probe target or saved report) that alerts this chat, once approved.
+        The same name replaces. schedule: local cron, or `every 5m`. when: `above N`, `below N` (of one number),
+        `not_empty`, `new_lines` (logs), `changed`, `failing` (target), `always`."""
+        zone, name, when = self._settings.timezone, " ".join(name.split()), when or ("always" if report else "")
+        check, condition = _check(sql, command, target, metric, report, database, host), Condition.parse(when)
+        if condition.kind not in _CONDITIONS[check.name].split(", "):
+            raise ToolError(f"for this kind of check, when must be one of: {_CONDITIONS[check.name]}.")
+        replaced = await self._make_room(name, schedule, context)
+        kept = [await watches.memory_of(self._store, old) for old in replaced if old.check == check]
+        known = kept[0].places if kept else {}  # so that a new schedule or limit loses no line and no value
+        readings = await self._checks.read(check, condition, replace(context, approval=""), {}, bool(context.approval))
+        if all(reading.blind for reading in readings.values()):
+            raise ToolError(f"the check cannot see what it should watch: {_preview(readings)}")
+        due = next_run(schedule, time.time(), zone)
+        first = f"{datetime.fromtimestamp(due, zone):%Y-%m-%d %H:%M} {zone}"
+        if not context.approval:
+            language, fields = context.language, {"name": name, "first": first, "value": _preview(readings)}
+            fields |= {"schedule": schedule, "when": condition.worded(language), "check": arguments_of(check)}
+            lines = [
+                say(language, "watch_preview", **fields),
+                *[say(language, "watch_investigates")] * bool(investigate),
+            ]
+            for old in replaced:
+                worded = Condition.parse(old.when).worded(language)
+                lines.append(say(language, "watch_replaces", schedule=old.schedule, when=worded))
+            raise NeedsApproval("\n\n".join(lines))
         watch = Watch(
             id=context.approval,
             chat=context.chat,
@@ -71,16 +101,66 @@ class WatchTools(Toolset):
             schedule=schedule.strip(),
             when=when.strip(),
             check=check,
-            due=next_run(schedule, time.time(), settings.timezone),
-            digest=digest(result),
+            due=due,
+            breached=any(each.level is not None and condition.excess(each.level) > 0 for each in readings.values()),
+            failing=any(each.blind for each in readings.values()),
+            investigate=bool(investigate),
         )
-        first = f"{datetime.fromtimestamp(watch.due, settings.timezone):%Y-%m-%d %H:%M} {settings.timezone}"
-        if not context.approval:
-            value += f" ({result.host})" if result.host and not value.endswith(f"{result.host})") else ""
-            fields = {"check": answers.arguments_of(check), "first": first, "value": value}
-            fields["when"] = condition.worded(context.language)
-            raise NeedsApproval(say(context.language, "watch_preview", name=name, schedule=schedule, **fields))
         batch = Batch()
+        for old in replaced:
+            watches.delete(batch, old)
+        places = {place: _baseline(reading, known.get(place, Place())) for place, reading in readings.items()}
+        watches.remember(batch, watch, Memory(places=places))
         watches.save(batch, watch)
         await self._store.commit(batch)
-        return f"Saved. First run: {first}. Now: {value}"
+        return f"Saved{', in place of the old one' * bool(replaced)}. First run: {first}. Now: {_preview(readings)}"
+
+    async def _make_room(self, name: str, schedule: str, context: Context) -> list[Watch]:
+        """Refuses what is past a limit, and returns the watches that the new one replaces."""
+        settings, here = self._settings, await watches.of_chat(self._store, context.chat)
+        replaced = [watch for watch in here if watch.name.casefold() == name.casefold()]
+        if not 0 < len(name) <= MAX_NAME_CHARS:
+            raise ToolError(f"the name needs 1 to {MAX_NAME_CHARS} characters.")
+        if shortest_gap(schedule, time.time(), settings.timezone) < settings.watch_min_seconds:
+            raise ToolError(f"runs must be at least {settings.watch_min_seconds:g} s apart. Use a longer interval.")
+        if len(here) - len(replaced) >= MAX_PER_CHAT:
+            raise ToolError(f"this chat has {MAX_PER_CHAT} watches, the limit. The person can delete one in /watches.")
+        if not context.person.operates and any(watch.creator != context.person.id for watch in replaced):
+            raise ToolError("someone else's watch has this name, and only an operator may replace it. Choose another.")
+        return replaced
+
+
+def _check(*given: str | None) -> Call:
+    sql, command, target, metric, report, database, host = (value or None for value in given)
+    texts = list(filter(None, [sql, command, target, metric, report]))
+    if len(texts) != 1 or len(texts[0]) > MAX_CHECK_CHARS:
+        raise ToolError(
+            f"give exactly one of sql, command, target, metric and report, in {MAX_CHECK_CHARS} characters."
+        )
+    if command or target:
+        return direct_call("run_command" if command else "probe", command=command, target=target, host=host)
+    if host:
+        raise ToolError("host goes with command or target. Leave it out.")
+    if sql:
+        return direct_call("query_db", sql=sql, database=database)
+    return direct_call("query_metrics" if metric else "report", query=metric, report=report)
+
+
+def _baseline(reading: Reading, old: Place) -> Place:
+    """Trouble is left out, so that the first run tells of it."""
+    digest = "" if reading.blind else reading.digest
+    return Place(digest=digest, cursor=old.cursor or reading.cursor, values=old.values)
+
+
+def _preview(readings: dict[str, Reading]) -> str:
+    lines = []
+    for place, reading in sorted(readings.items(), key=lambda item: not item[1].blind)[:10]:
+        text, host = (reading.result.text, reading.result.host) if reading.result else ("", "")
+        text = clip(reading.blind or text.removesuffix(f"\n(host: {host})"), max(150, PREVIEW_CHARS // len(readings)))
+        lines.append(f"{text} ({place or host})" if place or host else text)
+    return "\n".join(lines + [f"(+{len(readings) - 10})"] * (len(readings) > 10))
+
+
+def _state(watch: Watch) -> str:
+    states = {"paused": watch.paused, "firing": watch.breached, "cannot see": watch.failing}
+    return ", ".join(word for word, holds in states.items() if holds) or "ok"
