@@ -82,6 +82,14 @@ async def test_only_a_model_that_looks_and_is_right_scores(stage, capsys):
     assert "\ndemo: all 2/5" in printed and "\nuntaught: all 1/2" in printed
 
 
+async def test_only_the_taught_set_up_gives_the_definitions(stage):
+    owners = stage.values | {"KNOWLEDGE_DIR": accuracy.SETUPS["taught"]["KNOWLEDGE_DIR"]}  # which no run may take
+    await accuracy.score(owners, accuracy.select(["messy"]))
+    requests = [str(request["messages"]) for request in stage.model.requests]
+    for definition in ("Money is in fen", "`lvl >= 4`", "1 paid out"):
+        assert [definition in request for request in requests] == [False] * 10 + [True] * 10
+
+
 async def test_the_chaos_run_notices_each_kind_of_fault(stage):
     chaos = Chaos(stage, 0)
     chaos.asked[101] = [1, 2, 3, 4]

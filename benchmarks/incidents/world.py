@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import math
 import os
+import shlex
 import shutil
 import signal
 import socket
@@ -24,6 +25,11 @@ HOSTS = "web1", "web2", "web3"
 PORTS = "site", "tls", "app", "spare", "redis"
 PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
 SCRIPT_SECONDS = 60
+PASSWORD = "staged-reader-password"  # also in base.sql
+REDIS_RIGHTS = (  # as docs/databases.md gives them, for all keys
+    "~* +@read +select +info +time +role +lastsave +slowlog|get +slowlog|len +client|list +cluster|info "
+    "+memory|stats +latency|latest"
+)
 
 
 class World:
@@ -40,7 +46,7 @@ class World:
             "HOST_NAME": "bot",
             "COMMAND_ROOTS": str(folder / "bot"),
             "PROBE_TARGETS": targets.format_map(self.values),
-            "DATABASE_URL_CACHE": f"redis://127.0.0.1:{self.values['redis']}",
+            "DATABASE_URL_CACHE": f"redis://pocketops:{PASSWORD}@127.0.0.1:{self.values['redis']}",
         }
 
     async def start(self):
@@ -85,12 +91,13 @@ class World:
     async def _start_databases(self):
         server = await asyncio.to_thread(self._exits.enter_context, postgresql())
         server.run((HERE / "base.sql").read_text())
-        self.settings["DATABASE_URL"] = server.url("pocketops:staged-reader-password")
+        self.settings["DATABASE_URL"] = server.url(f"pocketops:{PASSWORD}")
         maker = "redis" if shutil.which("redis-server") else "valkey"
         self.values |= {"psql": server.client[0], "pg": str(server.port), "pg_socket": server.socket}
         self.values |= {"redis_cli": f"{maker}-cli", "python": sys.executable}
         start = f'cd "$world"; {maker}-server --bind 127.0.0.1 --port "$redis" --save "" &\neventually cache ping'
-        await self._exits.enter_async_context(self._script(start))
+        account = shlex.join(f"cache acl setuser pocketops on >{PASSWORD} {REDIS_RIGHTS}".split())
+        await self._exits.enter_async_context(self._script(f"{start}\n{account}"))
 
     async def _start_prometheus(self):
         """Its past reaches some hours ahead, so that a slow run still finds a present."""
