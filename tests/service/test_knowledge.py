@@ -62,7 +62,9 @@ def test_the_right_fact_is_the_best_of_a_thousand(question, fact):
     ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r"), ("gbk", "\n")]
 )
 def test_a_file_is_cut_at_its_headings_however_it_was_saved(tmp_path, encoding, newline):
-    (tmp_path / "ops.MD").write_text(RUNBOOK, encoding, newline=newline)
+    (tmp_path / "ops.MD").write_text(
+        RUNBOOK.replace("## ", "##\xa0" if "utf" in encoding else "## "), encoding, newline=newline
+    )
     first, second = read(tmp_path).entries
     assert first.by == "ops.MD > 磁盘 Disk > High disk usage"
     assert first.text.endswith("再清理。\n```\n# not a heading\n```")

@@ -86,8 +86,9 @@ async def test_a_report_is_replaced_by_name_run_from_the_list_and_deleted(bot):
 
 async def test_a_broken_report_is_refused_before_anyone_is_asked(bot):
     broken = [{"sql": "delete from orders"}, {"sql": "select game from orders", "chart": "pie"}]
+    broken.append({"sql": "select 1 -- \U000e0041"})
     await bot.ask("save", *(use("save_report", name="x", **each) for each in broken))
-    assert [result[:6] for result in bot.model.outputs()] == ["Error:"] * 2
+    assert [result[:6] for result in bot.model.outputs()] == ["Error:"] * 3
     await bot.say("/report", "no reports")
 
 

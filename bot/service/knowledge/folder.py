@@ -47,7 +47,7 @@ class Folder:
         parts = [part.lower() for part in name.with_suffix("").parts]
         named = parts[1:2] if parts[0] == "databases" else [part for part in parts if part in self._databases]
         database, host = next(iter(named), ""), "*" if {"hosts", "runbooks"} & set(parts) else ""
-        text = self._mask(plain_lines(decode(file.read_bytes(), saved=True).text))
+        text = self._mask(plain_lines(decode(file.read_bytes(), saved=True).text).replace("\xa0", " "))
         return [
             Entry(
                 text=piece.strip(),
@@ -85,7 +85,9 @@ def _sections(text: str) -> Iterator[tuple[list[str], str]]:
     headings: dict[str, str] = {}
     start = 0
     for opening, title in pairwise(tokens):
-        if opening.type == "heading_open" and opening.map and (opening.map[0], lines[0]) != (1, "---"):  # front matter
+        if (
+            opening.type == "heading_open" and opening.map and (opening.map[0], lines[0].rstrip()) != (1, "---")
+        ):  # front matter
             section = "\n".join(lines[start : opening.map[0]]).strip()
             bare = headings and opening.tag > max(headings) and section.lstrip("# ") == headings[max(headings)]
             if not bare:  # such a title lives on in its parts

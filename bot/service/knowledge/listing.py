@@ -22,7 +22,7 @@ class Listing(Feature):
         """Of the "facts" or "reports" that hold all the words."""
         words = words.casefold().encode()[:48].decode(errors="ignore")  # they must fit in a button
         entries = await self._library.readable(Context(exchange.person), reports=kind == "reports")
-        found = [each for each in entries if all(word in _line(each).casefold() for word in words.split())]
+        found = [each for each in entries if not words or all(map(_line(each).casefold().count, words.split()))]
         shown = found[start : start + PAGE]
         deletes = [Button(exchange.words("delete", n=f"#{each.id}"), f"unlearn:{each.id}") for each in shown]
         rows = [deletes[first : first + 3] for first in range(0, len(deletes), 3)]

@@ -55,6 +55,8 @@ class Reports(Toolset):
         name, library = one_line(name), self._library
         if not 0 < len(name) <= MAX_NAME_CHARS or len(sql) > MAX_SQL_CHARS:
             raise ToolError(f"the name needs 1 to {MAX_NAME_CHARS} characters, and the SQL {MAX_SQL_CHARS} at most.")
+        if one_line(sql) != " ".join(sql.split()):
+            raise ToolError("the SQL holds invisible characters, which whoever approves it could not see. Remove them.")
         new = Entry(text=sql, database=library.database(database, context), report=name, chart=chart, format=format)
         while True:
             old = _named(name, await library.shelf.entries())
