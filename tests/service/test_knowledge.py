@@ -160,6 +160,7 @@ async def test_of_a_thousand_facts_a_turn_gets_the_few_that_matter_for_one_read(
     monkeypatch.setattr(Store, "read", lambda self, *commands: reads.append(commands) or real(self, *commands))
     await bot.ask("did users churn?", use("get_schema", search="orders"), user=OPERATOR)
     assert str(reads).count("knowledge") == 1
+    assert "More on main" in bot.model.seen()
     assert "30 idle days" in bot.model.seen()
     assert "/report churn: select '20" in bot.model.seen()
     assert "in fen" in bot.model.outputs()[0]

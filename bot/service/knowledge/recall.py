@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 ALWAYS_BYTES, MATCHED_BYTES, MAX_MATCHES, QUESTION_CHARS = 1500, 4000, 8, 4000
 WITHIN_A_TURN = 60  # seconds: a question asks Redis for changes, and the rest of its turn need not
+Subject = tuple[int, list[Entry]]  # its facts, after their size
 
 
 class Recall(Toolset):
@@ -27,7 +28,7 @@ class Recall(Toolset):
         self._databases, self._shelf, self._folder = databases, shelf, folder
         self.title = "Knowledge" if folder else ""
         self._sources: list[list[Entry]] = []
-        self._index, self._small = Index([]), list[list[Entry]]()
+        self._index, self._subjects = Index([]), list[Subject]()
         self._building = asyncio.Lock()
 
     async def start(self) -> None:
@@ -37,7 +38,10 @@ class Recall(Toolset):
 
     async def prompt(self, context: Context) -> str:
         await self._refresh(WITHIN_A_TURN)
-        lines = list(map(self._line, self._always(context)))
+        told, untold = self._always(context)
+        lines = list(map(self._line, told))
+        if untold:  # with a small schema in the prompt, the model would have no reason to
+            lines.append(f"- More on {', '.join(untold)}: get_schema adds it, so search for a table before using it.")
         return "\n".join(["The team has taught you:", *lines]) if lines else ""
 
     async def recall(self, context: Context, question: str) -> str:
@@ -66,27 +70,28 @@ class Recall(Toolset):
         async with self._building:
             sources = [*stored, *([self._folder.entries] if self._folder else [])]
             if list(map(id, sources)) != list(map(id, self._sources)):
-                self._index, self._small = await asyncio.to_thread(self._build, sources)
+                self._index, self._subjects = await asyncio.to_thread(self._build, sources)
                 self._sources = sources
 
-    def _build(self, sources: list[list[Entry]]) -> tuple[Index, list[list[Entry]]]:
-        """The index, and the facts of each subject that has few."""
+    def _build(self, sources: list[list[Entry]]) -> tuple[Index, list[Subject]]:
         entries, subjects = [entry for source in sources for entry in source], defaultdict(list)
         for entry in entries:
             if not entry.report:
                 subjects[not entry.id, bool(entry.host), entry.database].append(entry)
-        return Index(entries), [few for _, few in sorted(subjects.items()) if self._size(few) <= ALWAYS_BYTES]
+        return Index(entries), [(self._size(facts), facts) for _, facts in sorted(subjects.items())]
 
-    def _always(self, context: Context) -> list[Entry]:
-        """A fact such as "amounts are in fen" shares no word with the questions that need it."""
-        may_read, chosen = reader(self._databases, context), list[Entry]()
-        for few in self._small:
-            if may_read(few[0]) and self._size(chosen + few) <= ALWAYS_BYTES:
-                chosen += few
-        return chosen
+    def _always(self, context: Context) -> tuple[list[Entry], list[str]]:
+        """The facts that fit, since "amounts are in fen" matches no question; and the databases that have more."""
+        may_read, told, untold, room = reader(self._databases, context), list[Entry](), set(), ALWAYS_BYTES
+        for size, facts in (subject for subject in self._subjects if may_read(subject[1][0])):
+            if size <= room:
+                told, room = told + facts, room - size
+            elif facts[0].database:
+                untold.add(facts[0].database)
+        return told, sorted(untold)
 
     async def _matches(self, context: Context, wanted: Mapping[str, int], heading: str, database: str = "") -> str:
-        may_read, told = reader(self._databases, context), set(map(id, self._always(context)))
+        may_read, told = reader(self._databases, context), set(map(id, self._always(context)[0]))
 
         def allowed(entry: Entry) -> bool:
             concerns = not database or (entry.database in ("", database) and not entry.host)
