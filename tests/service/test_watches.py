@@ -172,7 +172,8 @@ def said(bot, chat=OWNER):
 async def test_new_lines_come_once_through_a_restart_a_gap_and_a_rotation(bot):
     log, old = bot.logs / "big.log", "".join(f"ERROR old {n}\n" for n in range(5000))
     log.write_text(old)
-    await create(bot, command="grep ERROR big.log 2>/dev/null", when="new_lines")
+    prompt = await create(bot, command="grep ERROR big.log 2>/dev/null", when="new_lines")
+    assert "only lines that come after" in prompt["text"]
     await bot.stop()
     log.write_text(old + "ERROR fresh-a password=hunter22\nfine\nERROR fresh-b\n")
     await bot.start(WATCH_MIN_SECONDS=1)
@@ -277,16 +278,16 @@ async def test_an_analyst_watches_no_host_and_replaces_nobodys_watch(bot):
 
 
 async def test_each_host_has_its_own_state_and_one_that_is_down_is_not_green(stage, servers):  # noqa: F811
-    first, second = [await servers(name, ["--group", "web"]) for name in ("web1", "web2")]
+    second = await servers("web2")
     await stage.start(WATCH_MIN_SECONDS=1)
-    await create(stage, command="grep ERROR app.log", when="not_empty", host="web")
-    (first.logs / "app.log").write_text("ERROR on the first\n")
+    await create(stage, command="grep ERROR app.log", when="not_empty", host="all")
+    (stage.logs / "app.log").write_text("ERROR on the first\n")
     alert = (await stage.shown("ERROR on the first"))["text"]
-    assert "web1" in alert and "web2" not in alert
+    assert "web-1" in alert and "web2" not in alert
     await second.stop()
     assert "web2" in (await stage.shown("⚠️ refunds"))["text"]
-    (first.logs / "app.log").write_text("fine\n")
-    assert "web1" in (await stage.shown("back to normal"))["text"]
+    (stage.logs / "app.log").write_text("fine\n")
+    assert "web-1" in (await stage.shown("back to normal"))["text"]
     await stage.say("/watches", "1. ⚠️ refunds")
 
 

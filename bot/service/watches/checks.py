@@ -83,6 +83,7 @@ class Checks:
         code, stdout = response.exit_code, self.mask(decode(response.stdout))
         crashed = "" if 0 <= code <= 125 else f"exit code {code}"  # a lower one is an answer, as from grep
         text = self.mask(describe(replace(response, blind="")))
+        text = say(context.language, "watch_from_now") if request.cursor == "" else text
         notice = say(context.language, "watch_cut") if response.truncated else ""
         reading = Reading(
             Result(text, stdout=stdout, exit_code=code, truncated=response.truncated, host=host.name, notice=notice),
