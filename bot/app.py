@@ -216,7 +216,7 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
             WatchRuns(checks, access, investigations, here.launcher, settings.timezone),
         ]
         team = Team(redis, people, messenger, features, list(here.databases.sources), settings.timezone)
-        intake = Intake(redis, people, team, features, here.databases.is_demo)
+        intake = Intake(redis, people, team, features, helper.toolbox, here.databases.is_demo)
         jobs = {kind: job for feature in features for kind, job in feature.jobs.items()}
 
         stack.callback(background.spawn(Sentinel(redis, people, messenger, not settings.redis_url).run()).cancel)

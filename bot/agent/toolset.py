@@ -16,6 +16,10 @@ class Toolset:
         """Those that this person may use. It is asked before each call, so it does no I/O."""
         return ()
 
+    def example(self, context: Context) -> str:
+        """The key of a question that /help suggests to this person, if there is one."""
+        return ""
+
     async def prompt(self, context: Context) -> str:
         """Its lines of the system prompt. They rarely change, so that the provider's cache lasts."""
         return ""

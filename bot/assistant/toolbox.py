@@ -11,6 +11,7 @@ from bot.agent.messages import Call
 from bot.agent.tools import Context, NeedsApproval, OutcomeUnknown, Result, TimedOut, Tool, ToolError, deadline
 from bot.agent.toolset import Toolset
 from bot.display.blocks import Table, clip, well_formed
+from bot.display.texts import say
 from bot.masking import Secrets
 from bot.outpost.once import spend
 from bot.settings import Settings
@@ -27,6 +28,11 @@ class Toolbox:
     def offered(self, context: Context) -> dict[str, Tool]:
         """Of two tools with one name the later wins, so a new built-in tool cannot break a program's own."""
         return {tool.name: tool for toolset in self.toolsets for tool in toolset.tools(context)}
+
+    def examples(self, context: Context) -> str:
+        """Questions to try, one a line. With no model, none would be answered."""
+        keys = [key for toolset in self.toolsets if self._settings.llm_api_key and (key := toolset.example(context))]
+        return "\n".join(f"• {say(context.language, key)}" for key in keys)
 
     async def prompt(self, context: Context) -> list[str]:
         return [self._secrets.mask_known(await toolset.prompt(context)) for toolset in self.toolsets]

@@ -156,6 +156,8 @@ def _converse(runner: asyncio.Runner, conversation: Conversation) -> None:
         print(say(conversation.language, key))
 
     tell("help_terminal")
+    if examples := conversation.assistant.toolbox.examples(conversation.context):
+        print(examples)
     if conversation.is_demo:
         tell("help_demo")
     trace = False

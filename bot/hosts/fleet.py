@@ -88,6 +88,9 @@ class Fleet(Toolset):
         properties = {name: value for name, value in tool.parameters["properties"].items() if name != "host"}
         return replace(tool, parameters=tool.parameters | {"properties": properties})
 
+    def example(self, context: Context) -> str:
+        return "example_hosts" if context.person.operates and self.remote() else ""
+
     async def prompt(self, context: Context) -> str:
         if not context.person.operates or not self.remote():
             return ""

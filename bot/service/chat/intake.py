@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bot import metrics
+from bot.agent.tools import Context
+from bot.assistant.toolbox import Toolbox
 from bot.display.blocks import Text
 from bot.display.texts import say
 from bot.service.chat.team import Team
@@ -14,11 +16,14 @@ from bot.store.connection import Batch, Store
 from bot.store.people import People
 
 _TAKEN_IN_A_CROWD = ("ask", "sql", "run", "stop", "reset")
+_NOT_FOR_ANALYSTS = ("run", "hosts")  # only left out of /help; each command checks the right itself
 
 
 class Intake:
-    def __init__(self, store: Store, people: People, team: Team, features: Sequence[Feature], is_demo: bool) -> None:
-        self._store, self._people, self.team, self._is_demo = store, people, team, is_demo
+    def __init__(
+        self, store: Store, people: People, team: Team, features: Sequence[Feature], toolbox: Toolbox, is_demo: bool
+    ) -> None:
+        self._store, self._people, self.team, self._toolbox, self._is_demo = store, people, team, toolbox, is_demo
         everything = [*features, team]
         self.commands = {name: run for each in everything for name, run in each.commands.items()}
         self.commands["help"] = self._help
@@ -91,7 +96,11 @@ class Intake:
                 exchange.show(Text(str(refusal)))
 
     async def _help(self, exchange: Exchange) -> None:
-        hidden = {"help", *(() if exchange.person.role == "owner" else self.team.commands)}
+        person = exchange.person
+        hidden = {"help", *(() if person.role == "owner" else self.team.commands)}
+        hidden.update(() if person.operates else _NOT_FOR_ANALYSTS)
         lines = [f"/{name} – {exchange.words(f'menu_{name}')}" for name in self.commands if name not in hidden]
-        demo = [exchange.words("help_demo")] if self._is_demo else []
-        exchange.show(*map(Text, [exchange.words("help"), "\n".join(lines), *demo]))
+        intro = exchange.words("help" if person.operates else "help_analyst")
+        examples = self._toolbox.examples(Context(person, language=exchange.incoming.language))
+        demo = exchange.words("help_demo") if self._is_demo else ""
+        exchange.show(*map(Text, filter(None, [intro, examples, "\n".join(lines), demo])))

@@ -43,6 +43,9 @@ class WatchTools(Toolset):
         properties = {name: value for name, value in tool.parameters["properties"].items() if name not in unusable}
         return [replace(tool, parameters=tool.parameters | {"properties": properties})]
 
+    def example(self, context: Context) -> str:
+        return "example_watch" if context.person.operates else "example_schedule"
+
     async def prompt(self, context: Context) -> str:
         lines = [
             " · ".join([watch.name, watch.schedule, watch.when, _state(watch), clip(arguments_of(watch.check), 300)])

@@ -31,6 +31,9 @@ class Metrics(Toolset):
     def tools(self, context: Context) -> list[Tool]:
         return [self._tool] if context.person.operates else []
 
+    def example(self, context: Context) -> str:
+        return "example_metrics" if context.person.operates else ""
+
     async def check(self) -> list[Finding]:
         return [("ok", f"{len(await self._server.names(time.time() - 3600))} metric names")]
 

@@ -52,6 +52,9 @@ class PowerShell(Toolset):
         if self._survey and self._survey.cancel():
             await asyncio.wait([self._survey])
 
+    def example(self, context: Context) -> str:
+        return "example_powershell" if context.person.operates else ""
+
     async def prompt(self, context: Context) -> str:
         if not (self._survey and context.person.operates):
             return ""

@@ -18,6 +18,9 @@ class Probes(Toolset):
     def tools(self, context: Context) -> Sequence[Tool]:
         return [self._fleet.offer(self._tool)] if context.person.operates else []
 
+    def example(self, context: Context) -> str:
+        return "example_probes" if context.person.operates and self._listed else ""
+
     async def prompt(self, context: Context) -> str:
         return self._listed if context.person.operates else ""
 

@@ -29,6 +29,9 @@ class Shell(Toolset):
         No $variables, $(…), loops, writing or network."""
         return await self._fleet.ask(host, Request("command", command), context)
 
+    def example(self, context: Context) -> str:
+        return "example_commands" if context.person.operates else ""
+
     async def prompt(self, context: Context) -> str:
         files = sorted(path.name for path in context.uploads.glob("text/*")) if context.uploads else []
         return f"Uploaded text files, for run_command: {json.dumps(files, ensure_ascii=False)}" if files else ""

@@ -45,6 +45,10 @@ class Sql(DatabaseTools):
         super().__init__(databases, home, *tools)
         self.secrets = databases.secrets
 
+    def example(self, context: Context) -> str:
+        engines = {self._databases.sources[name].engine for name in self._databases.names(context)}
+        return "example_sql" if engines - {"redis"} else "example_redis" if engines else ""
+
     async def prompt(self, context: Context) -> str:
         readable = self._databases.names(context)
         names = ", ".join(f"{name} ({kind})" for name, kind in readable.items())
