@@ -51,6 +51,9 @@ package_names() {
         apk:mariadb) echo mariadb mariadb-client ;;
         apt-get:openssh) echo openssh-server openssh-client ;;
         dnf:openssh) echo openssh-server openssh-clients ;;
+        apt-get:ssh | apk:ssh) echo openssh-client ;;
+        dnf:ssh) echo openssh-clients ;;
+        *:ssh) echo openssh ;;
         dnf:iproute2) echo iproute ;;
         dnf:procps | pacman:procps) echo procps-ng ;;
         apt-get:font) echo fonts-wqy-microhei ;;
