@@ -15,7 +15,7 @@ from bot.display.texts import say
 Steps = Sequence[tuple[Call, Output | None]]
 
 TRACE_CHARS = 12_000
-_KINDS = {"query_db": "query", "export_query": "query", "chart_query": "query", "run_command": "command"}
+_KINDS = dict.fromkeys(("query_db", "export_query", "chart_query", "copy_query"), "query") | {"run_command": "command"}
 
 
 def answer(outcome: Answered, history: Sequence[Message], language: str) -> list[Block]:
