@@ -5,6 +5,7 @@ import re
 import ssl
 from collections.abc import Generator
 from contextlib import suppress
+from fnmatch import filter as matching
 from itertools import islice
 from typing import Any
 
@@ -16,6 +17,8 @@ from bot.tools.sql import gate, zones
 from bot.tools.sql.driver import CONNECT_SECONDS, Moment, Number, Row, Server, mentions, quoted
 
 BIT, NUMBERS, MOMENTS = 16, (1, 2, 3, 4, 5, 8, 9, 246), (7, 10, 12)
+PLANS = ("explain", "describe", "desc", "analyze")
+CHARSETS = ("character_set_client", "character_set_connection", "character_set_results", "collation_connection")
 DEPRECATED = ("1287", "1681")  # warnings that say nothing of the values
 SPARE_ROWS = 1000  # read past the limit, since the warnings come after the last row
 # These modes change where a string ends, or bring in one that does.
@@ -44,7 +47,7 @@ class Connection(Server):
         else:
             settings["max_execution_time"] = int(seconds * 1000) + 1
         self.fetch("set session " + ", ".join(f"{name} = {value}" for name, value in settings.items()))
-        self.changed = [*settings, "sql_select_limit", "tx_read_only", "transaction_read_only"]
+        self.changed = [*settings, "sql_select_limit", "tx_read_only", "transaction_read_only", *CHARSETS]
         self.fixed_offset = ""  # what stands in for a zone with summer time that the server does not know
         if zone := options.get("timezone"):
             self._set_zone(zone)
@@ -58,12 +61,7 @@ class Connection(Server):
 
     def read(self, sql: str, limit: int) -> Generator[Row]:
         gate.check(sql, "mysql", FORBIDDEN.fullmatch)
-        if gate.tokens(sql, "mysql")[0][1] not in (
-            "explain",
-            "describe",
-            "desc",
-            "analyze",
-        ):  # it would change the plan
+        if gate.tokens(sql, "mysql")[0][1] not in PLANS:  # which the limit would change
             self.fetch(f"set session sql_select_limit = {limit}")
         self._mark_own_session(sql)
         note(self.session)
@@ -118,10 +116,16 @@ class Connection(Server):
     def _mark_own_session(self, sql: str) -> None:
         if self.fixed_offset:
             self.remarks["sql_fixed_offset"] = self.fixed_offset
-        listed = re.search(r"(?i)\bshow\s+((session|local)\s+)?variables|session_variables", sql)
-        asked = mentions(" ".join(re.findall(r"(?i)@@(?:session\.|local\.)?(\w+)", sql)), self.changed)
-        if names := asked or (listed and (mentions(sql, self.changed) or self.changed)):
+        sql = " ".join(sql.lower().split())
+        names = mentions(" ".join(re.findall(r"@@(?:session\.|local\.)?(\w+)", sql)), self.changed)
+        if like := re.search(r"\bshow (?:session |local )?variables like ['\"]([\w%]+)['\"]", sql):
+            names = matching(self.changed, like[1].replace("%", "*").replace("_", "?"))
+        elif re.search(r"\bshow (session |local )?variables|session_variables", sql):
+            names = mentions(sql, self.changed) or self.changed
+        if names:
             self.remarks["sql_own_variables"] = ", ".join(names)
+        if re.search(r"\bshow (session |local )?status\b|\bsession_status\b", sql):
+            self.remarks["sql_own_status"] = "SHOW GLOBAL STATUS"
         if mentions(sql, ["processlist"]):
             if not mentions(sql, ["connection_id"]):
                 self.remarks["sql_own_session"] = f"id <> connection_id() ({self.session})"

@@ -28,14 +28,16 @@ class Connection(Driver):
         name, arguments = parse(sql)
         if name in SIZES:
             self._check_size(name, *arguments)
+        if name == "SLOWLOG GET":  # all of it, or the bot's own entries could take the places that were asked for
+            entries = [entry for entry in self.fetch(name, str(MAX_ITEMS)) if OWN not in str(entry)]
+            yield ["id", "unix_time", "microseconds", "command", "client"]
+            yield from (list(map(_cell, entry[:5])) for entry in entries[: int(arguments[0]) if arguments else 10])
+            return
         reply: Any = self._scan(name, arguments) if name.endswith("SCAN") else self.fetch(name, *arguments)
         if name == "INFO":
             yield ["section", "values"]
             sections = re.split(r"(?m)^# ", str(_cell(reply)).replace("\r", ""))[1:]
             yield from (list(section.strip().partition("\n")[::2]) for section in sections)
-        elif name == "SLOWLOG GET":
-            yield ["id", "unix_time", "microseconds", "command", "client"]
-            yield from (list(map(_cell, entry[:5])) for entry in reply if OWN not in str(entry))
         elif name in PAIRED or "WITHSCORES" in map(str.upper, arguments[3:]):
             yield ["name", "value"]
             items = map(_cell, reply)

@@ -52,6 +52,12 @@ async def test_the_server_is_described_without_the_bots_own_keys(cache):
     assert "LLEN" in schema and "\njobs\n" in schema
 
 
+async def test_the_bots_own_commands_do_not_crowd_others_out_of_the_slow_log(cache, server):
+    server.run("llen wanted\n" + "get pocketops:1:history\n" * 20)
+    slow = await cache.query("SLOWLOG GET", None, OWNER)
+    assert len(slow.rows) == 10 and "llen wanted" in slow.text and "history" not in slow.text
+
+
 @pytest.mark.parametrize(
     ("command", "why"),
     [
