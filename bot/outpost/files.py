@@ -17,6 +17,7 @@ from bot.outpost.secret_files import holds_private_key, is_secret
 
 MAX_FILES = 10_000  # that one wildcard or one recursive search may come to
 MAX_VISITS = 300_000  # names looked at for one line
+PACKERS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ": "xz", b"BZh9": "bzip2", b"(\xb5/\xfd": "zstd"}  # by how their files start
 
 
 class Unreadable(Refused):
@@ -33,6 +34,7 @@ class Source:
     kernel: bool = False  # one of the policy's named files that the kernel makes up as it is read
     closed: bool = False  # missing, or closed to this user
     encoding: str = ""  # the likeliest, if it is text but not UTF-8
+    packer: str = ""  # the program that compressed it
 
 
 @dataclass
@@ -75,13 +77,14 @@ class Files:
             self.notes.append(f"{name} is the uploaded file; the server's own is ./{name}")
         return upload
 
-    def check(self, name: str, folder: str) -> Source:
+    def check(self, name: str, folder: str, past: bool = False) -> Source:
+        """A name from the `past` may have been a file's, even if it is a folder's now."""
         path = os.path.join(folder, name)
         if name == "-":
             return Source(name, name)
         public = ".." not in path and bool(self._public.fullmatch(os.path.normpath(path)))
         real = os.path.realpath(path)
-        if (is_secret(name) or is_secret(real)) and not os.path.isdir(real):
+        if (is_secret(name) or is_secret(real)) and (past or not os.path.isdir(real)):
             raise Unreadable(f"{name} may hold secrets, so it is never readable. Its name and size can be listed.")
         if public and (real.startswith(("/proc/", "/sys/")) or real == os.devnull):
             return Source(name, os.path.normpath(path), kernel=True)
@@ -124,6 +127,8 @@ class Files:
         if self.uploads and f"{real}/".startswith(_as_prefix(self.uploads)):
             return
         system = re.match(r"/(proc|inet[46]?)(/|$)", real)  # gawk takes /inet for the network
+        if system and re.match(r"/proc/\d+/", real):
+            raise Unreadable(f"{name} is not readable. Use ps, or /proc/PID/status, limits, cgroup or oom_score.")
         if system or not (public or f"{real}/".startswith(self._real_roots)):
             link = "" if os.path.basename(name) in (os.path.basename(real), "", ".", "..") else f" (really {real})"
             raise Unreadable(
@@ -187,12 +192,13 @@ def _inspect(name: str, real: str, public: bool) -> Source:
     with open(os.open(real, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
         start = file.read(32_768) or b""
         end = os.pread(file.fileno(), 8192, max(len(start), found.st_size - 8192))
+    packer = next((program for mark, program in PACKERS.items() if start.startswith(mark)), "")
     for packed in (zlib.decompressobj(wbits=31), lzma.LZMADecompressor()):  # zcat and xzcat would unpack it
         with contextlib.suppress(zlib.error, lzma.LZMAError):
             start, end = packed.decompress(start, 32_768), b""
     if holds_private_key(start):
         raise Unreadable(f"{name} holds a private key, so it is never readable.")
-    return Source(name, real, (found.st_dev, found.st_ino), encoding=_other_encoding(start + end))
+    return Source(name, real, (found.st_dev, found.st_ino), encoding=_other_encoding(start + end), packer=packer)
 
 
 def _other_encoding(sample: bytes) -> str:

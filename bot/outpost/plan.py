@@ -89,6 +89,7 @@ class Planner:
         argvs = [[text for word in command.words for text in self.files.expand(word, folder)] for command in commands]
         if all(argv[0] != "cd" for argv in argvs):
             stages = [self._stage(command, argv, folder) for command, argv in zip(commands, argvs, strict=True)]
+            self.files.notes += _still_packed(stages)
             blind = _blindness([source for stage in stages for source in stage.sources], argvs)
             return [replace(stages[0], blind=blind), *stages[1:]]
         if len(argvs) > 1 or len(argvs[0]) != 2 or argvs[0][1].startswith("-") or commands[0].stdin:
@@ -142,7 +143,8 @@ class Planner:
             chains: Chains = []
             patterns = [operand for operand in operands if isinstance(operand, str)]
             for source in sources or [Source("-", "-")]:
-                unzip = _run(["gzip", "-dcf", "--", self._spelt(source, folder)], program, [source])
+                packer = "xz" if source.packer == "xz" else "gzip"
+                unzip = _run([packer, "-dcf", "--", self._spelt(source, folder)], program, [source])
                 label = [f"--label={source.name}", *(["-H"] if len(sources) > 1 else [])]
                 chains.append([unzip, _run([*start, *label, *options, *patterns], program, [])])
             return chains
@@ -158,7 +160,8 @@ class Planner:
         after_dashes = len(words) - words.index("--") - 1 if "--" in words else 0
         argv = [*git.start(folder, top), *program.run[1:], *arguments.spelt_options()]
         argv += git.operands(name.split()[1], texts, after_dashes, folder, top, self.files)
-        return [_run(argv, replace(program, reads=[*program.reads, top]), []), Filter(git.screen(top, self.files))]
+        screen = Filter(partial(git.screen, top, self.files))
+        return [_run(argv, replace(program, reads=[*program.reads, top]), []), screen]
 
     def _operands(self, arguments: Arguments, program: Program, folder: str) -> Operands:
         operands: Operands = []
@@ -201,6 +204,13 @@ class Planner:
             raise Refused(f"{operand.name} does not exist. List the folder with ls.")
         direct = ".." not in operand.name and operand.real == os.path.normpath(os.path.join(folder, operand.name))
         return operand.name if direct else operand.real
+
+
+def _still_packed(stages: list[Stage]) -> list[str]:
+    programs = {step.argv[0] for stage in stages for chain in stage.chains for step in chain if isinstance(step, Run)}
+    packed = [source.name for stage in stages for source in stage.sources if source.packer not in ("", *programs)]
+    advice = "so their text was not seen. zgrep searches gzip and xz files; zcat and xzcat print them."
+    return [f"{len(packed)} compressed file(s), such as {packed[0]}, were not unpacked, {advice}"] if packed else []
 
 
 def _blindness(sources: list[Source], argvs: list[list[str]]) -> str:

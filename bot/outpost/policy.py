@@ -167,7 +167,8 @@ class Policy:
                     )
                 return name, self.programs[name], argv[size:]
         if forms := [name for name in enabled if name.startswith(f"{base} ")]:
-            raise Refused(f"{' '.join(argv[:2])} is not an allowed form. Start with one of: {', '.join(forms)}.")
+            hint = _lookup(self.hints, ":".join([base, *argv[1:2]])) or f"Start with one of: {', '.join(forms)}."
+            raise Refused(f"{' '.join(argv[:2])} is not an allowed form. {hint}")
         hint = "Variables cannot be set; leave that out." if re.match(r"\w+=", argv[0]) else _lookup(self.hints, base)
         near = difflib.get_close_matches(base[:40].lower(), enabled, 1, 0.85)
         hint = hint or (f"Try {near[0]}." if near else "Use another, or ask the owner to add it to COMMAND_POLICY.")

@@ -17,7 +17,8 @@ from bot.sandbox import note
 
 MAX_TARGET, BODY_BYTES, NEAR_EXPIRY = 2000, 2000, 14 * 86400
 # The metadata services that are not link-local: Alibaba, Volcengine, Azure, Oracle, and AWS and Google over IPv6.
-METADATA = ("100.100.100.200", "100.96.0.96", "168.63.129.16", "192.0.0.192", "fd00:ec2::254", "fd20:ce::254")
+METADATA = ("100.100.100.200", "100.96.0.96", "168.63.129.16", "192.0.0.192", "fd00:ec2::/32", "fd20:ce::254")
+WRAPPED = ("::ffff:0:0/96", "64:ff9b::/96", "64:ff9b:1::/48")  # IPv4 in IPv6's clothes
 BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
 
 
@@ -36,9 +37,10 @@ def read_target(target: str) -> SplitResult:
 
 def is_forbidden(text: str) -> bool:
     address = ipaddress.ip_address(text)
-    if address.version == 6 and any(address in ipaddress.ip_network(net) for net in ("::ffff:0:0/96", "64:ff9b::/96")):
-        address = ipaddress.IPv4Address(address.packed[12:])  # IPv4 in IPv6's clothes
-    return address.is_link_local or address.is_multicast or str(address) in METADATA
+    if any(address in ipaddress.ip_network(net) for net in WRAPPED):
+        address = ipaddress.IPv4Address(address.packed[12:])
+    is_metadata = any(address in ipaddress.ip_network(net) for net in METADATA)
+    return address.is_link_local or address.is_multicast or is_metadata
 
 
 def probe(target: str, seconds: float) -> dict[str, Any]:
@@ -140,6 +142,6 @@ def _show(response: http.client.HTTPResponse, connection: socket.socket) -> None
         while not whole and len(body) <= BODY_BYTES and time.monotonic() < until:
             body += (data := response.read1(BODY_BYTES + 1 - len(body)))
             whole = not data
-    if not whole:
+    if not whole or response.length:  # or it ended before its Content-Length
         body = up_to_a_break(body) + b"\n[the rest of the body was not read]"
     note("\n" + body.decode(errors="surrogateescape"))

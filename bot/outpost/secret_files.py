@@ -10,7 +10,8 @@ _WITH_COPIES = re.compile(
     re.I,
 )
 _ORDINARY = re.compile(r"\.(log([-.][\d.-]*(gz|xz)?)?|pub|py|js|ts|go|rb|md|[ct]sv|xlsx?|service|timer)$", re.I)
-_FOLDER = re.compile(r"(^|/)(\.envs?|\.?env\.d|\.env\.[^/]*)/", re.I)
+# A repository's objects hold every secret that was ever committed, and printf and zcat can unpack them.
+_FOLDER = re.compile(r"(^|/)(\.envs?|\.?env\.d|\.env\.[^/]*)/|\.git/(.*/)?objects/", re.I)
 _PRIVATE_KEY = re.compile(rb"BEGIN [A-Z0-9 ]*PRIVATE KEY( BLOCK)? ?-{4,5}(\s|\\n|\\r)+[\w+/]|PuTTY-User-Key-File-")
 
 

@@ -90,6 +90,7 @@ async def test_a_trusted_certificate_fails_only_near_its_end(tmp_path, monkeypat
 
 def test_link_local_and_metadata_addresses_are_forbidden():
     forbidden = "169.254.169.254 fe80::1%eth0 ::ffff:169.254.0.1 64:ff9b::a9fe:a9fe 100.100.100.200 fd00:ec2:0::254"
+    forbidden += " fd00:ec2::254%2 fd00:ec2::23 64:ff9b:1::a9fe:a9fe"
     assert all(map(probes.is_forbidden, forbidden.split()))
     assert not any(map(probes.is_forbidden, ["127.0.0.1", "10.0.0.8", "::1", "100.100.100.201", "2001:db8::1"]))
 

@@ -1,3 +1,6 @@
+import base64
+import lzma
+import random
 import subprocess
 
 import pytest
@@ -69,6 +72,35 @@ async def test_git_shows_history_but_no_secret_in_it(git, make, run, root):
     assert not (root / "CANARY").exists()
 
 
+async def test_a_secret_in_history_has_no_second_name(git, run, root):
+    blob = git("rev-parse", "HEAD~1:.env")
+    (root / ".env").mkdir()  # as a virtual environment is often called
+    for line in (
+        f"git show HEAD:x-g{blob[:8]}",
+        f"git show 'HEAD:x-g{blob}^{{}}'",
+        f"git show HEAD:pool.py..{blob}",
+        "git show HEAD~1:.env",
+        "git blame HEAD~1 -- .env",
+        rf"printf '\037\213\010\0\0\0\0\0' | cat - .git/objects/{blob[:2]}/{blob[2:]} | zcat",
+    ):
+        with pytest.raises(Refused):
+            await run(line)
+    assert "HUSH" not in (await run("git log -p -- .env")).text
+    assert (await run("git -C web show HEAD:../pool.py")).stdout == "POOL = 2\n"
+
+
+async def test_the_middle_of_a_key_is_left_out_and_talk_of_one_hides_nothing(git, run, root):
+    body = [base64.b64encode(random.Random(seed).randbytes(48)).decode() for seed in range(5)]
+    (root / "old.pem").write_text(KEY.format("\n" + "\n".join(body)))
+    (root / "check.py").write_text('MARK = "-----BEGIN PRIVATE KEY-----"\n' + "pass\n" * 100)
+    git("add", "-A")
+    git("commit", "-m", "Look for BEGIN RSA PRIVATE KEY")
+    git("rm", "old.pem", "check.py")
+    assert (await run("git blame -L 3,7 HEAD -- old.pem")).text == "[what may be a private key is left out: 5 line(s)]"
+    assert (await run("git log --format=%s | wc -l")).text == "4"
+    assert "60 line(s)]\npass" in (await run("git show HEAD:check.py")).text
+
+
 async def test_git_needs_landlock_and_a_repository_inside_the_roots(git, make, run, root, launcher):
     with pytest.raises(Refused, match="outside the readable"):
         await run("git log", make(COMMAND_ROOTS=str(root / "web")))
@@ -120,6 +152,26 @@ async def test_a_gbk_log_is_shown_and_a_search_in_it_is_never_silently_empty(run
     for line in ("grep -c 超时 pay.log", "cat pay.log | awk '/超时/'", "grep -r 超时"):
         assert "iconv -c -f GB18030 -t UTF-8 pay.log" in (await run(line)).text
     assert (await run("iconv -c -f GB18030 -t UTF-8 pay.log | grep -c 超时")).text == "3"
+
+
+async def test_a_compressed_log_is_never_silently_passed_over(run, root):
+    (root / "app.log.2.xz").write_bytes(lzma.compress(b"08:00 ERROR\n" * 50))
+    assert "2 compressed file(s), such as app.log.1.gz" in (await run("grep -c ERROR app.log*")).text
+    assert "1 compressed file(s), such as app.log.2.xz" in (await run("zcat -f app.log* | wc -l")).text
+    assert (await run("zgrep -h ERROR app.log* | wc -l")).text == "53"
+    assert (await run("cat app.log.1.gz | zcat | wc -l")).text == "1"
+
+
+async def test_a_refusal_names_the_next_step(run):
+    for line, step in {
+        "git rev-parse HEAD": "git log -1",
+        "openssl s_client -connect localhost:1": "probe",
+        "crontab -u root -l": "crontab -l -u",
+        "bzcat a.bz2": "Only gzip and xz",
+        "cat /proc/1/cmdline": "Use ps",
+    }.items():
+        with pytest.raises(Refused, match=step):
+            await run(line)
 
 
 def test_whatever_a_host_sends_becomes_text():
