@@ -193,7 +193,7 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
         library = Library(shelf, here.databases)
         facts = Facts(library, here.fleet, secrets)
         reports, listing = Reports(library, readers), Listing(library)
-        checks = Checks(readers, here.fleet, secrets.mask, reports.run)
+        checks = Checks(readers, here.fleet, secrets.mask, reports)
         toolsets = [*reading, facts, reports, WatchTools(settings, redis, checks, here.databases), Added(added)]
         helper = await stack.enter_async_context(assistant(settings, secrets, toolsets))
         approvals = Approvals(redis, people, access, helper.toolbox, here.home.name)

@@ -42,6 +42,7 @@ class Context:
     approval: str = ""  # the id of the approval that a person gave to exactly this call
     uploads: Path | None = None  # the chat's own folder: uploads.duckdb, and text files under text/
     approved_host: str = ""  # the host that they were shown
+    approved_prompt: str = ""  # and the words
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, PrivateAttr
 
 from bot.agent.messages import Call
 from bot.store.connection import Batch, Store
@@ -25,6 +25,7 @@ class Watch(BaseModel):
     investigate: bool = False  # without waiting for a tap
     snoozed_until: float = 0
     asked_from: str = ""  # the tag of the list in which someone tapped "run now"
+    _stored: bytes | None = PrivateAttr(None)
 
     @property
     def job(self) -> str:
@@ -63,15 +64,22 @@ def remember(batch: Batch, watch: Watch, memory: Memory) -> None:
 
 async def find(store: Store, id_: str) -> Watch | None:
     raw = await store.get("HGET", "watches", id_)
-    return Watch.model_validate_json(raw) if raw else None
+    return _read(raw) if raw else None
 
 
-async def every(store: Store) -> list[Watch]:
-    return sorted(map(Watch.model_validate_json, await store.get("HVALS", "watches")), key=lambda watch: watch.name)
+async def every(store: Store, holding: bytes = b"") -> list[Watch]:
+    found = [_read(raw) for raw in await store.get("HVALS", "watches") if holding in raw]
+    return sorted(found, key=lambda watch: watch.name)
 
 
 async def of_chat(store: Store, chat: str) -> list[Watch]:
-    return [watch for watch in await every(store) if watch.chat == chat]
+    """Each request to the model asks, so other chats' watches are not parsed."""
+    return [watch for watch in await every(store, f'"{chat}"'.encode()) if watch.chat == chat]
+
+
+def expect_unchanged(batch: Batch, watch: Watch) -> None:
+    """For anyone but its job: the batch fails if the watch has run, or has been replaced, since it was read."""
+    batch.expect(watch._stored, "HGET", "watches", watch.id)
 
 
 def save(batch: Batch, watch: Watch) -> None:
@@ -86,3 +94,9 @@ def delete(batch: Batch, watch: Watch) -> None:
     batch.add("HDEL", "watch_memories", watch.id)
     batch.add("ZREM", "alarms", watch.job)
     batch.release(watch.job)
+
+
+def _read(raw: bytes) -> Watch:
+    watch = Watch.model_validate_json(raw)
+    watch._stored = raw
+    return watch

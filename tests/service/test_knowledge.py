@@ -1,11 +1,12 @@
+import contextlib
 import random
 
 import pytest
 
 from bot.service.knowledge.folder import PASSAGE_CHARS, Folder
 from bot.service.knowledge.search import Index, terms
-from bot.store.connection import Store
-from bot.store.knowledge import Entry
+from bot.store.connection import Batch, Store
+from bot.store.knowledge import Entry, Shelf
 from tests.alerting import Sender, alert, under
 from tests.stage import NEWCOMER, OPERATOR, OWNER
 from tests.stand_ins.model import use
@@ -95,6 +96,46 @@ def test_a_path_gives_the_subject_and_no_link_leads_out(tmp_path):
     assert "No such file" in read(tmp_path / "absent").problems[0]
 
 
+def test_a_folder_of_databases_may_lie_deeper(tmp_path):
+    (tmp_path / "docs/databases").mkdir(parents=True)
+    (tmp_path / "docs/databases/old.md").write_text("Bonuses are banded.")
+    assert [each.database for each in read(tmp_path).entries] == ["old"]
+
+
+def test_a_new_fact_does_not_have_the_others_cut_into_terms_again(monkeypatch):
+    entries, cut = [Entry(text="refunds take a week", by="terms.md")], []
+    earlier = Index(entries)
+    monkeypatch.setattr("bot.service.knowledge.search.terms", lambda text: cut.append(text) or terms(text))
+    index = Index([Entry(text="amounts are in fen", id=1), *entries], earlier)
+    assert [text for text in cut if text.strip()] == ["amounts are in fen"]
+    assert index.search(dict(terms("refund")), bool) == [1]
+
+
+async def test_doctor_counts_the_passages_and_names_a_file_that_nobody_reads(stage):
+    (stage.logs / "terms.md").write_text("A whale pays over 1,000 a month.")
+    assert "1 passages" in (await stage.run("doctor", KNOWLEDGE_DIR=stage.logs))[1]
+    (stage.logs / "databases").mkdir()
+    (stage.logs / "databases/mian.md").write_text("Amounts are in fen.")
+    code, printed = await stage.run("doctor", KNOWLEDGE_DIR=stage.logs)
+    assert code and "nobody reads databases/mian" in printed
+
+
+async def test_a_fact_from_another_process_is_known_and_its_number_is_not_reused(bot):
+    await bot.say("/teach Years start in April.", "#1")
+    await bot.ask("first")
+    async with contextlib.aclosing(Store(bot.values["REDIS_URL"], "7001")) as store:
+        shelf, late = Shelf(store), Batch()
+        (old,) = await shelf.entries()
+        shelf.change(late, Entry(text="Too late."), None)
+        await bot.say("/teach Weeks start on Monday.", "#2")
+        assert not await store.commit(late)
+        await shelf.entries()
+        shelf.change(batch := Batch(), Entry(text="Years start in July."), old)
+        assert await store.commit(batch)
+    await bot.ask("second")
+    assert "[#3] Years start in July" in bot.model.seen() and "April" not in bot.model.seen()
+
+
 async def test_a_fact_reaches_every_chat_but_only_those_who_may_read_its_subject(stage):
     await stage.start(DATABASE_URL_HR=stage.folder / "shop.db")
     await stage.admit(NEWCOMER, "analyst main")
@@ -162,7 +203,7 @@ async def test_of_a_thousand_facts_a_turn_gets_the_few_that_matter_for_one_read(
     assert str(reads).count("knowledge") == 1
     assert "More on main" in bot.model.seen()
     assert "30 idle days" in bot.model.seen()
-    assert "/report churn: select '20" in bot.model.seen()
+    assert "/report churn (its dates as {today}): select '20" in bot.model.seen()
     assert "in fen" in bot.model.outputs()[0]
     assert len(bot.model.seen()) < bare + 3000
 

@@ -50,7 +50,23 @@ def test_dates_are_filled_in(sql, expected):
     assert filled(sql, date(2024, 1, 1)) == expected
 
 
-@pytest.mark.parametrize("sql", ["'a' < {today}", "'{today-7}'", "'{last_month}'", "'{Today}'", "'{today:%H'}'"])
+@pytest.mark.parametrize(
+    "sql", ["'{update,delete}'", "'{snow}'", "d #>> '{created_date}'", "d #> '{today}'", "{year: 1}", r"~ '\d{4}'"]
+)
+def test_other_braces_are_left_alone(sql):
+    assert filled(sql + r" escape '\' and '{today}' -- {today}", date(2024, 1, 1)) == (
+        sql + r" escape '\' and '2024-01-01' -- 2024-01-01"
+    )
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        *("'a' < {today}", r"'it\'s' < {today}", "# it's\nd < {today}"),
+        *("'{today-7}'", "'{last_month}'", "'{Today}'", "'{today:%H'}'", "'{today:-7}'", "'{today:%Y%m%d-1}'"),
+        *("'{yesterday:yyyyMMdd}'", "'${yesterday}'", "'{{today}}'"),
+    ],
+)
 def test_a_date_that_would_give_a_wrong_answer_is_refused(sql):
     with pytest.raises(ToolError):
         filled(sql, date(2024, 1, 1))
@@ -70,6 +86,17 @@ async def test_a_report_runs_for_a_colleague_with_its_chart_and_file_and_no_mode
     assert picture.startswith(b"\x89PNG")
     assert b"Dune,530" in table
     assert len(bot.model.requests) == asked
+    await bot.ask("add a column to daily 收入")
+    assert f"as {{yesterday:%Y%m}}): {BY_GAME}".replace("orders", f"pay_{yesterday:%Y%m}") in bot.model.seen()
+
+
+async def test_a_tap_replaces_no_report_that_its_card_did_not_show(bot):
+    card = await bot.approval("slow", use("save_report", name="total", sql="select 1"), user=OPERATOR)
+    await save(bot, "quick", name="total", sql="select 200 + 22")
+    await bot.tap(card, "✅ Approve", OPERATOR)
+    await bot.shown("re: slow", OPERATOR)
+    assert "newer than what was approved" in bot.model.outputs()[-1]
+    await bot.say("/report total", "222")
 
 
 async def test_a_report_is_replaced_by_name_run_from_the_list_and_deleted(bot):

@@ -1,6 +1,7 @@
 import asyncio
 import hashlib
 import json
+import re
 import time
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -11,8 +12,10 @@ from aiohttp import web
 from bot.agent.tools import Result, ToolError
 from bot.display.blocks import Table
 from bot.service.watches.rules import next_run, the_number
+from bot.store import watches
 from tests import monitoring
 from tests.hosts.conftest import servers  # noqa: F401
+from tests.outpost.test_probes import certificate
 from tests.stage import GROUP, NEWCOMER, OPERATOR, OWNER, until
 from tests.stand_ins.model import use
 from tests.stand_ins.telegram import BOT
@@ -102,6 +105,8 @@ async def test_a_command_watch_sees_a_change_and_follows_its_creators_rights(bot
         ({"command": "grep x absent.log | wc -l", "when": "above 0"}, "absent.log"),
         ({"sql": "select 1", "command": "uptime"}, "exactly one of"),
         ({"command": "grep x absent.log 2>/dev/null", "when": "not_empty"}, "absent.log"),
+        ({"command": "awk 'BEGIN {exit 2}'", "when": "not_empty"}, "exit code 2"),
+        ({"sql": "select 1 where '{today}' < '3'"}, "only in a saved report"),
         ({"sql": "select 1", "when": "new_lines"}, "must be one of"),
         ({"sql": "select 1", "host": "all"}, "host goes with"),
         ({"command": "uptime", "host": "nowhere"}, "no host or group"),
@@ -244,6 +249,64 @@ async def test_a_saved_report_comes_with_its_file(bot):
     await until(lambda: any(b"Dune" in each.get("data", b"") for each in bot.telegram.chats[OWNER]))
 
 
+async def test_a_report_watch_runs_what_was_approved_or_its_creators_correction(bot):
+    async def save(number, user):
+        step = use("save_report", name="total", sql=f"select {number} * 1001")
+        await bot.tap(await bot.approval(f"save {number}", step, user=user), "Approve", user)
+        await bot.shown(f"re: save {number}", user)
+
+    await save(111, OPERATOR)
+    stale = await bot.approval("early", use("create_watch", name="n", schedule="every 1s", report="total"))
+    await save(222, OPERATOR)
+    await bot.tap(stale, "Approve")
+    await bot.shown("re: early")
+    assert "select 222 * 1001" in (await create(bot, report="total"))["text"]
+    await save(333, OPERATOR)
+    await bot.shown("replaced this report")
+    await save(444, OWNER)
+    await until(lambda: "444444" in said(bot).replace(",", ""))
+    assert "333333" not in said(bot).replace(",", "")
+
+
+async def test_a_new_schedule_loses_no_change(bot):
+    await create(bot, sql=REFUNDS, when="changed", schedule="every 1h")
+    bot.sql("update orders set status = 'refunded'")
+    step = use("create_watch", name="refunds", schedule="every 1s", sql=REFUNDS, when="changed")
+    await bot.tap(await bot.approval("sooner", step), "Approve")
+    await bot.shown("the result has changed")
+
+
+async def test_a_tap_does_not_bring_back_a_watch_that_has_just_been_replaced(bot, monkeypatch):
+    await create(bot, sql=REFUNDS, when="changed", schedule="every 1h")
+    listing, of_chat = await bot.say("/watches", "every 1h"), watches.of_chat
+
+    async def overtaken(store, chat):
+        await bot.redis.delete("pocketops:7001:watches")
+        return await of_chat(store, chat)
+
+    monkeypatch.setattr(watches, "of_chat", overtaken)
+    await bot.tap(listing, "Pause 1")
+    assert not await bot_watches(bot)
+
+
+async def test_a_fault_of_the_bot_is_not_green(bot, monkeypatch):
+    await create(bot, sql=REFUNDS, when="above 2")
+    monkeypatch.setattr("bot.service.watches.checks.the_number", None)
+    assert "TypeError" in (await bot.shown("⚠️ refunds"))["text"]
+
+
+async def test_a_certificate_that_is_not_valid_is_failing(bot):
+    async def answer(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(answer, "127.0.0.1", 0, ssl=certificate(bot.folder, 30)) as server:
+        await create(bot, target=f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}/", when="failing")
+        alert = (await bot.shown("🔴 refunds: not healthy"))["text"]
+    assert "certificate is not valid" in alert and "HTTP 200" in alert
+
+
 async def test_a_watch_can_be_investigated_without_a_tap(bot):
     assert "spends tokens" in (await create(bot, sql=REFUNDS, when="above 2", investigate=True))["text"]
     bot.sql("update orders set status = 'refunded'")
@@ -300,6 +363,9 @@ async def test_each_series_is_judged_and_one_that_ends_is_not_green(stage, tmp_p
         assert 'disk="90"' in alert and 'disk="10"' not in alert
         (watch,) = await bot_watches(stage)
         await stage.stop()
+        memory = await stage.redis.hget("pocketops:7001:watch_memories", watch["id"])
+        yesterday = re.sub(rb"\[\d{10},", b"[%d," % (now - 90_000), memory)  # as for a daily watch
+        await stage.redis.hset("pocketops:7001:watch_memories", watch["id"], yesterday)
         watch["check"]["arguments"] = json.dumps({"query": 'used{disk="90"}'})
         await stage.redis.hset("pocketops:7001:watches", watch["id"], json.dumps(watch))
         await stage.start(WATCH_MIN_SECONDS=1, METRICS_URL=url)

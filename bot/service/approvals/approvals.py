@@ -136,7 +136,9 @@ class Approvals(Feature):
         asker = approval.asker
         try:
             context = await self._access.context(approval.chat, asker.sender, asker.language, asker.name)
-            context = replace(context, approval=approval.id, approved_host=approval.host)
+            context = replace(
+                context, approval=approval.id, approved_host=approval.host, approved_prompt=approval.prompt
+            )
             return await self._toolbox.run(approval.call, context)
         except NeedsApproval:
             return ToolError("nothing ran, since it has changed from what was approved. Ask again.")

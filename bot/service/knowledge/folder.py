@@ -45,7 +45,8 @@ class Folder:
 
     def _read(self, file: Path, name: Path) -> list[Entry]:
         parts = [part.lower() for part in name.with_suffix("").parts]
-        named = parts[1:2] if parts[0] == "databases" else [part for part in parts if part in self._databases]
+        named = [part for parent, part in pairwise(parts) if parent == "databases"]
+        named += [part for part in parts if part in self._databases]
         database, host = next(iter(named), ""), "*" if {"hosts", "runbooks"} & set(parts) else ""
         text = self._mask(plain_lines(decode(file.read_bytes(), saved=True).text).replace("\xa0", " "))
         return [

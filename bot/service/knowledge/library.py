@@ -1,5 +1,6 @@
 """Who may read, add and delete the team's facts and reports."""
 
+import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,14 +28,19 @@ def one_line(text: str) -> str:
     return "".join(c for c in " ".join(well_formed(text).split()) if unicodedata.category(c) not in ("Cc", "Cf"))
 
 
+def require_shown(entry: Entry | None, context: Context) -> None:
+    """Between a card and its tap, another entry may have taken the name."""
+    if entry and context.approval and not re.search(rf"#{entry.id}\b", context.approved_prompt):
+        raise ToolError(f"nothing was saved: #{entry.id} is newer than what was approved. Ask again.")
+
+
 @dataclass(frozen=True)
 class Library:
     shelf: Shelf
     databases: Databases
 
-    async def readable(self, context: Context, *, reports: bool) -> list[Entry]:
-        may_read = reader(self.databases, context)
-        return [each for each in await self.shelf.entries() if bool(each.report) == reports and may_read(each)]
+    async def readable(self, context: Context) -> list[Entry]:
+        return list(filter(reader(self.databases, context), await self.shelf.entries()))
 
     def database(self, name: str | None, context: Context) -> str:
         """Not `uploads`, which is another database in each chat."""
@@ -44,6 +50,7 @@ class Library:
         return wanted
 
     def add(self, batch: Batch, context: Context, new: Entry, old: Entry | None) -> None:
+        require_shown(old, context)
         if not old and len(self.shelf.known) >= MAX_ENTRIES:
             raise ToolError(say(context.language, "knowledge_full", limit=MAX_ENTRIES))
         new.author, new.by = context.person.id, context.person.name

@@ -21,7 +21,8 @@ class Listing(Feature):
     ) -> tuple[list[Text], list[list[Button]]]:
         """Of the "facts" or "reports" that hold all the words."""
         words = words.casefold().encode()[:48].decode(errors="ignore")  # they must fit in a button
-        entries = await self._library.readable(Context(exchange.person), reports=kind == "reports")
+        readable = await self._library.readable(Context(exchange.person))
+        entries = [each for each in readable if bool(each.report) == (kind == "reports")]
         found = [each for each in entries if not words or all(map(_line(each).casefold().count, words.split()))]
         shown = found[start : start + PAGE]
         deletes = [Button(exchange.words("delete", n=f"#{each.id}"), f"unlearn:{each.id}") for each in shown]
@@ -33,11 +34,9 @@ class Listing(Feature):
         return [Text(_line(each)) for each in shown], rows
 
     async def tapped(self, exchange: Exchange) -> Entry:
-        context = Context(exchange.person)
-        for reports in (True, False):
-            for entry in await self._library.readable(context, reports=reports):
-                if str(entry.id) == exchange.incoming.text:
-                    return entry
+        for entry in await self._library.readable(Context(exchange.person)):
+            if str(entry.id) == exchange.incoming.text:
+                return entry
         raise Refused(exchange.words("entry_gone"))
 
     async def _turn_page(self, exchange: Exchange) -> None:

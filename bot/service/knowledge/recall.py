@@ -10,7 +10,7 @@ from bot.agent.tools import Context
 from bot.agent.toolset import Finding, Toolset
 from bot.service.knowledge.library import reader
 from bot.service.knowledge.search import Index, family, terms
-from bot.service.reports.dates import filled
+from bot.service.reports.dates import DATE, filled
 from bot.store.knowledge import Entry, Shelf
 from bot.tools.sql.catalog.relations import bare
 from bot.tools.sql.databases import Databases
@@ -78,7 +78,7 @@ class Recall(Toolset):
         for entry in entries:
             if not entry.report:
                 subjects[not entry.id, bool(entry.host), entry.database].append(entry)
-        return Index(entries), [(self._size(facts), facts) for _, facts in sorted(subjects.items())]
+        return Index(entries, self._index), [(self._size(facts), facts) for _, facts in sorted(subjects.items())]
 
     def _always(self, context: Context) -> tuple[list[Entry], list[str]]:
         """The facts that fit, since "amounts are in fen" matches no question; and the databases that have more."""
@@ -111,6 +111,8 @@ class Recall(Toolset):
     def _line(self, entry: Entry) -> str:
         if entry.report:
             sql = filled(entry.text, datetime.now(self._databases.settings.timezone).date())
-            return f"- A checked query on {entry.database}, saved as /report {entry.report}: {sql}"
+            dates = ", ".join(dict.fromkeys(each[0] for each in DATE.finditer(entry.text)))
+            kept = dates and f" (its dates as {dates})"  # or saving it again would freeze them
+            return f"- A checked query on {entry.database}, saved as /report {entry.report}{kept}: {sql}"
         subject = entry.database or entry.host.strip("*")
         return f"- [{f'#{entry.id}' if entry.id else entry.by}{subject and f', on {subject}'}] {entry.text}"

@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -44,12 +45,17 @@ def _stem(word: str) -> str:
 
 
 class Index:
-    def __init__(self, entries: Sequence[Entry]) -> None:
+    def __init__(self, entries: Sequence[Entry], earlier: "Index | None" = None) -> None:
+        """What is in the `earlier` one is not cut into terms again, which takes a second a megabyte."""
         self.entries = entries
+        self._terms: dict[str, tuple[str, ...]] = {}
         self._places: dict[str, dict[int, float]] = defaultdict(dict)
         for place, entry in enumerate(entries):
             title = f"{entry.report} {entry.host} {'' if entry.id else entry.by}"
-            weights = {term: 1 for term, _ in terms(entry.text)} | {term: TITLE for term, _ in terms(title)}
+            for text in (entry.text, title):
+                known = self._terms.get(text) or (earlier and earlier._terms.get(text))
+                self._terms[text] = known or tuple({sys.intern(term) for term, _ in terms(text)})
+            weights = dict.fromkeys(self._terms[entry.text], 1) | dict.fromkeys(self._terms[title], TITLE)
             for term, weight in weights.items():
                 self._places[term][place] = weight / (1 + len(weights) / 100)  # a long text matches by chance
 

@@ -61,7 +61,7 @@ class Facts(Toolset):
             raise ToolError("give either database or host.")
         new = Entry(text=self._secrets.mask(one_line(text)), host=self._host(host, context) if host else "")
         new.database = self.library.database(database, context) if database else ""
-        facts = await self.library.readable(context, reports=False)
+        facts = [each for each in await self.library.readable(context) if not each.report]
         older = [e for e in facts if (e.text, e.database, e.host) == (new.text, new.database, new.host)][:1]
         if wanted := (replaces or "").strip("# "):
             older = [e for e in facts if (str(e.id) == wanted if wanted.isdecimal() else wanted in e.text)]

@@ -29,17 +29,20 @@ class Reports(Toolset):
         return [self._library.databases.offer(self._save, context), self._show]
 
     async def find(self, name: str, context: Context) -> Entry | None:
-        return _named(name, await self._library.readable(context, reports=True))
+        return _named(name, await self._library.readable(context))
 
     def call(self, report: Entry) -> Call:
         sql = filled(report.text, datetime.now(self._library.databases.settings.timezone).date())
         look = {"title": report.report, "chart": report.chart, "format": report.format}
         return direct_call("show_query", sql=sql, database=report.database, **look)
 
-    async def run(self, name: str, context: Context) -> Result:
+    async def require(self, name: str, context: Context) -> Entry:
         if not (report := await self.find(name, context)):
-            names = ", ".join(each.report for each in await self._library.readable(context, reports=True))
+            names = ", ".join(each.report for each in await self._library.readable(context) if each.report)
             raise ToolError(f"there is no report named {clip(name, 60)}. There are: {clip(names, 600) or 'none'}.")
+        return report
+
+    async def run(self, report: Entry, context: Context) -> Result:
         return await self._show.run(json.loads(self.call(report).arguments), context)
 
     async def save_report(
@@ -94,7 +97,7 @@ class Reports(Toolset):
 
     async def _preview(self, new: Entry, old: Entry | None, context: Context) -> str:
         """Tries it first, so that nobody is asked to approve a broken one."""
-        trial = await self._show.run(json.loads(self.call(new).arguments) | {"format": None}, context)
+        trial = await self.run(new.model_copy(update={"format": None}), context)
         rows = len(trial.table.rows) if trial.table else 0
         if new.chart and rows and not trial.files:
             raise ToolError(f"not saved, since its chart failed. {trial.notice}")

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import hashlib
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
@@ -17,10 +17,12 @@ from bot.hosts.fleet import Fleet
 from bot.hosts.host import Host
 from bot.hosts.output import decode, describe
 from bot.outpost.protocol import Request
+from bot.service.reports.toolset import Reports
 from bot.service.watches.rules import Condition, the_number
 from bot.store.watches import Place
 
 MAX_SERIES = 200
+_NO_OUTPUT = hashlib.sha256().hexdigest()
 _ACTION = "a watch never runs an action. Use a read-only command."
 
 
@@ -40,7 +42,7 @@ class Checks:
     readers: Toolbox
     fleet: Fleet
     mask: Callable[[str], str]
-    report: Callable[[str, Context], Awaitable[Result]]
+    reports: Reports
 
     async def read(
         self, check: Call, condition: Condition, context: Context, known: Mapping[str, Place], approved: bool = True
@@ -49,7 +51,7 @@ class Checks:
         arguments = json.loads(check.arguments)
         try:
             if check.name == "report":
-                return {"": _measured(Reading(await self.report(arguments["report"], context)), condition)}
+                return {"": _measured(Reading(await self._report(arguments, context)), condition)}
             if check.name == "query_metrics":
                 return _each_series(await self.readers.run(check, context), condition, context.language)
             if check.name == "query_db":
@@ -71,6 +73,14 @@ class Checks:
         asks = [self._ask(host, request(place), condition, context) for place, host in hosts.items()]
         return dict(zip(hosts, await asyncio.gather(*asks), strict=True))
 
+    async def _report(self, approved: Mapping[str, str], context: Context) -> Result:
+        """The one that was approved, or the creator's own correction of it."""
+        report = await self.reports.require(approved["report"], context)
+        corrected = (report.author, report.database) == (context.person.id, approved["database"])
+        if f"#{report.id}" != approved["approved"] and not corrected:
+            raise ToolError(say(context.language, "watch_report_replaced", by=report.by, day=report.day))
+        return await self.reports.run(report, context)
+
     async def _ask(self, host: Host, request: Request, condition: Condition, context: Context) -> Reading:
         try:
             response = await host.ask(request, context)
@@ -81,13 +91,15 @@ class Checks:
         if response.status != "done":
             return Reading(blind=_ACTION if response.status == "needs_approval" else self.mask(describe(response)))
         code, stdout = response.exit_code, self.mask(decode(response.stdout))
-        crashed = "" if 0 <= code <= 125 else f"exit code {code}"  # a lower one is an answer, as from grep
+        mute = code > 1 and response.digest == _NO_OUTPUT and condition.kind != "failing"  # 1 is grep's "none"
+        if mute or not 0 <= code <= 125:  # a place in such output is not kept, or old lines would come again
+            response = replace(response, blind=response.blind or f"exit code {code}", cursor="", new_lines=0)
         text = self.mask(describe(replace(response, blind="")))
         text = say(context.language, "watch_from_now") if request.cursor == "" else text
         notice = say(context.language, "watch_cut") if response.truncated else ""
         reading = Reading(
             Result(text, stdout=stdout, exit_code=code, truncated=response.truncated, host=host.name, notice=notice),
-            blind=clip(self.mask(decode(response.blind)), 500) or crashed,
+            blind=clip(self.mask(decode(response.blind)), 500),
             digest=self.mask(decode(response.failing if condition.kind == "failing" else f"whole:{response.digest}")),
             cursor=well_formed(response.cursor),
             new_lines=response.new_lines,

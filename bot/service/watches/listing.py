@@ -85,6 +85,7 @@ class WatchList(Feature):
         if not watch or watch.chat != exchange.chat.key:
             raise Refused(exchange.words("already_gone"))
         exchange.require(exchange.person.operates or exchange.person.id == watch.creator, "needs_operator")
+        watches.expect_unchanged(exchange.batch, watch)
         return watch
 
 

@@ -1,5 +1,6 @@
 """The job `watch:<id>`. No model takes part in a run."""
 
+import logging
 import time
 from collections import defaultdict
 from dataclasses import dataclass
@@ -26,6 +27,8 @@ from bot.store.outbox import Post
 from bot.store.watches import Memory, Place, Watch
 from bot.store.work import Lease
 from bot.tools.charts.drawing import draw
+
+log = logging.getLogger(__name__)
 
 MIN_CHART_VALUES, MAX_CHART_PLACES, MAX_FACT_CHARS = 5, 8, 6000
 _FIRED = {"breach", "worse", "changed", "new_lines"}
@@ -78,10 +81,13 @@ class WatchRuns(Feature):
             readings = await self.checks.read(watch.check, condition, context, known)
         except ToolError as error:
             readings = {"": Reading(blind=str(error))}
+        except Exception as error:  # or it would be tried again and again, and stay green
+            log.exception("%s failed", watch.job)
+            readings = {"": Reading(blind=f"the bot failed with {type(error).__name__}. Its log has more.")}
         news: News = defaultdict(dict)
         for name in [] if "" in readings else known.keys() - readings:
-            lately = any(time.time() < at + DAY for at, _ in known[name].values)
-            if lately and watch.check.name == "query_metrics":  # a series that ends may be a host that is down
+            lately = not known[name].blind or any(time.time() < at + DAY for at, _ in known[name].values)
+            if name and lately and watch.check.name == "query_metrics":  # a series that ends may be a host that is down
                 readings[name] = Reading(blind=say(watch.language, "watch_series_gone"))
             elif known.pop(name).blind and not name:
                 news["working"][""] = Reading()

@@ -13,6 +13,8 @@ from bot.assistant.answers import arguments_of
 from bot.assistant.assistant import direct_call
 from bot.display.blocks import clip
 from bot.display.texts import say
+from bot.service.knowledge.library import require_shown
+from bot.service.reports.dates import DATE
 from bot.service.watches.checks import Checks, Reading
 from bot.service.watches.rules import Condition, next_run, shortest_gap
 from bot.settings import Settings
@@ -77,8 +79,9 @@ class WatchTools(Toolset):
         if condition.kind not in _CONDITIONS[check.name].split(", "):
             raise ToolError(f"for this kind of check, when must be one of: {_CONDITIONS[check.name]}.")
         replaced = await self._make_room(name, schedule, context)
-        kept = [await watches.memory_of(self._store, old) for old in replaced if old.check == check]
-        known = kept[0].places if kept else {}  # so that a new schedule or limit loses no line and no value
+        if report:
+            require_shown(saved := await self._checks.reports.require(report, context), context)
+            check = direct_call("report", report=saved.report, database=saved.database, approved=f"#{saved.id}")
         readings = await self._checks.read(check, condition, replace(context, approval=""), {}, bool(context.approval))
         if all(reading.blind for reading in readings.values()):
             raise ToolError(f"the check cannot see what it should watch: {_preview(readings)}")
@@ -87,6 +90,7 @@ class WatchTools(Toolset):
         if not context.approval:
             language, fields = context.language, {"name": name, "first": first, "value": _preview(readings)}
             fields |= {"schedule": schedule, "when": condition.worded(language), "check": arguments_of(check)}
+            fields["check"] += f"\n{saved.text}" if report else ""
             lines = [
                 say(language, "watch_preview", **fields),
                 *[say(language, "watch_investigates")] * bool(investigate),
@@ -109,14 +113,25 @@ class WatchTools(Toolset):
             failing=any(each.blind for each in readings.values()),
             investigate=bool(investigate),
         )
+        while not await self._save(watch, readings, replaced):
+            replaced = await self._make_room(name, schedule, context)
+        return f"Saved{', in place of the old one' * bool(replaced)}. First run: {first}. Now: {_preview(readings)}"
+
+    async def _save(self, watch: Watch, readings: dict[str, Reading], replaced: list[Watch]) -> bool:
+        """Trouble is left out, so that the first run tells of it. False if an old one has run meanwhile."""
         batch = Batch()
+        places = {name: Place(digest="" if r.blind else r.digest, cursor=r.cursor) for name, r in readings.items()}
         for old in replaced:
+            watches.expect_unchanged(batch, old)
             watches.delete(batch, old)
-        places = {place: _baseline(reading, known.get(place, Place())) for place, reading in readings.items()}
+            if (old.check, Condition.parse(old.when).kind) == (watch.check, Condition.parse(watch.when).kind):
+                known = (await watches.memory_of(self._store, old)).places
+                for name in places.keys() & known:  # a new schedule or limit loses no line, change or value
+                    was, now = known[name], places[name]
+                    now.digest, now.cursor, now.values = was.digest or now.digest, was.cursor or now.cursor, was.values
         watches.remember(batch, watch, Memory(places=places))
         watches.save(batch, watch)
-        await self._store.commit(batch)
-        return f"Saved{', in place of the old one' * bool(replaced)}. First run: {first}. Now: {_preview(readings)}"
+        return await self._store.commit(batch)
 
     async def _make_room(self, name: str, schedule: str, context: Context) -> list[Watch]:
         """Refuses what is past a limit, and returns the watches that the new one replaces."""
@@ -140,6 +155,8 @@ def _check(*given: str | None) -> Call:
         raise ToolError(
             f"give exactly one of sql, command, target, metric and report, in {MAX_CHECK_CHARS} characters."
         )
+    if not report and (date := DATE.search(texts[0])):
+        raise ToolError(f"{date[0]} is filled in only in a saved report. Watch a report, or do without it.")
     if command or target:
         return direct_call("run_command" if command else "probe", command=command, target=target, host=host)
     if host:
@@ -147,12 +164,6 @@ def _check(*given: str | None) -> Call:
     if sql:
         return direct_call("query_db", sql=sql, database=database)
     return direct_call("query_metrics" if metric else "report", query=metric, report=report)
-
-
-def _baseline(reading: Reading, old: Place) -> Place:
-    """Trouble is left out, so that the first run tells of it."""
-    digest = "" if reading.blind else reading.digest
-    return Place(digest=digest, cursor=old.cursor or reading.cursor, values=old.values)
 
 
 def _preview(readings: dict[str, Reading]) -> str:
