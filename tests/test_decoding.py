@@ -26,6 +26,12 @@ def test_a_cut_anywhere_spoils_only_its_own_line(codec, name):
             assert encoding == name and text.count("库存不足，稍后重试") >= 4, cut
 
 
+def test_a_log_whose_every_line_is_cut_is_still_utf8():
+    for width in range(23, 41):
+        text, encoding = decode(b"".join(line[:width] + b"\n" for line in LOG.encode().splitlines()))
+        assert encoding == "UTF-8" and text.count("库存不") == 5, width
+
+
 def test_a_stray_byte_spoils_only_itself():
     assert decode(LOG.encode() + b"\xff\n" + LOG.encode()).text == f"{LOG}\ufffd\n{LOG}"
 
