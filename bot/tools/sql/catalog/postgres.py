@@ -68,10 +68,12 @@ def describe(connection: Connection) -> tuple[str, list[Relation]]:
         parts.setdefault(oid, []).append(key.replace("character varying", "varchar").replace("INDEX btree", "INDEX"))
     tables, parents = {}, {}
     for oid, name, comment, kind, secured, partitioning, rows, parents[oid] in connection.fetch(TABLES):
-        notes = ["view"] * (kind == "v") + [ROW_SECURITY] * (secured == "t")
+        notes = ["view"] * (kind == "v") + ["materialized view"] * (kind == "m")
+        notes += [ROW_SECURITY] * (secured == "t")
         notes += [f"partitioned by {partitioning}"] * bool(partitioning)
         body = f"({', '.join(parts.get(oid, []))})"
-        sample = name if kind in "rpm" and secured == "f" else ""  # a policy may pass over any number of rows
+        # A policy may pass over any number of rows, and a materialized view may hold a hidden column's values.
+        sample = name if kind in "rp" and secured == "f" else ""
         tables[oid] = Relation(name, columns.get(oid, {}), body, comment or "", int(rows), notes=notes, sample=sample)
     zone = connection.db.info.parameter_status("TimeZone")
     return f"PostgreSQL {connection.db.info.server_version // 10000}, time zone {zone}", _roots(tables, parents)

@@ -1,5 +1,6 @@
 """Asks the server, at each query, what the named tables and views hold."""
 
+import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,8 @@ from bot.tools.sql.hiding.patterns import Patterns, fold
 from bot.tools.sql.hiding.statement import Statement
 
 Fetch = Callable[..., list[Any]]
+RUNS_TEXT = re.compile(r"\w+_to_xml\w*|crosstab\d?|connectby|dblink|ts_stat")  # these take their tables in a string
+ROW_IDS = {"rowid", "_rowid_", "oid"}  # in SQLite, other names for an integer primary key
 
 # A row for each column: schema, table, whether the bare name finds it, other names whose rows it shares, the view's
 # definition, column, whether the account may read it, and the expression that generates it.
@@ -66,7 +69,7 @@ class Relations:
         found: dict[tuple[str, str], Relation] = {}
         for schema, table, default, kin, definition, column, readable, expression in rows:
             relation = found.setdefault((schema, table), Relation(schema, table, bool(int(default)), definition))
-            sources = {column, *(Statement(expression, self.dialect).names if expression else ())}
+            sources = {column, *self._names(expression or "")}
             if self.patterns.hides([table, *kin.split("/")], sources) or sources & set(relation.hidden):
                 relation.hidden.append(column)
             elif int(readable):
@@ -93,6 +96,11 @@ class Relations:
                 return "has a definition that cannot be checked"
         return ""
 
+    def _names(self, expression: str) -> Collection[str]:
+        if self.dialect == "mysql":  # it escapes the whole, which is then not valid SQL, and may not quote the names
+            return [*filter(None, expression.split("`")), *re.findall(r"[\w$]+", expression)]
+        return Statement(expression, self.dialect).names
+
     def _fault(self, definition: str, within: tuple[str, ...]) -> str:
         body = Statement(definition, self.dialect)
         self.load(body.names)
@@ -103,7 +111,8 @@ class Relations:
         hidden = {fold(column) for table in tables for column in self.hidden(table)}
         if self.patterns.hides(tables, body.names) or hidden & set(map(fold, body.names)):
             return "reads a hidden column"
-        if (hidden and body.takes_whole_rows()) or any("_to_xml" in name for name in body.names):
+        by_row_id = self.dialect == "sqlite" and ROW_IDS & set(map(fold, body.names))
+        if (hidden and (by_row_id or body.takes_whole_rows())) or any(map(RUNS_TEXT.fullmatch, body.names)):
             return "reads whole rows that may hold a hidden column"
         if self.dialect == "mysql" and not all(self.named(body.tokens[b].name) for a, b in places if a < b):
             return "reads a table or view that the account cannot see"

@@ -9,11 +9,14 @@ from collections.abc import Sequence
 from bot.tools.sql.driver import quoted
 from bot.tools.sql.gate import Refused
 from bot.tools.sql.hiding.patterns import STATISTICS, Patterns, fold
-from bot.tools.sql.hiding.relations import Fetch, Relations
+from bot.tools.sql.hiding.relations import ROW_IDS, Fetch, Relations
 from bot.tools.sql.hiding.statement import Statement
 
 # These reach rows without naming their table in a FROM clause.
-RAW = re.compile(r"(table|schema|database)_to_xml\w*|pg_toast\w*|sqlite_(dbpage|stat[34])|innodb_ft_index_\w+")
+RAW = re.compile(
+    r"(table|schema|database)_to_xml\w*|pg_toast\w*|sqlite_(dbpage|stat[34])|innodb_ft_index_\w+"
+    r"|stats_(buckets|top_?n)"  # TiDB's statistics
+)
 AFTER_TABLE = re.compile(
     "where|group|having|window|order|limit|offset|fetch|union|intersect|except|on|using|join|straight_join|inner|left"
     "|right|full|cross"
@@ -54,7 +57,18 @@ def without_hidden(sql: str, dialect: str, fetch: Fetch, entries: Sequence[str])
             start, text = tokens[first - 1].start, f"select * from {text}"
         sql = f"{sql[:start]} {text} {sql[tokens[last].end :]}"
     hidden = sorted({f"{tokens[n].name}.{column}" for _, n in places for column in relations.hidden(tokens[n].name)})
-    return sql, ", ".join(hidden) if statement.takes_whole_rows() else ""
+    return sql, ", ".join(hidden) if statement.takes_whole_rows() or _names_a_row(statement, places) else ""
+
+
+def _names_a_row(statement: Statement, places: list[tuple[int, int]]) -> bool:
+    """As in `TABLE users`, or `to_json(u)`."""
+    rows = {_alias(statement, last) or statement.tokens[last].name for _, last in places}
+    declared = {index for _, last in places for index in (last, last + 1)}
+    return any(statement.word(first - 1) == "table" for first, _ in places) or any(
+        token.name in rows and statement.word(index - 1) not in (".", "as", "by") and statement.word(index + 1) != "."
+        for index, token in enumerate(statement.tokens)
+        if index not in declared
+    )
 
 
 def _subquery(statement: Statement, first: int, last: int, relations: Relations) -> str:
@@ -84,6 +98,11 @@ def _refuse_changed_meaning(statement: Statement, places: list[tuple[int, int]],
     tables = {fold(tokens[last].name) for _, last in places}
     owners = tables | {fold(_alias(statement, last)) for _, last in places}
     hidden = {fold(column) for table in tables for column in relations.hidden(table)}
+    columns = {fold(each) for name in statement.names for table in relations.named(name) for each in table.readable}
+    row_ids = ROW_IDS - columns if statement.dialect == "sqlite" else ()
+    for _, last in places:
+        if _alias(statement, last) and statement.word(last + 2 + (statement.word(last + 1) == "as")) == "(":
+            raise Refused(f"{tokens[last].name} has hidden columns, so a column list would rename the wrong ones.")
     for index, (word, name, start, _) in enumerate(tokens):
         before, after = statement.word(index - 1), (statement.word(index + 1), statement.word(index + 2))
         elsewhere = before == "." and fold(tokens[index - 2].name) not in owners
@@ -95,5 +114,5 @@ def _refuse_changed_meaning(statement: Statement, places: list[tuple[int, int]],
             )
         if fold(name) in tables and after == ("as", "("):
             raise Refused(f"{name} is a table with hidden columns. Give the WITH query another name.")
-        if word == "natural" or (statement.dialect == "sqlite" and word in ("rowid", "_rowid_")):
-            raise Refused(f"{word.upper()} cannot be used beside a table with hidden columns. Name the columns.")
+        if word == "natural" or (is_column and fold(name) in row_ids):
+            raise Refused(f"{name.upper()} cannot be used beside a table with hidden columns. Name the columns.")

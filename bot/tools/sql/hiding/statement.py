@@ -58,9 +58,10 @@ class Statement:
                 expected = word in _LEADS or (word == "," and in_from[-1])
 
     def takes_whole_rows(self) -> bool:
-        stars = [self.word(index - 1) for index, word in enumerate(self.words) if word == "*"]
+        stars = [index for index, word in enumerate(self.words) if word == "*"]
+        starred = any(self.word(index - 1) == "." or self.word(index + 1) in ("from", ",") for index in stars)
         in_table = any(self.word(first - 1) == "in" for first, _ in self.tables())
-        return in_table or "natural" in self.words or bool({"select", "distinct", "all", ",", "."} & set(stars))
+        return starred or in_table or "natural" in self.words
 
     def _token(self, kind: str, start: int, end: int) -> Token:
         text = self.sql[start:end]

@@ -95,6 +95,15 @@ async def test_annotators_learn_which_tables_were_described(database):
         assert (await databases.get_schema(OWNER, search="pwd")).endswith("\nabout main: ['orders']")
 
 
+async def test_a_materialized_view_neither_shows_hidden_values_nor_stops_the_others():
+    with postgresql() as server:
+        server.run(f"""{TABLES} create materialized view ranks as select tier as r from orders;
+            create materialized view later as select 1 as n with no data; {READER["postgresql"]}""")
+        async with opened(DATABASE_URL=server.url("reader:x"), DATABASE_HIDE="orders.tier") as databases:
+            text = await databases.get_schema(OWNER)
+    assert "'paid'" in text and "gold" not in text and "could not be read" not in text
+
+
 async def test_children_are_counted_in_their_parent_and_row_security_is_flagged():
     with postgresql() as server:
         server.run(f"""

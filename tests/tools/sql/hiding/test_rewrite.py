@@ -12,7 +12,7 @@ from bot.tools.sql.hiding.rewrite import without_hidden
 from tests.databases import mariadb, postgresql
 
 SECRET = "19900001111"
-HIDE = ["people.mobile", "2024_people.mobile", "vault.*"]
+HIDE = ["people.mobile", "2024_people.mobile", "lines.mobile", "vault.*"]
 TABLES = f"""
 create table people (id int primary key, nick text, mobile varchar(20),
   twin varchar(20) generated always as (lower(mobile)) stored);
@@ -29,6 +29,7 @@ OWN = {
     "postgres": f"""
         create view whole as select row_to_json(p) as j from people p;
         create view listed as select c from people p(a, b, c);
+        create view worded as select word from ts_stat('select to_tsvector(mobile) from people');
         create materialized view kept as select upper(mobile) as u from people;
         create table heirs () inherits (people); insert into heirs values (3, 'cy', '{SECRET}');
         create schema other; create table other.people as select mobile, 5 as age from people;
@@ -44,6 +45,9 @@ OWN = {
         create user member identified by 'x'; grant staff to member; set default role staff for member;
         create user blind identified by 'x'; grant select on shop.* to blind;""",
     "sqlite": """
+        create table lines (mobile integer primary key, oid int);
+        insert into lines select mobile, 3 from people limit 1;
+        create view numbered as select rowid as n from lines;
         create virtual table words using fts5(mobile, content=people, content_rowid=id);
         insert into words (words) values ('rebuild'); create virtual table terms using fts5vocab(words, row);""",
 }
@@ -60,6 +64,7 @@ LEAKS = {
         "table people", "select * from (table people) x", "select p from people p", "select p.to_json from people p",
         "select c from people p(a, b, c)", 'select * from shop.public."people"', "select * from only (people)",
         "select mobile::int from people", "select * from heirs", "select * from other.people", "select * from whole",
+        "select * from worded",
         "select * from listed", "select * from kept", "select * from pg_stats", "select * from pg_statistic",
         "select table_to_xml('people', true, true, '')", f"select * from {'long' * 15}abcdef",
         "select * from shops s join (select 1 as where) w on w. where = 1, people",
@@ -75,6 +80,7 @@ LEAKS = {
     "sqlite": [
         "select * from 'people'", "select * from main.[PEOPLE]", "select * from words", "select * from terms",
         "select * from shops join shops t on 0x1join people", "select p.'mobile' from people p",
+        "select * from numbered",
     ],
 }  # fmt: skip
 
@@ -176,6 +182,16 @@ def test_a_question_about_the_column_is_refused_rather_than_answered_wrongly(dat
         assert "hidden" in (error := database.rows(sql)) and error.startswith(gate.Refused.__name__), sql
 
 
+def test_mysql_escapes_the_expression_of_a_generated_column():
+    columns = [("id", ""), ("mobile", ""), ("twin", r"concat(_utf8mb4\'+\',`mobile`)"), ("tag", r"_utf8mb4\'x\'")]
+    columns += [("bare", "lcase(mobile)")]  # MariaDB with sql_quote_show_create off
+
+    def fetch(sql, *_):
+        return [("shop", "people", 1, "", None, name, 1, made) for name, made in columns if ".columns" in sql]
+
+    assert without_hidden("select * from people", "mysql", fetch, HIDE)[1] == "people.bare, people.mobile, people.twin"
+
+
 def test_what_one_engine_alone_could_get_wrong(database):
     if database.dialect == "mysql":
         assert "SHOW VIEW" in Database("mysql", database.url.replace("reader", "blind")).rows("select * from nicks")
@@ -185,7 +201,12 @@ def test_what_one_engine_alone_could_get_wrong(database):
         assert database.rows("select * from `2024_people`") == ["5", "5"]
     elif database.dialect == "postgres":
         assert database.rows("select * from other.people limit 1") == ["5"]
+        assert "column list" in database.rows("select b from people as p(a, b)")
+        for sql in "table people", "select to_json(p) from people p", "select distinct on (id) * from people":
+            assert isinstance(database.rows(sql), list) and "people.mobile" in database.remark, sql
         assert database.rows("select n_distinct from pg_stats where tablename = 'shops' and attname = 'id'") == ["-1"]
     else:
-        assert "Refused" in database.rows("select rowid from people")
+        for name in "rowid", "[_rowid_]", "oid":
+            assert "Refused" in database.rows(f"select {name} from people")
+        assert database.rows("select oid from lines") == ["3"]
         assert "error" in database.rows(f"select (1, 'ann', '{SECRET}', '{SECRET}') in people").lower()
