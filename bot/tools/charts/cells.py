@@ -8,7 +8,8 @@ Cells = list[str | None]
 _INTERVAL = re.compile(
     r"(?=.)(?:(-?\d+) years? ?)?(?:([-+]?\d+) mon\w* ?)?(?:([-+]?\d+) days? ?)?(?:([-+]?)(\d+):(\d\d):([\d.]+))?"
 )
-_KEY = re.compile(r"(.*_)?id|year|quarter|month|week|年份?|季度|月份", re.I)
+_KEY = re.compile(r"(.*_)?id|year|yr|quarter|month|week|年份?|年度|季度|月份", re.I)
+_YEAR_NAME = re.compile(r".*(year|yr|年).*|extract|date_part", re.I)
 _PERIOD_NAME = re.compile(
     r"(.*_)?(year|quarter|month|week|day|date|hour|minute)|.*(年份|月份|日期|时间|小时|时段)", re.I
 )
@@ -42,8 +43,9 @@ def unit_of(name: str, cells: Cells) -> str:
     return "%" if "%" in (name.rstrip(")）")[-1:], first[-1:]) else " s" if _INTERVAL.fullmatch(first) else ""
 
 
-def is_key(name: str) -> bool:
-    return bool(_KEY.fullmatch(name))
+def is_key(name: str, numbers: list[float]) -> bool:
+    """`order_year` holds years, but `sales_this_year` amounts."""
+    return bool(_KEY.fullmatch(name) or (_YEAR_NAME.fullmatch(name) and set(numbers) <= set(range(1900, 2100))))
 
 
 def are_periods(name: str, labels: list[str]) -> bool:

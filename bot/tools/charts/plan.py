@@ -5,11 +5,14 @@ import re
 import unicodedata
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import pairwise
 
 from bot.tools.charts.cells import Cells, are_periods, is_key, numbers_of, unit_of
 
 MAX_SERIES, MAX_PANELS, MAX_BARS, MAX_CATEGORIES, MAX_SLICES = 8, 3, 48, 20, 8
 SCALE_GAP = 15  # a series this many times smaller than another would be a flat line beside it
+DAY = 24 * 60
+_CLOCK = re.compile(r"([01]?\d|2[0-3]):[0-5]\d(:00)?")
 _DATE = re.compile(r"(19|2\d)\d\d[-/]?\d\d")
 
 
@@ -79,7 +82,7 @@ def plan(columns: list[str], rows: list[Cells], kind: str) -> Plan:
     first = 2 if grouped else 1
     rest = zip(names[first:], numbers[first:], cells[first:], strict=True)
     measures = [Series(name, values, unit_of(name, column)) for name, values, column in rest if values]
-    measures = [series for series in measures if not is_key(series.name)] or measures
+    measures = [series for series in measures if not is_key(series.name, series.present)] or measures
     if not measures:
         raise ValueError("no column after the first holds plain numbers. Select the axis, then the numbers to draw.")
     labels = [printable(cell) for cell in cells[0]]
@@ -99,12 +102,14 @@ def plan(columns: list[str], rows: list[Cells], kind: str) -> Plan:
     extra = [panel.title or ", ".join(each.name for each in panel.series) for panel in chart.panels[MAX_PANELS:]]
     chart.omit(extra, f"only {MAX_PANELS} scales fit")
     del chart.panels[MAX_PANELS:]
+    _fill_clock(chart)
     _place(chart, kind)
     if kind != "line" and not chart.positions:
         side_by_side = 1 if kind == "stacked" else max(len(panel.series) for panel in chart.panels)
         limit = min(MAX_CATEGORIES, MAX_BARS // side_by_side)
         # The lowest period may be the outage, so periods are never cut: upright, they all fit.
-        chart.sideways = len(chart.labels) <= limit or not are_periods(chart.axis, chart.labels)
+        on_a_clock = set(chart.labels) <= {"NULL", *map(str, range(60)), *map("{:02}".format, range(10))}
+        chart.sideways = len(chart.labels) <= limit or not (on_a_clock or are_periods(chart.axis, chart.labels))
         if chart.sideways:
             _keep_largest(chart, limit)
     return chart
@@ -112,10 +117,10 @@ def plan(columns: list[str], rows: list[Cells], kind: str) -> Plan:
 
 def _names_groups(name: str, axis: Cells, second: Cells, numbers: list[float] | None, kind: str) -> bool:
     """Whether the rows are like (day, game, amount), where each game is a series. A game may be a numeric id."""
+    is_name = numbers is None or is_key(name, numbers)
     if len(set(axis)) == len(axis):
-        is_name = numbers is None or is_key(name)
         return kind == "line" and any(second) and is_name and len(set(second)) <= len(axis) / 2
-    if numbers is None or is_key(name):
+    if is_name:
         return any(second)
     whole = all(cell.isdecimal() for cell in second if cell)
     few = len(set(second)) <= (len(axis) - 1 if whole else len(axis) / 2) or are_periods(name, [*map(str, second)])
@@ -159,6 +164,25 @@ def _split_by_scale(chart: Plan, measures: list[Series], gap: float) -> None:
                 break
         else:
             chart.panels.append(Panel("", [series]))
+
+
+def _fill_clock(chart: Plan) -> None:
+    """In 08:00, 09:00, 11:00, the hour that has no row may be the outage, so it becomes a gap."""
+    if len(chart.labels) < 3 or not all(map(_CLOCK.fullmatch, chart.labels)):
+        return
+    minutes = [int(hour) * 60 + int(minute) for hour, minute, *_ in (label.split(":") for label in chart.labels)]
+    leaps = [(later - earlier) % DAY or DAY for earlier, later in pairwise(minutes)]  # they may pass midnight
+    step, span = min(leaps), sum(leaps)
+    if span >= DAY or any(leap % step for leap in leaps):  # out of order, or at no regular step
+        return
+    slots = [minute % DAY for minute in range(minutes[0], minutes[0] + span + 1, step)]
+    labels = dict(zip(minutes, chart.labels, strict=True))
+    chart.labels = [labels.get(slot, f"{slot // 60:02}:{slot % 60:02}") for slot in slots]
+    for series in chart.series:
+        values = dict(zip(minutes, series.values, strict=True))
+        series.values = [values.get(slot, math.nan) for slot in slots]
+    if missing := len(slots) - len(minutes):
+        chart.left_out.append(f"Values of {chart.axis} that have no row, and are drawn as gaps: {missing}.")
 
 
 def _place(chart: Plan, kind: str) -> None:

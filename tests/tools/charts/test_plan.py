@@ -78,6 +78,25 @@ def test_a_pie_keeps_its_whole():
     assert chart.labels[-1] == "… (+5)" and chart.series[0].values == [12, 11, 10, 9, 8, 7, 6, 15]
 
 
+@pytest.mark.parametrize("name", ["extract", "hour(created_at)", "h"])
+def test_the_quietest_hour_stays_whatever_the_order_and_name(name):
+    chart = planned("bar", f"{name},n;" + ";".join(f"{hour * 7 % 24},{hour}" for hour in range(24)))
+    assert len(chart.labels) == 24 and not chart.left_out
+
+
+def test_a_time_of_day_without_a_row_is_a_gap():
+    chart = planned("bar", "at,n;22:00,5;23:00,6;01:00,7")
+    assert chart.labels == ["22:00", "23:00", "00:00", "01:00"] and panels(chart) == [{"n": [5, 6, None, 7]}]
+    assert "gaps: 1" in chart.left_out[0]
+    for ranked_or_irregular in "11:00,9;08:00,8;09:00,7;07:00,6", "08:00,1;08:07,2;08:30,3;09:00,4":
+        assert len(planned("bar", f"at,n;{ranked_or_irregular}").labels) == 4
+
+
+def test_years_are_no_amount_but_a_years_sales_are():
+    chart = planned("bar", "game,launch_year,sales_this_year;Go,2025,1950;Maze,2026,3000")
+    assert panels(chart) == [{"sales_this_year": [1950, 3000]}] and chart.omitted == ["launch_year"]
+
+
 def test_ids_are_categories_and_hours_are_an_axis():
     assert planned("bar", "id,n;1001,5;7,6").positions is None
     assert planned("bar", "hour,n;" + ";".join(f"{hour},1" for hour in range(24))).positions == list(range(24))
