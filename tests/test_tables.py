@@ -71,6 +71,9 @@ def test_a_table_of_numbers_folds_its_names_to_stay_a_table():
         ("year", ["2026.0000"], None),
         ("x", ["1.10", "1.1"], None),
         ("amount", ["007", "1234"], None),
+        ("userId", ["12345678.0"], None),
+        ("order_sn", ["12345678.0"], None),
+        ("totalAmount", ["12345"], ["12,345"]),
     ],
 )
 def test_amounts_are_grouped_and_keys_stay_exact(name, cells, shown):

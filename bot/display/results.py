@@ -7,8 +7,9 @@ from bot.display.tables import grid
 
 PREVIEW_CELLS, PREVIEW_CHARS = 40, 200
 PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,37})(\.\d+)?", re.ASCII)
-_KEY = re.compile(r"(^|[\W_])([upg]?id|no|code|at|epoch|timestamp|version|port|phone|zip)\)?$|[号码]$|版本")
-_PERIOD, _YEAR_FIRST = re.compile(r"year|month|week|day|date|[年月日]"), re.compile(r"(19|20)\d\d(\d\d){0,2}(\.\d+)?")
+_KEY = re.compile(r"(^|[\W_])([upg]?id|no|sn|code|at|ts|epoch|timestamp|version|port|phone|zip)\)?$|[号码]$|版本")
+_PERIOD = re.compile(r"year|yr|month|week|day|date|[年月日]")
+_YEAR_FIRST = re.compile(r"(19|20)\d\d(\d\d){0,2}(\.\d+)?")
 _AMOUNT = re.compile(
     r"(^|[\W_])(n|count|cnt|sum|avg|total|amount|revenue|sales|cost|price|profit|balance|qty|quantity|orders|users"
     r"|rows|bytes|size|[dm]au|[pu]v|gmv)($|[\W_])|(数|量|额|收入|流水|合计)$"
@@ -17,7 +18,8 @@ _AMOUNT = re.compile(
 
 def readable(table: Table) -> Table:
     """2388.0000 reads as 2,388. A whole number may be an id or a year, so it is grouped only under an amount's name."""
-    columns = [_column(name.lower(), cells) for name, *cells in zip(table.columns, *table.rows, strict=True)]
+    names = [re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower() for name in table.columns]
+    columns = [_column(name, cells) for name, *cells in zip(names, *table.rows, strict=True)]
     return Table(table.columns, [list(row) for row in zip(*columns, strict=True)])
 
 
