@@ -43,10 +43,8 @@ def read_column(name: str, cells: Sequence[str], rows: list[int], mark: str, in_
             bare = {cell: cell[1:] for cell in guarded}
         cells = _converted(name, cells, bare, notes)
     distinct = dict.fromkeys(cells)
-    missing = list(filter(MISSING.fullmatch, distinct))
-    for cell in missing:
-        del distinct[cell]
-    present = list(distinct)
+    missing = dict.fromkeys(filter(MISSING.fullmatch, distinct))
+    present = [cell for cell in distinct if cell not in missing]
     shapes = Counter(shape(cell) for cell in present[:: len(present) // 200 + 1])
     typed: Typed | None = None
     try:
@@ -63,7 +61,7 @@ def read_column(name: str, cells: Sequence[str], rows: list[int], mark: str, in_
     except _Misfit as misfit:
         notes.add_row("mixed", rows[cells.index(misfit.args[0])], [f"{name} = {misfit.args[0]}"])
     if not typed:  # in text, NA may be a region and None an answer
-        missing = [cell for cell in missing if cell in ("NULL", "null", "\\N")]
+        missing = {cell: None for cell in missing if cell in ("NULL", "null", "\\N")}
     if markers := list(filter(None, missing)):
         notes.add("nulls", f"{name} ({', '.join(markers)})")
     kind, values = typed or ("VARCHAR", {})

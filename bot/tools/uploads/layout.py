@@ -12,6 +12,7 @@ from bot.tools.uploads.values import Label, shape
 
 TOP = 50  # rows in which the header is looked for
 _VALUES = ("number", "date")
+_SUM_OF = "([合总小]计(金额|数量|笔数)|(金额|数量|笔数)[合总小]计)"
 _SURE_TOTAL = (
     r"(grand|sub|sous)[ -]?total[es]?|total g[eé]n[eé]ral|(zwischen|gesamt)(summe|ergebnis)"
     r"|[合总小共總] *[计計]|汇总|总和"
@@ -21,7 +22,7 @@ _TOTAL = re.compile(
     r"|(?P<group>.+(?: total| ergebnis|[合总小]计|汇总)))\s*(?:[(（].*[)）])?[:：]?",
     re.I,
 )
-_TOTAL_WORD = re.compile(r"(?i)(?P<sure>^[合总小]计(金额|数量|笔数)\W?$)|\btotals?\b|[合总小共總累]计|总[金额数收支]")
+_TOTAL_WORD = re.compile(rf"(?i)(?P<sure>^{_SUM_OF}(\W元)?\W*$)|\btotals?\b|[合总小共總累]计|总[金额数收支]")
 _PERIOD = re.compile(r"(19|20)\d\d(\.?(0[1-9]|1[0-2])([0-3]\d)?)?")
 _REMARK = re.compile(r"[#*(（`]|-{3}|注|共|.*(:\s|:$|：)|(source|note|generated|exported|page|end of)\b|\d+ rows", re.I)
 _UNIT = re.compile(r"[(\[（].*[)\]）]|units?|单位|-*", re.I)

@@ -57,6 +57,8 @@ BODY = "北斗,1500.75\nMaze,8.25\n"
         ('game,amount\n"\t北斗",1500.75,\n"\tMaze",8.25,\n', ""),
         ("Drawn up by,Finance\n\ngame,amount\n" + BODY, "above the header: row 1"),
         ("game,amount\n" + BODY + "合计金额,1509\n", "counted twice: row 4"),
+        ("game,amount\n" + BODY + "合计金额（元）：,1509\n", "counted twice: row 4"),
+        ("game,amount\n" + BODY + "金额合计,1509\n", "counted twice: row 4"),
     ],
 )
 def test_every_layout_gives_the_clean_table(text, named):
