@@ -9,6 +9,7 @@ from typing import Any
 import duckdb
 
 from bot.tools.sql.driver import quoted
+from bot.tools.sql.sheets import text_of
 from bot.tools.uploads.columns import number_type
 from bot.tools.uploads.names import identifier, unique
 
@@ -24,7 +25,7 @@ def store(source: str, database: str, table: str) -> str:
     names = unique(identifier(name) or f"column_{index}" for index, name in enumerate(header, 1))
     staged = Path(source).with_name("rows.json")
     with staged.open("w", encoding="utf-8") as lines:
-        lines.writelines(json.dumps({"cells": list(map(_text, row))}, ensure_ascii=False) + "\n" for row in rows)
+        lines.writelines(json.dumps({"cells": list(map(text_of, row))}, ensure_ascii=False) + "\n" for row in rows)
     with duckdb.connect(database, config={"threads": 1, "autoinstall_known_extensions": False}) as db:
         if db.execute("from duckdb_tables() where table_name = ? and comment != ?", [table, COMMENT]).fetchone():
             raise ValueError(f"{table} is a table that the person uploaded. Choose another name.")
@@ -41,12 +42,8 @@ def store(source: str, database: str, table: str) -> str:
     return f"{table} ({', '.join(map(' '.join, zip(names, kinds, strict=True)))})"
 
 
-def _text(cell: Any) -> Any:
-    return cell[0] if isinstance(cell, list) else cell["t"] if isinstance(cell, dict) else cell
-
-
 def _type(cells: list[Any]) -> str:
-    texts = list(map(_text, cells))
+    texts = [text_of(cell) or "" for cell in cells]
     if cells and all(isinstance(cell, list) for cell in cells):
         return (number_type(texts) or "VARCHAR") if all(re.fullmatch(r"[-\d.]+", text) for text in texts) else "DOUBLE"
     forms = (kind for kind, form in _FORMS.items() if texts and all(re.fullmatch(form, text) for text in texts))

@@ -51,7 +51,7 @@ def _spooled(cell: str | bytes | None) -> Cell:
     return [cell] if isinstance(cell, Number) else {"t": cell} if isinstance(cell, Moment) else cell
 
 
-def _text(cell: Cell) -> str | None:
+def text_of(cell: Cell) -> str | None:
     return cell[0] if isinstance(cell, list) else cell["t"] if isinstance(cell, dict) else cell
 
 
@@ -67,7 +67,7 @@ def _csv(rows: Iterator[list[Cell]], target: str) -> int:
 
 
 def csv_cell(cell: Cell) -> str | None:
-    text = _text(cell)
+    text = text_of(cell)
     if text is None or (isinstance(cell, list) and _fits_excel(text)):
         return text
     # Excel gives back a short plain number as it was. Any other text that it takes for a number is changed.
@@ -88,7 +88,7 @@ def _xlsx(rows: Iterator[list[Cell]], target: str) -> int:
             if y == 0:
                 sheet.set_column(0, len(row) - 1, 26)  # a date that does not fit is shown as ###
             for x, cell in enumerate(row):
-                if (text := _text(cell)) is None:
+                if (text := text_of(cell)) is None:
                     continue
                 if isinstance(cell, list) and _fits_excel(text):
                     sheet.write_number(y, x, float(text), style("0") if text.lstrip("-").isdigit() else None)
