@@ -35,8 +35,8 @@ class ReportCommands(Feature):
         """For the result of a typed call. Its query is kept among the chat's traces."""
         if call.name not in ("query_db", "show_query") or not (result.table and result.table.rows):
             return []
-        query, names, rows = json.loads(call.arguments), list(self.databases.names(context)), result.table.rows
-        query.setdefault("database", names[0] if len(names) == 1 else "main")  # the tapper's default may be another
+        query, rows = json.loads(call.arguments), result.table.rows
+        query["database"] = self.databases.resolve(query.get("database"), context)[0]  # the tapper's default may differ
         self.transcripts(context.chat).keep_trace(batch, id_ := secrets.randbits(48), json.dumps(query))
         buttons = [] if query.get("format") else [Button(say(context.language, "as_sheet"), f"format:{id_} xlsx")]
         numbers = [re.fullmatch(r"[-+\d.,eE]+", row[-1]) for row in rows if len(row) > 1 and row[-1]]

@@ -77,7 +77,7 @@ class Checks:
         """The one that was approved, or the creator's own correction of it."""
         report = await self.reports.require(approved["report"], context)
         corrected = (report.author, report.database) == (context.person.id, approved["database"])
-        if f"#{report.id}" != approved["approved"] and not corrected:
+        if f"#{report.id}" != approved["version"] and not corrected:
             raise ToolError(say(context.language, "watch_report_replaced", by=report.by, day=report.day))
         return await self.reports.run(report, context)
 

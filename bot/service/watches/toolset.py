@@ -81,7 +81,7 @@ class WatchTools(Toolset):
         replaced = await self._make_room(name, schedule, context)
         if report:
             require_shown(saved := await self._checks.reports.require(report, context), context)
-            check = direct_call("report", report=saved.report, database=saved.database, approved=f"#{saved.id}")
+            check = direct_call("report", report=saved.report, database=saved.database, version=f"#{saved.id}")
         readings = await self._checks.read(check, condition, replace(context, approval=""), {}, bool(context.approval))
         if all(reading.blind for reading in readings.values()):
             raise ToolError(f"the check cannot see what it should watch: {_preview(readings)}")
