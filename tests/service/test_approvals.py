@@ -1,6 +1,8 @@
 """Actions wait for a tap, and run at most once."""
 
+import json
 import os
+import time
 
 import pytest
 
@@ -100,6 +102,18 @@ async def test_an_action_runs_only_on_the_host_that_was_shown(bot, monkeypatch):
     await bot.tap(prompt, "Approve")
     await bot.shown("re: make it")
     assert "approved for web-1" in bot.model.outputs()[0] and not (bot.logs / "one").exists()
+    assert "failed (nothing ran: it was approved for web-1" in prompt["text"]
+    await bot.say("/audit", "would run on web-2")
+
+
+async def test_a_tap_that_the_bot_could_not_act_on_for_hours_runs_nothing(bot):
+    prompt = await bot.approval("make it", ONE)
+    ((id_, stored),) = (await bot.redis.hgetall("pocketops:7001:approvals")).items()
+    tapped = json.loads(stored) | {"state": "approved", "decided": time.time() - 7200}
+    await bot.redis.hset("pocketops:7001:approvals", id_, json.dumps(tapped))
+    await bot.redis.zadd("pocketops:7001:alarms", {b"approval:" + id_: 0})
+    await bot.shown("re: make it")
+    assert "nothing ran" in prompt["text"] and not (bot.logs / "one").exists()
 
 
 async def test_the_card_is_sent_anew_if_it_was_deleted(bot):

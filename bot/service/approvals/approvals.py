@@ -13,7 +13,7 @@ from bot.agent.messages import Output
 from bot.agent.tools import NeedsApproval, OutcomeUnknown, Person, Result, TimedOut, ToolError
 from bot.assistant import answers
 from bot.assistant.toolbox import Toolbox
-from bot.display.blocks import Text, clip
+from bot.display.blocks import Block, Text, clip
 from bot.display.texts import say
 from bot.service.access import Access
 from bot.service.approvals import card
@@ -30,7 +30,7 @@ from bot.store.work import Lease
 APPROVAL_SECONDS, SENT_ON_SECONDS = 15 * 60, DAY
 SLOW_SECONDS = 2  # after which the card says that it is running
 HAND_ON_SECONDS = 3  # for a process on the machine that asked to take the job
-MAX_REASON_CHARS = 600
+MAX_REASON_CHARS, MAX_CAUSE_CHARS = 600, 200
 _NOT_RUN = {
     "waiting": "Error: not run: the approval request expired.",
     "cancelled": "Error: not run: the approval request was cancelled.",
@@ -107,6 +107,8 @@ class Approvals(Feature):
             _end(batch, approval, output, go_on=approval.state == "denied")
         elif approval.state == "started":  # by a process that has died
             _report(batch, approval, OutcomeUnknown(), 0)
+        elif time.time() > approval.decided + APPROVAL_SECONDS:
+            _report(batch, approval, ToolError("nothing ran: the bot was away for too long after the tap."), 0)
         elif approval.home != self._home and time.time() < approval.decided + HAND_ON_SECONDS:
             await asyncio.sleep(0.05)
             batch.wake(approval.job)
@@ -159,14 +161,15 @@ def _report(batch: Batch, approval: Approval, result: Result | ToolError, second
     language = approval.asker.language
     if isinstance(result, ToolError):
         verb = {TimedOut: "timed_out", OutcomeUnknown: "unknown"}.get(type(result), "failed")
-        result, shown = Result(f"Error: {result}", failed=True), False
+        detail = f" ({clip(str(result), MAX_CAUSE_CHARS)})" if verb == "failed" else ""
+        result = Result(f"Error: {result}", failed=True)
+        blocks: list[Block] = [Text(result.text)]
     else:
-        verb, shown = "failed" if result.failed else "succeeded", True
-    code = say(language, "exit_code", code=result.exit_code) if result.exit_code else ""
-    _audit(batch, approval, verb, code)
-    card.update(batch, approval, say(language, f"outcome_{verb}") + code)
+        verb, blocks = "failed" if result.failed else "succeeded", answers.data(result, language)
+        detail = say(language, "exit_code", code=result.exit_code) if result.exit_code else ""
+    _audit(batch, approval, verb, detail)
+    card.update(batch, approval, say(language, f"outcome_{verb}") + detail)
     if approval.asker.call or approval.stopped:
-        blocks = answers.data(result, language) if shown else [Text(result.text)]
         late = [Text(say(language, "action_late")), Text(card.what(approval), "code")] if approval.stopped else []
         card.tell(batch, approval, Post(blocks=[*late, *blocks]))
     for file in result.files:
@@ -182,5 +185,5 @@ def _end(batch: Batch, approval: Approval, output: Output, go_on: bool) -> None:
 
 
 def _audit(batch: Batch, approval: Approval, verb: str, detail: str = "") -> None:
-    what = f"{approval.call.name} {clip(card.what(approval), 900)}{detail}"
+    what = f"{approval.call.name} {clip(card.what(approval), 750)}{detail}"
     ledger.audit(batch, approval.asker.sender, approval.asker.name, approval.chat, verb, what)
