@@ -9,7 +9,7 @@ from bot.agent.messages import Call, Message, Output
 from bot.agent.model import ModelError
 from bot.agent.tools import Result
 from bot.assistant.figures import unsupported
-from bot.display.blocks import Block, Text, clip, well_formed
+from bot.display.blocks import Block, Text, both_ends, clip, well_formed
 from bot.display.texts import say
 
 Steps = Sequence[tuple[Call, Output | None]]
@@ -56,7 +56,7 @@ def trace(steps: Steps, language: str) -> str:
     return "\n\n".join(
         f"{number}. {call.name} · {_duration(output.seconds if output else 0, language)}\n"
         + "".join(f"{clip(line, share)}\n" for line in [arguments_of(call)] if line)
-        + f"→ {_both_ends(output.text, share) if output else '…'}"
+        + f"→ {both_ends(output.text, share) if output else '…'}"
         for number, (call, output) in enumerate(steps, 1)
     )
 
@@ -83,11 +83,6 @@ def arguments_of(call: Call) -> str:
 def reads_main(call: Call) -> bool:
     sql_tool = call.name in ("get_schema", "show_query") or _KINDS.get(call.name) == "query"
     return sql_tool and json.loads(call.arguments).get("database") != "uploads"
-
-
-def _both_ends(text: str, limit: int) -> str:
-    """The newest lines of a log are its last."""
-    return text if len(text) <= limit else f"{text[: limit // 3]}\n…\n{text[-(limit * 2 // 3) :]}"
 
 
 def _duration(seconds: float, language: str) -> str:

@@ -17,7 +17,11 @@ class Finding(BaseModel):
     steps: str
 
 
-def keep(batch: Batch, chat: Chat, subject: str, finding: Finding) -> None:
+async def keep(store: Store, batch: Batch, chat: Chat, subject: str, finding: Finding) -> None:
+    """In place of what the same investigation had found before its approval."""
+    for raw in await store.get("LRANGE", _untold(chat), 0, -1):
+        if Finding.model_validate_json(raw).question == finding.question:
+            batch.add("LREM", _untold(chat), 1, raw)
     batch.add("SET", f"finding:{chat.key}:{subject}", finding.model_dump_json(), "EX", 30 * DAY)
     batch.add("RPUSH", _untold(chat), finding.model_dump_json())
     batch.add("LTRIM", _untold(chat), -MAX_UNTOLD, -1)

@@ -28,8 +28,8 @@ class Investigations:
         """False if the hour's limit is spent. One that a person `asked` for is a question like any other."""
         if not (asked or await findings.take_allowance(self.store, origin.tag, self.per_hour)):
             return False
-        text = task(language, self.secrets.mask(facts))
-        item = Item(id=-secrets.randbits(48), sender=person, name="", language=language, text=text, origin=origin)
+        text, name = task(language, self.secrets.mask(facts)), say(language, "investigator")  # for the audit log
+        item = Item(id=-secrets.randbits(48), sender=person, name=name, language=language, text=text, origin=origin)
         enqueue(batch, _lane(chat), item)
         return True
 
@@ -46,4 +46,4 @@ def task(language: str, facts: str) -> str:
 
 
 def _lane(chat: str) -> str:
-    return f"{chat}#investigations"  # one at a time, so that they cannot take all of the chat's slots
+    return f"{chat}#investigations"

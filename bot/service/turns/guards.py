@@ -1,5 +1,7 @@
 """What stands between a chat's turn and the model, and between the model and the tools."""
 
+import asyncio
+import contextlib
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -51,8 +53,13 @@ class AuditedTools:
     secrets: Secrets
     lease: Lease
     context: Context
+    pace: asyncio.Semaphore | None = None  # held for each call
 
     async def run(self, call: Call) -> Result:
+        async with self.pace or contextlib.nullcontext():
+            return await self._run(call)
+
+    async def _run(self, call: Call) -> Result:
         chat, person = self.context.chat, self.context.person
         context = await self.access.context(chat, person.id, self.context.language, person.name)
         verb = "called" if call.name in self.toolbox.offered(context) else "refused"

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from bot.agent.messages import Message, Question, Reply, steps
 from bot.agent.prompt import as_data
 from bot.assistant.answers import trace
-from bot.display.blocks import clip
+from bot.display.blocks import both_ends
 from bot.store import findings
 from bot.store.chats import Chat
 from bot.store.connection import Batch, Store
@@ -16,14 +16,12 @@ from bot.store.findings import Finding
 MAX_CHARS = 3000  # of each part
 
 
-def keep(batch: Batch, chat: Chat, subject: str, messages: list[Message]) -> None:
-    """Keeps nothing unless the model said something."""
+async def keep(store: Store, batch: Batch, chat: str, subject: str, messages: list[Message]) -> None:
     asked = next((each.text for each in messages if isinstance(each, Question)), "")
-    said = "\n".join(each.text for each in messages if isinstance(each, Reply) and each.text)
-    if said:
-        record = clip(trace(done, "en"), MAX_CHARS) if (done := steps(messages)) else "none"
-        finding = Finding(at=time.time(), question=asked[-MAX_CHARS:], answer=said[-MAX_CHARS:], steps=record)
-        findings.keep(batch, chat, subject, finding)
+    said = "\n".join(each.text for each in messages if isinstance(each, Reply) and each.text) or "(I wrote nothing.)"
+    record = both_ends(trace(done, "en"), MAX_CHARS) if (done := steps(messages)) else "none"
+    finding = Finding(at=time.time(), question=asked[-MAX_CHARS:], answer=said[-MAX_CHARS:], steps=record)
+    await findings.keep(store, batch, await Chat.load(store, chat), subject, finding)
 
 
 async def last_time(store: Store, chat: str, subject: str, zone: ZoneInfo) -> str:

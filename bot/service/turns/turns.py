@@ -121,7 +121,8 @@ class _Turn:
     async def _work(self, emit: Emit) -> None:
         await self._read_media()
         context = await self.access.context(self.chat, self.first.sender, self.language, self.first.name)
-        tools = AuditedTools(self.assistant.toolbox, self.access, self.assistant.secrets, self.lease, context)
+        pace = asyncio.Semaphore(2) if self.investigates else None  # leaves some of the chat's slots for a question
+        tools = AuditedTools(self.assistant.toolbox, self.access, self.assistant.secrets, self.lease, context, pace)
         if self.first.call:
             return await self._run_typed(self.first.call, tools)
         self.history.messages = await self.history.transcript.messages()
@@ -206,6 +207,7 @@ class _Turn:
         if messages:
             self.history.transcript.rewrite(batch, messages)
             self.history.messages = messages
+            await self._keep_findings(batch)
         elif outcome.go_on:  # it has left the history meanwhile
             self.history.post(batch, Text(outcome.output.text, "code"))
         if go_on := bool(messages and outcome.go_on):
@@ -256,8 +258,8 @@ class _Turn:
 
     async def _keep_findings(self, batch: Batch) -> None:
         if self.investigates:
-            chat = await Chat.load(self.lease.store, self.chat)
-            recollection.keep(batch, chat, self.first.origin.subject, self.history.messages)
+            store, subject = self.lease.store, self.first.origin.subject
+            await recollection.keep(store, batch, self.chat, subject, self.history.messages)
 
     async def _conclude(self, batch: Batch, blocks: list[Block], how: str) -> None:
         self._show(batch, blocks)

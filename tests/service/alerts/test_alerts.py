@@ -95,6 +95,34 @@ async def test_a_proposed_action_follows_the_findings_and_waits_for_a_tap(stage,
     await stage.tap(card, "Approve")
     await under(stage, notice, "It runs again.")
     assert (stage.logs / "restarted").exists() and "Other" not in stage.model.seen()
+    await stage.say("/audit", f"Investigation ({OWNER})\nSucceeded: run_command mkdir restarted")
+    await stage.ask("and now?", Step())
+    assert stage.model.seen().count("the owner approves") == 1
+
+
+async def test_the_chat_learns_of_an_action_even_if_the_model_says_nothing_and_then_fails(stage, sender):
+    investigates(stage, use("run_command", command="mkdir restarted"), Step("down", status=500))
+    await sender.send(alert("Stuck"))
+    notice = await stage.shown("Stuck")
+    card = await under(stage, notice, "Approve this?")
+    await stage.ask("why?", Step())
+    assert "mkdir restarted" in stage.model.seen() and "succeeded" not in stage.model.seen()
+    await stage.tap(card, "Approve")
+    await under(stage, notice, "could not be finished")
+    await stage.ask("did it run?", Step())
+    assert "succeeded" in stage.model.seen()
+
+
+async def test_an_investigations_slow_queries_leave_the_chat_a_slot(stage):
+    sender = await Sender.start(stage, TOOL_TIMEOUT=600)
+    endless = "with recursive n(i) as (select 1 union all select i + 1 from n) select count(*) from n"
+    investigates(stage, Step(calls=[("query_db", {"sql": endless})] * 8))
+    await sender.send(alert("Slow"))
+    await until(lambda: stage.model.requests)
+    async with asyncio.timeout(30):
+        while "recursive" not in (await stage.say("/audit"))["text"]:
+            pass
+    await stage.say("/sql select 6 * 7", "42")
 
 
 async def test_a_model_that_is_down_is_told_under_the_notice(stage, sender):
