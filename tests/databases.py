@@ -58,6 +58,7 @@ def mariadb(*options):
     with tempfile.TemporaryDirectory() as folder:
         port, path = free_port(), f"{folder}/socket"
         common = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=8M"]
+        common += [f"--tmpdir={folder}"]  # a starting server deletes the temporary tables that it finds there
         common += ["--user=root"] * (os.geteuid() == 0)
         _output(_program("mariadb-install-db"), *common, "--auth-root-authentication-method=normal", "--skip-test-db")
         command = [_program("mariadbd"), *common, f"--port={port}", "--bind-address=127.0.0.1", f"--socket={path}"]

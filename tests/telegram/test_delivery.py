@@ -23,7 +23,7 @@ def refuse(stage, refusal, when):
 
 
 async def test_a_long_answer_is_four_messages_and_a_file(bot):
-    lines = [f"line {number:04} of the answer" for number in range(1200)]
+    lines = [f"line-{number:04} of the answer" for number in range(1200)]
     bot.model.script("all", Step("\n".join(lines)))
     bot.telegram.write(OWNER, "all")
     await until(lambda: len(bot.telegram.chats[OWNER]) == 5)
