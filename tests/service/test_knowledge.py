@@ -142,11 +142,13 @@ async def test_a_fact_reaches_every_chat_but_only_those_who_may_read_its_subject
     for typed in (
         "Years start in April.",
         "＠Main：金额单位是分",
-        "@hr Bonuses are banded.",
+        "@hr. Bonuses are banded.",
         "@web-1 Logs rotate nightly.",
     ):
         await stage.say(f"/teach {typed}", "Saved as")
     await stage.say("/teach @hrr Bonuses", "no database or host named hrr")
+    for unclear in ("@hr's bonuses are secret", "@ hr Bonuses", "@main @hr Bonuses", "replace #1 @hr Bonuses"):
+        await stage.say(f"/teach {unclear}", "Teach like this")
     await stage.say("/teach replace #3 Bonuses are flat.", "about hr")
     words = ["April", "金额单位", "flat", "nightly", "banded"]
     for user, expected in ((OPERATOR, words[:4]), (NEWCOMER, words[:2])):

@@ -106,6 +106,7 @@ async def test_a_report_is_replaced_by_name_run_from_the_list_and_deleted(bot):
     assert labels(listed) == ["▶ Total", "Delete #2"]
     await bot.tap(listed, "▶ Total")
     await bot.shown("222")
+    await bot.say("/report “total”", "222")
     await bot.tap(listed, "Delete #2")
     assert "gone" in await bot.tap(listed, "▶ Total")
     await bot.say("/report total", "no report of that name")

@@ -24,7 +24,7 @@ from bot.store.knowledge import Entry
 
 MAX_CHARS = 1000
 _TYPED = re.compile(
-    r"(?:[@＠]([\w.-]+?)(?:[:：,，\s]+|$|(?=[^\x00-\x7f])))?(?:(?:replaces?|替换) ?[#＃](\d+)[:：,，\s]*)?(.*)"
+    r"(?:[@＠]([\w.-]+?)(?:\.?[:：,，\s]+|$|(?=[^\x00-\x7f])))?(?:(?:replaces?|替换) ?[#＃](\d+)[:：,，\s]*)?(.*)"
 )
 
 
@@ -91,13 +91,12 @@ class Teach(Feature):
     async def _teach(self, exchange: Exchange) -> None:
         context = Context(exchange.person, language=exchange.incoming.language)
         subject, replaces, text = _TYPED.findall(one_line(exchange.incoming.text))[0]
-        exchange.require(bool(text), "usage_teach")
+        exchange.require(
+            text[:1] not in ("", "@", "＠"), "usage_teach"
+        )  # a subject that was missed would tell everyone
         is_database = subject.lower() in self.facts.library.databases.names(context)
-        about = {
-            "database": subject if is_database else "",
-            "host": "" if is_database else subject,
-            "replaces": replaces,
-        }
+        database, host = (subject, "") if is_database else ("", subject)
+        about = {"database": database, "host": host, "replaces": replaces}
         try:
             new, old = await self.facts.add(
                 exchange.batch if context.person.operates else Batch(), context, text, **about

@@ -108,5 +108,5 @@ class Reports(Toolset):
 
 
 def _named(name: str, entries: list[Entry]) -> Entry | None:
-    wanted = one_line(name).casefold()
-    return next((each for each in entries if each.report and each.report.casefold() == wanted), None)
+    by_name, wanted = {each.report.casefold(): each for each in entries if each.report}, one_line(name).casefold()
+    return by_name.get(wanted) or by_name.get(wanted.strip("\"'“”‘’「」"))
