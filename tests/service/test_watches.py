@@ -2,6 +2,7 @@ import asyncio
 import hashlib
 import json
 import re
+import shutil
 import time
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -97,30 +98,48 @@ async def test_a_command_watch_sees_a_change_and_follows_its_creators_rights(bot
     assert "only an operator" in (await bot.shown("failing", OPERATOR))["text"]
 
 
-@pytest.mark.parametrize(
-    ("arguments", "cause"),
-    [
-        ({"command": "df /", "when": "above 85"}, "df --output=pcent /"),
-        ({"command": "mkdir done"}, "never runs an action"),
-        ({"command": "grep x absent.log | wc -l", "when": "above 0"}, "absent.log"),
-        ({"sql": "select 1", "command": "uptime"}, "exactly one of"),
-        ({"command": "grep x absent.log 2>/dev/null", "when": "not_empty"}, "absent.log"),
-        ({"command": "awk 'BEGIN {exit 2}'", "when": "not_empty"}, "exit code 2"),
-        ({"sql": "select 1 where '{today}' < '3'"}, "only in a saved report"),
-        ({"sql": "select 1", "when": "new_lines"}, "must be one of"),
-        ({"sql": "select 1", "host": "all"}, "host goes with"),
-        ({"command": "uptime", "host": "nowhere"}, "no host or group"),
-        ({"sql": "select 1 from orders a, orders b, orders c, orders d, orders e"}, "could go unseen"),
-        ({"sql": "select 1", "when": "sometimes"}, "`above N`"),
-        ({"sql": "select 1", "schedule": "0 0 31 2 *"}, "cron"),
-        ({"sql": "select 1", "schedule": "every 5s"}, "at least 60 s"),
-        ({"sql": "select 1", "schedule": "* * * * * *"}, "at least 60 s"),
-    ],
-)
-async def test_an_unsound_watch_is_refused(stage, arguments, cause):
+UNSOUND = [
+    ({"command": "df /", "when": "above 85"}, "df --output=pcent /"),
+    ({"command": "mkdir done"}, "never runs an action"),
+    ({"command": "grep x absent.log | wc -l", "when": "above 0"}, "absent.log"),
+    ({"sql": "select 1", "command": "uptime"}, "exactly one of"),
+    ({"command": "grep x absent.log 2>/dev/null", "when": "not_empty"}, "absent.log"),
+    ({"command": "awk 'BEGIN {exit 2}'", "when": "not_empty"}, "exit code 2"),
+    ({"sql": "select 1 where '{today}' < '3'"}, "only in a saved report"),
+    ({"sql": "select 1", "when": "new_lines"}, "must be one of"),
+    ({"sql": "select 1", "host": "all"}, "host goes with"),
+    ({"command": "uptime", "host": "nowhere"}, "no host or group"),
+    ({"sql": "select 1 from orders a, orders b, orders c, orders d, orders e"}, "could go unseen"),
+    ({"sql": "select 1", "when": "sometimes"}, "`above N`"),
+    ({"sql": "select 1", "schedule": "0 0 31 2 *"}, "cron"),
+    ({"sql": "select 1", "schedule": "every 5s"}, "at least 60 s"),
+    ({"sql": "select 1", "schedule": "* * * * * *"}, "at least 60 s"),
+]
+
+
+async def test_an_unsound_watch_is_refused(stage):
     await stage.start(COMMAND_ACTIONS="mkdir done")
-    await stage.ask("go", use("create_watch", **{"name": "n", "schedule": "every 5m", "when": "changed"} | arguments))
-    assert stage.model.outputs()[0].startswith("Error:") and cause in stage.model.outputs()[0]
+    for number, (arguments, cause) in enumerate(UNSOUND):
+        step = use("create_watch", **{"name": "n", "schedule": "every 5m", "when": "changed"} | arguments)
+        await stage.ask(f"go {number}", step)
+        assert stage.model.outputs()[-1].startswith("Error:") and cause in stage.model.outputs()[-1], arguments
+
+
+async def test_a_watch_stays_on_its_database_when_the_default_changes(stage):
+    settings = {"WATCH_MIN_SECONDS": 1, "DATABASE_URL_SALES": stage.folder / "shop.db"}
+    await stage.start(**settings, DATABASE_URL=None)
+    await create(stage, sql=REFUNDS, when="above 2")
+    await stage.stop()
+    shutil.copy(stage.folder / "shop.db", stage.folder / "other.db")
+    stage.sql("update orders set status = 'refunded'")
+    await stage.start(**settings, DATABASE_URL=stage.folder / "other.db")
+    assert "database: sales" in (await stage.shown("🔴 refunds: above 2"))["text"]
+
+
+async def test_the_approval_says_when_a_log_watch_could_miss_lines(bot):
+    for command, warned in ("tail -n 50 app.log | grep full", True), ("grep -n tail app.log", False):
+        step = use("create_watch", name="log", schedule="every 5m", when="new_lines", command=command)
+        assert ("go unseen" in (await bot.approval(command, step))["text"]) == warned
 
 
 @pytest.mark.parametrize(

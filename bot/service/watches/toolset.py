@@ -1,5 +1,6 @@
 """The tool that creates a watch, and what the model knows of those that exist."""
 
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,6 +25,7 @@ from bot.store.watches import Memory, Place, Watch
 from bot.tools.sql.databases import Databases
 
 MAX_PER_CHAT, MAX_NAME_CHARS, MAX_CHECK_CHARS, PREVIEW_CHARS = 20, 80, 8000, 600
+_FEW_LINES = re.compile(r"(^|[|;&]|--)\s*(tail|head)\b|\b(journalctl|docker logs) ([^|;&]* )?(-[a-z]*[en]|--lines)")
 _CONDITIONS = {
     "query_db": "above, below, not_empty, changed, always",
     "run_command": "above, below, not_empty, new_lines, changed, failing, always",
@@ -75,6 +77,7 @@ class WatchTools(Toolset):
         The same name replaces. schedule: local cron, or `every 5m`. when: `above N`, `below N` (of one number),
         `not_empty`, `new_lines` (logs), `changed`, `failing` (target), `always`."""
         zone, name, when = self._settings.timezone, " ".join(name.split()), when or ("always" if report else "")
+        database = self._databases.resolve(database, context)[0] if sql else None  # the default may change
         check, condition = _check(sql, command, target, metric, report, database, host), Condition.parse(when)
         if condition.kind not in _CONDITIONS[check.name].split(", "):
             raise ToolError(f"for this kind of check, when must be one of: {_CONDITIONS[check.name]}.")
@@ -91,10 +94,9 @@ class WatchTools(Toolset):
             language, fields = context.language, {"name": name, "first": first, "value": _preview(readings)}
             fields |= {"schedule": schedule, "when": condition.worded(language), "check": arguments_of(check)}
             fields["check"] += f"\n{saved.text}" if report else ""
-            lines = [
-                say(language, "watch_preview", **fields),
-                *[say(language, "watch_investigates")] * bool(investigate),
-            ]
+            few_lines = condition.kind == "new_lines" and _FEW_LINES.search(command or "")
+            remarks = {"watch_preview": True, "watch_few_lines": few_lines, "watch_investigates": investigate}
+            lines = [say(language, key, **fields) for key, applies in remarks.items() if applies]
             for old in replaced:
                 worded = Condition.parse(old.when).worded(language)
                 lines.append(say(language, "watch_replaces", schedule=old.schedule, when=worded))
