@@ -39,6 +39,8 @@ def _course(series: Series, clock: Clock, step: float, end: float, with_shape: b
     times, values = [at for at, _ in points], [value for _, value in points]
     low, high, mean = min(values), max(values), sum(values) / len(values)
     words = [f"first {_short(values[0])} at {clock(times[0])}", f"last {_short(values[-1])}"]
+    if odd := {str(value) for _, value in series.points if not math.isfinite(value)}:
+        words.append(f"{len(series.points) - len(points)} points are {' or '.join(sorted(odd))}, and count as no data")
     if step and end - times[-1] > 2 * step + 60:
         words.append(f"no data after {clock(times[-1])}")
     if step and (gaps := [(b - a, a, b) for a, b in itertools.pairwise(times) if b - a > 1.5 * step]):

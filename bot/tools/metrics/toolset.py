@@ -1,5 +1,6 @@
 """query_metrics: the past, from Prometheus or a server like it."""
 
+import asyncio
 import difflib
 import math
 import re
@@ -54,7 +55,7 @@ class Metrics(Toolset):
         if first > last:
             raise ToolError(f"start must be in the past, and before end. It is now {self._clock(now)}.")
         if not query:
-            return Result(_matches(search or "", await self._server.names(first - 86400)))
+            return Result(await asyncio.to_thread(_matches, search or "", await self._server.names(first - 86400)))
         step = max(MIN_STEP, math.ceil((last - first) / POINTS)) if first < last else 0
         times = {"start": last - (last - first) // step * step, "end": last, "step": step} if step else {"time": last}
         found, partial = await self._server.query(query, **times)
@@ -90,7 +91,7 @@ class Metrics(Toolset):
                 examples = " ".join(clip(each.name, 200) for each in some) or "none at that time"
                 lines.append(f"{word} exists. Check labels, condition and time. Some of its series: {examples}")
             elif word not in ("and", "or", "unless", "offset", "bool", "sum", "avg", "min", "max", "count"):
-                lines.append(_matches(word, names))
+                lines.append(await asyncio.to_thread(_matches, word, names))
         return "\n".join(lines)
 
     def _rows(self, found: list[Series], step: int) -> Table:

@@ -59,6 +59,11 @@ async def test_a_series_that_paused_or_ended_says_so(server):
     assert near(text, r"no data after (.{11})", NOW - 3600) and near(text, r"1 gap.* to (.{11})", SPIKE + 7200)
 
 
+async def test_points_that_are_no_numbers_are_not_passed_over(server):
+    text = (await ask(server, query='1 / (88.25 - node_load1{instance="spiky"})', start="-24h")).text
+    assert "10 points are inf" in text
+
+
 async def test_the_odd_one_among_many_is_shown_and_the_cut_is_told(server):
     result = await ask(server, query="up")
     lines = result.text.splitlines()
