@@ -210,8 +210,8 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
             HostList(here.fleet),
             Notes(secrets, listing),
             Teach(facts, conversation),
-            Addresses(redis, settings, messenger, secrets.mask),
-            Notices(redis, investigations, secrets.mask, here.fleet.name_of),
+            Addresses(redis, settings, messenger),
+            Notices(redis, investigations, here.fleet.name_of),
             WatchList(redis, investigations, settings.timezone),
             WatchRuns(checks, access, investigations, here.launcher, settings.timezone),
         ]
@@ -232,7 +232,7 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
         if settings.alert_listen:
             from bot.web.alerts import serve_alerts
 
-            duties.append(serve_alerts(redis, settings.alert_listen))
+            duties.append(serve_alerts(redis, settings.alert_listen, secrets.mask))
         if settings.health_listen:
             from bot.web.health import serve_health
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 
 from aiohttp import web
 
@@ -14,13 +15,14 @@ from bot.store.connection import NoRoom, Store
 from bot.web.server import listening
 
 MAX_BYTES, MAX_WAITING = 2 << 20, 10_000
+QUICK_BYTES = 64 << 10  # a larger body would hold up the event loop
 STORE_SECONDS, BODY_SECONDS = 3, 30
 
 
-async def serve_alerts(store: Store, port: tuple[str, int]) -> None:
+async def serve_alerts(store: Store, port: tuple[str, int], mask: payloads.Mask) -> None:
     async def receive(request: web.Request) -> web.Response:
         try:
-            status, text = await _take(store, request)
+            status, text = await _take(store, request, mask)
         except (TimeoutError, NoRoom):
             status, text = 503, "Redis is unreachable or full. Send it again."
         metrics.count("alert_posts", status=str(status))
@@ -30,19 +32,22 @@ async def serve_alerts(store: Store, port: tuple[str, int]) -> None:
         await asyncio.Future()
 
 
-async def _take(store: Store, request: web.Request) -> tuple[int, str]:
+async def _take(store: Store, request: web.Request, mask: payloads.Mask) -> tuple[int, str]:
     scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
     token = request.match_info.get("token", "").rstrip("/") or (bearer.strip() if scheme.lower() == "bearer" else "")
     async with asyncio.timeout(STORE_SECONDS):
         address, waiting = await address_of(store, token)
     if not address:
         return 401, "No such address. /alerts new makes one."
+    if request.content_type.startswith("multipart/"):  # as text, Uptime Kuma's would show a monitor's passwords
+        return 400, "A form is not read. Send JSON or text."
     if waiting >= MAX_WAITING:
         return 503, f"{MAX_WAITING} alerts are waiting. Send it again."  # Alertmanager does not retry a 429
     try:
         async with asyncio.timeout(BODY_SECONDS):
             body = await request.clone(client_max_size=MAX_BYTES).read()
-        delivery = payloads.read(decode(body).text, request.content_type.endswith("json"), time.time())
+        read = partial(payloads.read, decode(body).text, request.content_type.endswith("json"), time.time(), mask)
+        delivery = read() if len(body) < QUICK_BYTES else await asyncio.to_thread(read)
     except web.HTTPRequestEntityTooLarge:
         return 413, f"The body is over {MAX_BYTES >> 20} MB."
     except (TimeoutError, ConnectionError, web.RequestPayloadError):

@@ -4,7 +4,6 @@ import hashlib
 import hmac
 import secrets
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from bot.display.blocks import Text
@@ -40,7 +39,6 @@ class Addresses(Feature):
     store: Store
     settings: Settings
     messenger: Messenger
-    mask: Callable[[str], str]
 
     def __post_init__(self) -> None:
         self.commands = {"alerts": self._command}
@@ -120,9 +118,7 @@ class Addresses(Feature):
             counts = {"muted": sum(each.alert.key in muted for each in firing), "waiting": waiting}
             parts = [words("address_firing", id=address.id, count=len(firing))]
             parts += [words(f"address_{name}", count=count) for name, count in counts.items() if count]
-            blocks.append(
-                Text(self.mask(f"{' · '.join(parts)}\n{by_name(firing, exchange.incoming.language)}".strip()))
-            )
+            blocks.append(Text(f"{' · '.join(parts)}\n{by_name(firing, exchange.incoming.language)}"))
             verbs = "alerts_off" if address.investigates else "alerts_on", "unaddress"
             buttons.append([Button(words(verb, id=address.id), f"{verb}:{address.id}") for verb in verbs])
         return blocks, buttons

@@ -7,12 +7,12 @@ FLAP_SECONDS = 3600
 
 
 def hear(records: dict[str, Record], deliveries: list[Delivery]) -> list[Record]:
-    """Brings the records up to date, and returns those with news."""
+    """Brings the records up to date, and returns the news. An alert that fired with two texts is in it twice."""
     changed = {}
     for delivery in deliveries:
         for alert in delivery.alerts:
             if record := _after(records.get(alert.key), alert, delivery.at):
-                records[alert.key] = changed[alert.key] = record
+                records[alert.key] = changed[alert.key, alert.text if alert.firing else None] = record
             else:
                 records[alert.key].heard = delivery.at
     return list(changed.values())

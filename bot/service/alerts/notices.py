@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bot.display.blocks import Attachment, Text
+from bot.display.blocks import Attachment, Text, clip
 from bot.display.texts import say
 from bot.service.alerts import news
 from bot.service.alerts.investigations import Investigations
@@ -29,7 +29,6 @@ MAX_OTHERS = 30  # of each address, shown to the model beside an alert
 class Notices(Feature):
     store: Store
     investigations: Investigations
-    mask: Callable[[str], str]
     host_of: Callable[[str], str | None]
 
     def __post_init__(self) -> None:
@@ -55,38 +54,30 @@ class Notices(Feature):
 
     async def _announce(self, batch: Batch, feed: Feed, address: Address, came: list[Delivery], now: float) -> None:
         records, muted = await feed.records({each.key for one in came for each in one.alerts}), await feed.muted(now)
-        changed = news.hear(records, came)
-        shown = [each for each in changed if each.alert.key not in muted or (each.notice and not each.alert.firing)]
-        if over := [each for each in shown if not each.alert.firing]:
-            self._show(batch, address, over, Post(under=over[0].notice))
-        if firing := [each for each in shown if each.alert.firing]:
-            notice = Notice(id=secrets.token_hex(8), address=address.id, keys=[each.alert.key for each in firing])
+        changed, withheld = news.hear(records, came), _withheld(came, address.language)
+        if fired := [each for each in changed if each.alert.firing and each.alert.key not in muted]:
+            latest = {each.alert.key: records[each.alert.key] for each in fired}
+            notice = Notice(id=secrets.token_hex(8), address=address.id, keys=list(latest))
             notice.save(batch)
-            notes = []
-            if address.investigates and (fresh := [each for each in firing if not each.investigated]):
+            note = ""
+            for each in latest.values():
+                each.notice = notice.id
+            fresh = [each for each in latest.values() if each.alert.firing and not each.investigated]
+            if address.investigates and fresh:
                 asker, facts = (address.chat, address.creator, address.language), await self._facts(address, fresh)
                 started = await self.investigations.start(batch, *asker, _origin(notice, fresh), facts)
-                notes.append("" if started else self.investigations.why_not(address.language))
+                note = "" if started else self.investigations.why_not(address.language)
                 for each in fresh:
                     each.investigated = started
-            if withheld := max(one.withheld for one in came):
-                notes.append(say(address.language, "alerts_withheld", count=withheld))
-            self._show(batch, address, firing, Post(buttons=_buttons(notice, address), tag=notice.id), *notes)
-            for each in firing:
-                each.notice = notice.id
-        if shown:
+            _show(batch, address, fired, Post(buttons=_buttons(notice, address), tag=notice.id), note, withheld)
+        elif withheld:  # the news may be among those
+            _show(batch, address, [], Post(), withheld)
+        ended = [each for each in changed if not each.alert.firing and each is records[each.alert.key]]
+        if over := [each for each in ended if each.notice or each.alert.key not in muted]:
+            _show(batch, address, over, Post(under=over[0].notice))
+        if fired or withheld or over:
             feed.note_told(batch, now)
         await feed.save(batch, records.values())
-
-    def _show(self, batch: Batch, address: Address, records: list[Record], post: Post, *notes: str) -> None:
-        now = time.time()
-        text = self.mask(listing(records, address.language, now))
-        post.blocks = [Text(text), *(Text(note, "italic") for note in notes if note)]
-        outbox.send(batch, address.chat, post)
-        if len(records) > MAX_IN_FULL:
-            whole = self.mask("\n\n".join(in_full(each, address.language, now, 400) for each in records))
-            file = Attachment("alerts.txt", whole.encode("utf-8-sig"))
-            outbox.send(batch, address.chat, Post(file=file, language=address.language))
 
     async def _facts(self, address: Address, records: list[Record]) -> str:
         now, own = time.time(), {each.alert.key for each in records}
@@ -130,7 +121,7 @@ class Notices(Feature):
             records = await feed.records(set(notice.keys) - await feed.muted(now))
             if firing := [each for each in records.values() if each.firing_until > now]:
                 post = Post(buttons=_buttons(notice, address), under=notice.id)
-                self._show(batch, address, firing, post, say(address.language, "unmuted"))
+                _show(batch, address, firing, post, say(address.language, "unmuted"))
             await lease.write(batch, release=True)
 
     async def _tapped(self, exchange: Exchange) -> tuple[Notice, Address]:
@@ -143,6 +134,21 @@ class Notices(Feature):
     async def _find(self, id_: str) -> tuple[Notice | None, Address | None]:
         notice = await alerts.find_notice(self.store, id_)
         return notice, (await alerts.find_address(self.store, notice.address))[0] if notice else None
+
+
+def _show(batch: Batch, address: Address, records: list[Record], post: Post, *notes: str) -> None:
+    now = time.time()
+    post.blocks = [Text(listing(records, address.language, now)), *(Text(note, "italic") for note in notes if note)]
+    outbox.send(batch, address.chat, post)
+    if len(records) > MAX_IN_FULL:
+        whole = "\n\n".join(in_full(each, address.language, now, 400) for each in records).encode("utf-8-sig")
+        outbox.send(batch, address.chat, Post(file=Attachment("alerts.txt", whole), language=address.language))
+
+
+def _withheld(came: list[Delivery], language: str) -> str:
+    counts = {one.alerts[0].name: one.withheld for one in came if one.withheld}
+    names = clip(", ".join(counts), 200)
+    return say(language, "alerts_withheld", count=sum(counts.values()), names=names) if counts else ""
 
 
 def _origin(notice: Notice, records: list[Record]) -> Origin:

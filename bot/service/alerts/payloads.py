@@ -3,11 +3,12 @@
 import hashlib
 import json
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import unquote_plus
 
-from bot.display.blocks import clip, well_formed
+from bot.display.blocks import both_ends, clip, well_formed
 from bot.display.decoding import plain_lines
 from bot.store.alerts import MAX_KEPT, Alert, Delivery
 
@@ -17,13 +18,14 @@ _TEXTS = "summary", "text", "message", "msg", "description", "body", "content"
 _PLACES = "instance", "host", "hostname", "node"
 _OVER = "resolved", "ok", "up", "recovered"
 Fields = dict[str, Any]
+Mask = Callable[[str], str]
 
 
 class BadBody(Exception):
     """The message is for the sender."""
 
 
-def read(text: str, is_json: bool, now: float) -> Delivery:
+def read(text: str, is_json: bool, now: float, mask: Mask) -> Delivery:
     """Unless the sender called it JSON, what does not parse is text: a log line may well start with a bracket."""
     try:
         body = json.loads(text, strict=False)  # a shell script leaves line breaks in its strings
@@ -39,21 +41,21 @@ def read(text: str, is_json: bool, now: float) -> Delivery:
         raise BadBody(f"Expected a list of 1 to {MAX_KEPT} alerts, each a JSON object.")
     withheld = body.get("truncatedAlerts") if grouped else 0
     try:
-        alerts = [_alert(entry) for entry in entries]
+        alerts = [_alert(entry, mask) for entry in entries]
     except RecursionError:
         raise BadBody("The JSON is nested too deeply.") from None
     return Delivery(alerts=alerts, at=now, withheld=min(abs(withheld), 10**6) if isinstance(withheld, int) else 0)
 
 
-def _alert(entry: Fields) -> Alert:
+def _alert(entry: Fields, mask: Mask) -> Alert:
     if isinstance(entry.get("labels"), dict) and entry.keys() & {"annotations", "startsAt", "fingerprint"}:
-        return _alertmanager(entry)
+        return _alertmanager(entry, mask)
     if isinstance(entry.get("heartbeat"), dict) and isinstance(entry.get("monitor"), dict):
-        return _kuma(entry["heartbeat"], entry["monitor"])
-    return _plain({name.lower(): value for name, value in entry.items()})
+        return _kuma(entry["heartbeat"], entry["monitor"], mask)
+    return _plain({name.lower(): value for name, value in entry.items()}, mask)
 
 
-def _alertmanager(entry: Fields) -> Alert:
+def _alertmanager(entry: Fields, mask: Mask) -> Alert:
     labels, notes = dict(entry["labels"]), entry.get("annotations")
     notes = dict(notes) if isinstance(notes, dict) else {}
     lines = [_take(notes, name) for name in _TEXTS]
@@ -64,20 +66,20 @@ def _alertmanager(entry: Fields) -> Alert:
     started, ended = _time(entry.get("startsAt")), None if firing else _time(entry.get("endsAt"))
     rule = re.search(r"g0\.expr=([!-%'-~]{1,1500})", _words(entry.get("generatorURL")))
     state = {"firing": firing, "started": started, "ended": ended, "rule": unquote_plus(rule[1]) if rule else ""}
-    return _made(identity, _take(labels, "alertname"), lines, labels, **state)
+    return _made(mask, identity, _take(labels, "alertname"), lines, labels, **state)
 
 
-def _kuma(beat: Fields, monitor: Fields) -> Alert:
+def _kuma(beat: Fields, monitor: Fields, mask: Mask) -> Alert:
     """The monitor's other fields hold its passwords."""
     url = _words(monitor.get("url"))
     labels = {"instance": monitor.get("hostname") or ("" if url.endswith("://") else url)}
     firing = beat.get("status") not in (1, 3)  # up, or in maintenance
-    times = {"started" if firing else "ended": _time(beat.get("time"))}
-    identity = ["kuma", monitor.get("id", beat.get("monitorID"))]
-    return _made(identity, _words(monitor.get("name")), [_words(beat.get("msg"))], labels, firing=firing, **times)
+    state = {"firing": firing, "started" if firing else "ended": _time(beat.get("time"))}
+    identity, name = ["kuma", monitor.get("id", beat.get("monitorID"))], _words(monitor.get("name"))
+    return _made(mask, identity, name, [_words(beat.get("msg"))], labels, **state)
 
 
-def _plain(fields: Fields) -> Alert:
+def _plain(fields: Fields, mask: Mask) -> Alert:
     name, lines = _take(fields, *_NAMES), [_take(fields, each) for each in _TEXTS]
     if not name:
         first, _, rest = "\n".join(filter(None, lines)).partition("\n")
@@ -85,18 +87,18 @@ def _plain(fields: Fields) -> Alert:
     firing = not any(_words(fields.get(each)).lower() in _OVER for each in ("status", "state"))
     lines += [f"{key}: {_words(value)}" for key, value in fields.items() if key not in _PLACES and _words(value)]
     places = {key: value for key, value in fields.items() if key in _PLACES}
-    return _made([name or lines, places], name, lines, places, firing=firing)
+    return _made(mask, [name or lines, places], name, lines, places, firing=firing)
 
 
-def _made(identity: object, name: str, lines: list[str], labels: Fields, **state: Any) -> Alert:
+def _made(mask: Mask, identity: object, name: str, lines: list[str], labels: Fields, **state: Any) -> Alert:
+    """Masked before it is cut or stored, since a part of a secret would not be recognised."""
     key = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
     text, instance = "\n".join(filter(None, lines)).strip(), _take(labels, *_PLACES)
     if not (name := name or text or instance or _words(labels or None)):
         raise BadBody("An alert is empty. Send some text, or JSON with a title and a text.")
-    if len(text) > MAX_TEXT:  # a job's output has the error at its end
-        text = f"{text[: MAX_TEXT // 2]}\n[…]\n{text[-MAX_TEXT // 2 :]}"
-    kept = {_line(label): _line(_words(value)) for label, value in list(labels.items())[:MAX_LABELS]}
-    return Alert(key=key, name=_line(name), text=well_formed(text), instance=_line(instance), labels=kept, **state)
+    pairs = (mask(f"{label}={_words(value)}").partition("=") for label, value in list(labels.items())[:MAX_LABELS])
+    kept, text = {_line(label): _line(value) for label, _, value in pairs}, well_formed(both_ends(mask(text), MAX_TEXT))
+    return Alert(key=key, name=_line(mask(name)), text=text, instance=_line(mask(instance)), labels=kept, **state)
 
 
 def _take(fields: Fields, *names: str) -> str:

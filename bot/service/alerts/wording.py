@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bot.display.blocks import clip
+from bot.display.blocks import both_ends, clip
 from bot.display.texts import say
 from bot.store.alerts import Record
 
@@ -40,7 +40,8 @@ def in_full(record: Record, language: str, now: float, room: int = 2100) -> str:
     labels = " ".join(f"{name}={value}" for name, value in alert.labels.items() if name != "severity")
     notes = [say(language, "alert_lasting", time=duration(lasted, language))] * (lasted >= 60)
     notes += [say(language, "alert_flapping", times=record.times)] * (record.times > 1)
-    return "\n".join(filter(None, [f"🔴 {title}", clip(alert.text, room), clip(labels, room // 4), " ".join(notes)]))
+    lines = f"🔴 {title}", both_ends(alert.text, room), clip(labels, room // 4), " ".join(notes)
+    return "\n".join(filter(None, lines))
 
 
 def duration(seconds: float, language: str) -> str:

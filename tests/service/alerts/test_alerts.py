@@ -5,7 +5,7 @@ import re
 from tests import monitoring
 from tests.alerting import Sender, alert, under
 from tests.stage import GROUP, NEWCOMER, OPERATOR, OWNER, until
-from tests.stand_ins.model import Step, use
+from tests.stand_ins.model import KEY, Step, use
 from tests.stand_ins.telegram import Refusal, buttons
 
 
@@ -169,6 +169,37 @@ async def test_a_storm_is_a_few_messages_that_name_every_alert(stage, sender, mo
     await stage.say("/alerts", "400 firing")
 
 
+async def test_gathering_loses_no_text_and_no_firing(stage, sender):
+    jobs = [{"title": "Backup failed", "text": f"customer {number}"} for number in range(12)]
+    assert await sender.post(json=jobs) == 200
+    file = await until(lambda: next((each for each in stage.telegram.chats[OWNER] if "data" in each), None))
+    assert re.findall(r"customer (\d+)", file["data"].decode()) == list(map(str, range(12)))
+
+    await stage.settled()
+    await sender.send(alert("Brief", "it lasted a moment"), alert("Brief", lasted=1))
+    await under(stage, await stage.shown("it lasted a moment"), "Resolved after 1 min")
+    assert await sender.post(json=[{"title": name, "text": "copied\n" * 200 + "no space"} for name in "AB"]) == 200
+    assert (await stage.shown("🔴 B\n"))["text"].count("no space") == 2
+    await stage.settled()
+    assert len(stage.model.requests) == 2
+
+
+async def test_alerts_that_the_sender_left_out_behind_repeats_are_told(stage, sender):
+    await sender.send(alert("Down"))
+    assert await sender.post(json={"alerts": [alert("Down")], "truncatedAlerts": 3}) == 200
+    await stage.shown("left out 3 more beside Down")
+
+
+async def test_a_secret_is_masked_before_it_is_cut_or_stored(stage, sender):
+    cut = alert("x" * 100 + KEY, "y" * 650 + KEY + "z" * 2000 + KEY + "z" * 1320, "w" * 100 + KEY)
+    cut["labels"] |= {"note": "v" * 100 + KEY, "password": "hunter22"}
+    await sender.send(cut)
+    await under(stage, await stage.shown("🔴 xxx"))
+    stored = await stage.redis.hvals((await stage.redis.keys("*:records"))[0])
+    everything = f"{stored}{stage.telegram.texts(OWNER)}{stage.model.seen()}"
+    assert not any(part in everything for part in (KEY[:12], KEY[-10:], "hunter22"))
+
+
 async def test_a_mute_hides_a_flap_and_its_end_says_what_still_fires(stage, sender):
     await sender.send(alert("Flappy"))
     notice = await stage.shown("Flappy")
@@ -193,6 +224,7 @@ async def test_bad_requests_are_refused_and_a_bearer_token_is_taken(stage, sende
         assert await Sender(wrong).post(data="forged") == 401
     assert await sender.post(data="{", headers={"Content-Type": "application/json"}) == 400
     assert await sender.post(data="") == 400
+    assert await sender.post(data="forged", headers={"Content-Type": "multipart/form-data; boundary=x"}) == 400
     assert await sender.post(data="x" * (3 << 20)) == 413
     assert await sender.post(data="large\n" + "x" * (3 << 19)) == 200
     headers = {"Authorization": f"Bearer {token}"}

@@ -24,13 +24,13 @@ KUMA = {
 
 
 def one(body):
-    (alert,) = read(body if isinstance(body, str) else json.dumps(body), not isinstance(body, str), 0).alerts
+    (alert,) = read(body if isinstance(body, str) else json.dumps(body), not isinstance(body, str), 0, str).alerts
     return alert
 
 
 def test_alertmanager():
     over = FIRING | {"status": "resolved", "endsAt": "2026-05-01T10:07:00Z"}
-    delivery = read(json.dumps({"status": "firing", "truncatedAlerts": 4, "alerts": [FIRING, over]}), True, 0)
+    delivery = read(json.dumps({"status": "firing", "truncatedAlerts": 4, "alerts": [FIRING, over]}), True, 0, str)
     firing, resolved = delivery.alerts
     assert (firing.name, firing.instance, firing.labels) == ("DiskFull", "web-1:9100", {"severity": "page"})
     assert firing.text == "磁盘快满了\n7% is left\nrunbook_url: https://wiki.example/disk"
@@ -40,7 +40,7 @@ def test_alertmanager():
 
 def test_without_a_fingerprint_the_labels_tell_alerts_apart():
     bare = [{"labels": {"alertname": "Down", "instance": host}, "annotations": {}} for host in "aab"]
-    first, again, other = read(json.dumps(bare), True, 0).alerts
+    first, again, other = read(json.dumps(bare), True, 0, str).alerts
     assert first.key == again.key != other.key
 
 
@@ -92,7 +92,7 @@ def test_long_output_keeps_its_end():
 )
 def test_bad_bodies(body):
     with pytest.raises(BadBody):
-        read(body, True, 0)
+        read(body, True, 0, str)
 
 
 def test_any_damage_gives_a_refusal_or_alerts_that_can_be_stored():
@@ -110,7 +110,7 @@ def test_any_damage_gives_a_refusal_or_alerts_that_can_be_stored():
     accepted = 0
     for _ in range(2000):
         try:
-            delivery = read(json.dumps(damaged(chance.choice(samples))), True, 0)
+            delivery = read(json.dumps(damaged(chance.choice(samples))), True, 0, str)
         except BadBody:
             continue
         accepted += 1
