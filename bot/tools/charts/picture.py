@@ -92,10 +92,12 @@ def _upright(figure: Figure, chart: Plan, kind: str, colours: dict[str, str], sh
             colour = colours[series.name]
             if kind != "line":
                 axes.bar(shifted, series.values, width, bases, color=colour)
-            else:  # a point between two gaps is invisible without a marker
-                gaps = [True, *map(math.isnan, series.values), True]
-                marked = [len(places) <= 31 or (gaps[i] and gaps[i + 2]) for i in range(len(places))]
-                axes.plot(places, series.values, "o-", color=colour, markersize=4, markevery=marked)
+            else:
+                for start, end in pairwise([0, *chart.breaks, len(places)]):
+                    values = series.values[start:end]
+                    gaps = [True, *map(math.isnan, values), True]  # a point between two is invisible without a marker
+                    marked = [len(places) <= 31 or (gaps[i] and gaps[i + 2]) for i in range(len(values))]
+                    axes.plot(places[start:end], values, "o-", color=colour, markersize=4, markevery=marked)
         _name(axes, panel, 42)
         axes.grid(axis="y")
         axes.yaxis.set_major_formatter(lambda value, _, unit=series.unit: short(round(value, 12), 9, unit))

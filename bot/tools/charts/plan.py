@@ -6,6 +6,7 @@ import unicodedata
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import pairwise
+from typing import Any
 
 from bot.tools.charts.cells import Cells, are_periods, is_key, numbers_of, unit_of
 
@@ -46,6 +47,7 @@ class Plan:
     left_out: list[str] = field(default_factory=list)  # for the model
     shown: list[str] = field(default_factory=list)  # for the picture, such as "game: 20 / 57"
     omitted: list[str] = field(default_factory=list)  # for the person
+    breaks: list[int] = field(default_factory=list)  # the indexes of positions that a line does not lead up to
     sideways: bool = False
 
     @property
@@ -208,6 +210,18 @@ def _place(chart: Plan, kind: str) -> None:
     if len(order) < len(chart.labels):
         chart.omit([f"{chart.axis} = NULL"], f"{len(chart.labels) - len(order)} rows have no place on the axis")
     chart.keep(order)
+    chart.breaks = _after_missing_steps(chart.positions)
+    if chart.breaks:
+        after = ", ".join(chart.labels[index - 1] for index in chart.breaks[:5]) + ", …" * (len(chart.breaks) > 5)
+        chart.left_out.append(f"There are no rows, and so gaps, after {chart.axis} = {after}.")
+
+
+def _after_missing_steps(positions: list[Any]) -> list[int]:
+    """Where a regular axis skips a step. A line drawn across it would hide an outage."""
+    leaps = [later - earlier for earlier, later in pairwise(positions)]
+    longest = 1.5 * min(filter(None, leaps))  # months differ in length
+    skips = [index for index, leap in enumerate(leaps, 1) if leap > longest]
+    return skips if len(skips) < len(leaps) / 2 else []
 
 
 def _date(text: str) -> datetime:

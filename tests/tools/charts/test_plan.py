@@ -92,6 +92,17 @@ def test_a_time_of_day_without_a_row_is_a_gap():
         assert len(planned("bar", f"at,n;{ranked_or_irregular}").labels) == 4
 
 
+def test_a_line_is_not_drawn_across_a_missing_step():
+    def chart(*places):
+        return planned("line", "at,n;" + ";".join(f"{place},1" for place in places))
+
+    hours = chart(*(f"2026-03-01 {hour:02}:00:00" for hour in (1, 2, 3, 6, 7)))
+    assert hours.breaks == [3] and "after at = 2026-03-01 03:00:00." in hours.left_out[0]
+    assert chart("2026-01", "2026-02", "2026-03", "2026-04", "2026-06").breaks == [4]
+    assert chart(8, 9, 11, 12).breaks == [2]
+    assert chart(1, 2, 4, 8, 16).breaks == []
+
+
 def test_years_are_no_amount_but_a_years_sales_are():
     chart = planned("bar", "game,launch_year,sales_this_year;Go,2025,1950;Maze,2026,3000")
     assert panels(chart) == [{"sales_this_year": [1950, 3000]}] and chart.omitted == ["launch_year"]
