@@ -5,13 +5,14 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import UTC
+from decimal import Decimal
 from typing import NamedTuple, TypeVar
 
 from bot.tools.uploads.report import Notes
 from bot.tools.uploads.values import CURRENCY, DATE_ORDERS, MISSING, SheetNumber, moment, number, shape
 
 _OCTET = r"(1?\d?\d|2[0-5]\d)"  # 10.244.123.101 is also a number with dots between its thousands
-_ID = re.compile(rf"0\d[\d.]*|\d{{16,}}|\+\d{{8,}}|\d{{17}}[xX]|{_OCTET}(\.{_OCTET}){{3}}")
+_ID = re.compile(rf"-?0\d[\d.]*|\d{{16,}}|\+\d{{8,}}|\d{{17}}[xX]|{_OCTET}(\.{_OCTET}){{3}}")
 _DOTTED_NAME = re.compile(r"(.*_)?version|.*版本号?|month|月份|年月")  # where 1.10 is not 1.1
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?[eE]\+(1[1-9]|2\d)")
 _DATE_NAME = re.compile(r"date|day|time|month|created|updated|_at$|_on$|日|时间")
@@ -138,7 +139,7 @@ def number_type(numbers: list[str]) -> str | None:
     """The DuckDB type that holds every digit of these plain numbers, if one does."""
     whole = max(len(digits.partition(".")[0]) for digits in numbers)
     scale = max(len(digits.partition(".")[2]) for digits in numbers)
-    if scale > 10 and all(len(digits.replace(".", "").strip("-0")) <= 17 for digits in numbers):
+    if scale > 10 and all(Decimal(repr(float(digits))) == Decimal(digits) for digits in numbers):
         return "DOUBLE"  # computed ratios, whose products would overflow a decimal
     return None if whole + scale > 38 else f"DECIMAL(38,{scale})" if scale or whole > 18 else "BIGINT"
 

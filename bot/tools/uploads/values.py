@@ -53,7 +53,7 @@ def number(text: str, mark: str) -> tuple[str, str] | None:
     text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
     if bracketed := re.fullmatch(r"([^\d(]*)\((.+)\)(\D*)", text):
         text = "-" + "".join(bracketed.groups())
-    if not (match := _NUMBER[mark].fullmatch(text)):
+    if not (match := _NUMBER[mark].fullmatch(text)) or (match["unit"] or "").lower() in _MONTH:
         return None
     sign = match["sign"].strip("+") + match["late_sign"] + match["minus"]
     if len(sign) > 1:

@@ -23,6 +23,7 @@ def copied(tmp_path, rows):
         ("BIGINT", [Number("9007199254740993"), None]),
         ("DECIMAL(38,0)", [Number("18446744073709551615")]),
         ("DECIMAL(38,4)", [Number("2388.0000"), Number("-0.0001")]),
+        ("DECIMAL(38,12)", [Number("33333.333333333333")]),
         ("DOUBLE", [Number("1e+300"), Number("0.30000000000000004")]),
         ("VARCHAR", ["007", "1.10", "", None, 'a"\n\\两']),
         ("VARCHAR", ["2026-03-14", "0000-00-00"]),
