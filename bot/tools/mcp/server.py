@@ -27,8 +27,17 @@ class Server:
         self.problem = "it is still starting"
         self.settled = asyncio.Event()  # an attempt to connect has ended, either way
         self.doubted = asyncio.Event()  # a call went wrong, so check now
+        self._task: asyncio.Task[None] | None = None
 
-    async def keep_connected(self) -> None:
+    def start(self) -> None:
+        self._task = self._task or asyncio.create_task(self._keep_connected())
+
+    async def stop(self) -> None:
+        task, self._task = self._task, None
+        if task and task.cancel():
+            await asyncio.wait([task])
+
+    async def _keep_connected(self) -> None:
         self._pause = FIRST_PAUSE
         while True:
             self.settled.clear()
@@ -40,6 +49,8 @@ class Server:
                     self.problem = ": ".join([_cause(errors), *stderr.read().strip().splitlines()[-1:]])
             self.client = None
             self.settled.set()
+            if not self._task:  # the SDK loses a cancellation that meets an error of its own
+                return
             log.warning("The MCP server %s is down (%s). Trying again in %g s.", self.name, self.problem, self._pause)
             await asyncio.sleep(self._pause)
             self._pause = min(2 * self._pause, LONGEST_PAUSE)

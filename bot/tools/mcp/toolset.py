@@ -8,13 +8,14 @@ from functools import partial
 from pathlib import Path
 
 from mcp import MCPError, types
-from mcp.shared.exceptions import ConnectionClosedError
 
 from bot.agent.tools import Arguments, Context, NeedsApproval, OutcomeUnknown, Result, Tool, ToolError
 from bot.agent.toolset import Finding, Toolset
 from bot.agent.window import text_tokens
 from bot.display.blocks import Attachment, clip
 from bot.display.texts import say
+from bot.masking import Secrets
+from bot.settings import Settings
 from bot.tools.mcp.config import load
 from bot.tools.mcp.server import Server
 from bot.tools.mcp.specs import plain_schema, tool_name
@@ -22,6 +23,7 @@ from bot.tools.mcp.specs import plain_schema, tool_name
 MAX_DESCRIPTION, MAX_SHOWN, MAX_PICTURES = 1024, 3000, 10
 FIRST_WAIT_SECONDS = 2
 _PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_NEVER_BEGUN = types.INVALID_PARAMS, types.METHOD_NOT_FOUND  # any other error may be a gateway's, after the call ran
 
 
 class McpServers(Toolset):
@@ -31,7 +33,7 @@ class McpServers(Toolset):
         self._timeout, self._action_timeout, self._patience = timeout, action_timeout, 0.0
         self._servers = [Server(name, each, max(timeout, action_timeout)) for name, each in load(file).items()]
         self.secrets = [secret for server in self._servers for secret in server.config.secrets]
-        self._tasks: dict[Server, asyncio.Task[None]] = {}
+        self._used = [server for server in self._servers if server.config.offered]
         self._offered: dict[str, tuple[Server, str]] = {}
         for server in self._servers:
             for tool in server.config.offered:
@@ -39,10 +41,11 @@ class McpServers(Toolset):
 
     async def start(self) -> None:
         self._patience = asyncio.get_running_loop().time() + FIRST_WAIT_SECONDS
-        self._tasks = {s: asyncio.create_task(s.keep_connected()) for s in self._servers if s.config.offered}
+        for server in self._used:
+            server.start()
 
     async def stop(self) -> None:
-        await asyncio.gather(*(task for task in self._tasks.values() if task.cancel()), return_exceptions=True)
+        await asyncio.gather(*(server.stop() for server in self._servers))
 
     def tools(self, context: Context) -> list[Tool]:
         """Until a server has listed its tools they are offered by name alone, so that a call can wait or say why."""
@@ -52,14 +55,14 @@ class McpServers(Toolset):
     async def prompt(self, context: Context) -> str:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout_at(self._patience):  # only a question that comes as the bot starts waits here
-                await asyncio.gather(*(server.settled.wait() for server in self._tasks))
+                await asyncio.gather(*(server.settled.wait() for server in self._used))
         return ""
 
     async def check(self) -> list[Finding]:
-        self._tasks |= {s: asyncio.create_task(s.keep_connected()) for s in self._servers if s not in self._tasks}
         return [finding for each in await asyncio.gather(*map(self._report, self._servers)) for finding in each]
 
     async def _report(self, server: Server) -> list[Finding]:
+        server.start()
         await server.settled.wait()
         if not server.client:
             return [("FAIL", f"{server.name} is down: {server.problem}")]
@@ -86,14 +89,16 @@ class McpServers(Toolset):
         if (changes := tool in server.config.approve) and not context.approval:
             if len(shown := _visible(f"{name} {json.dumps(arguments, ensure_ascii=False)}")) > MAX_SHOWN:
                 raise ToolError(f"the arguments are over {MAX_SHOWN} characters, too long to show for approval.")
+            if Secrets(Settings()).mask(shown) != shown:  # by shape only: a value of `env` may be an argument
+                raise ToolError("the approval would mask what looks like a password in the arguments. Leave that out.")
             raise NeedsApproval(shown)
         try:
             async with asyncio.timeout(seconds := self._action_timeout if changes else self._timeout):
                 return _read(name, await server.client.call_tool(tool, dict(arguments)), context.language)
-        except (TimeoutError, MCPError) as error:
+        except (TimeoutError, MCPError, ValueError) as error:  # the last is a reply that cannot be read
             server.doubted.set()
             fault = f"{name} failed: {str(error) or f'it timed out after {seconds:g} s'}."
-            if changes and isinstance(error, TimeoutError | ConnectionClosedError):
+            if changes and not (isinstance(error, MCPError) and error.code in _NEVER_BEGUN):
                 raise OutcomeUnknown(f"{fault} Its outcome is unknown, so check before trying again.") from None
             raise ToolError(fault) from None
 

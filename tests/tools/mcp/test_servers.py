@@ -74,6 +74,8 @@ async def test_only_the_owners_lists_decide(start, shop, tmp_path, monkeypatch):
         await call(toolset, "shop_refund", order=7, note="退款\u202e")
     with pytest.raises(ToolError, match="too long to show"):
         await call(toolset, "shop_refund", order=7, note="x" * 3000)
+    with pytest.raises(ToolError, match="would mask"):
+        await call(toolset, "shop_refund", order=7, note="token=anything")
     assert (await call(toolset, "shop_refund", APPROVED, order=7)).text == "refunded"
     assert (tmp_path / "ledger").read_text() == "7\n"
 
@@ -132,6 +134,38 @@ async def test_over_http_with_headers_until_the_server_goes(start):
         await process.wait()
     with pytest.raises(ToolError):
         await call(toolset, "shop_order_status", order=1)
+
+
+async def test_an_approved_call_that_a_gateway_gives_up_on_has_an_unknown_outcome(start, stage):
+    async def gateway(request):
+        message = await request.json()
+        if message["method"] == "tools/call":
+            return web.Response(status=504)
+        hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "shop", "version": "1"}}
+        tools = {"tools": [{"name": "refund", "inputSchema": {"type": "object"}}]}
+        result = {"initialize": hello, "tools/list": tools}.get(message["method"])
+        reply = {"result": result} if result else {"error": {"code": -32601, "message": "no such method"}}
+        return web.json_response({"jsonrpc": "2.0", "id": message.get("id"), **reply})
+
+    url = await stage.serve([web.post("/mcp", gateway)])
+    with pytest.raises(OutcomeUnknown):
+        await call(await start(shop={"url": f"{url}/mcp", "approve": ["refund"]}), "shop_refund", APPROVED)
+
+
+async def test_stopping_is_not_lost_when_the_connection_fails_at_that_moment(start, shop, monkeypatch):
+    attempts = []
+
+    async def fail_on_leaving(server, stderr):
+        attempts.append(server.name)
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        raise ConnectionError
+
+    monkeypatch.setattr("bot.tools.mcp.server.Server._stay_connected", fail_on_leaving)
+    toolset = await start(shop=shop)
+    await until(lambda: attempts)
+    await toolset.stop()
+    assert attempts == ["shop"]
 
 
 async def test_doctor_names_a_refused_token_and_a_misspelt_tool(start, shop, stage):
