@@ -22,7 +22,7 @@ from bot.outpost.output import Output
 from bot.outpost.protocol import Response
 from bot.sandbox.slots import Slots
 
-PROCESSES, FIRST_WAIT_SECONDS = 4, 3
+PROCESSES, FIRST_WAIT_SECONDS, MAX_NOTES = 4, 3, 10
 # The script comes through standard input: Windows limits a command line, and its execution policy stops script files.
 _START = "& ([scriptblock]::Create((ConvertFrom-Json ([Console]::In.ReadLine()))))"
 _OPTIONS = ("-NoLogo", "-NoProfile", "-NonInteractive", "-InputFormat", "None", "-Command", _START)
@@ -112,6 +112,7 @@ class PowerShell(Toolset):
                         output.notes.append("folders were passed over; Get-ChildItem -Recurse -File gives their files")
                     case _:
                         output.stderr.add(line)
+            output.notes += files.notes[:MAX_NOTES]
             return await process.wait()
         finally:
             with contextlib.suppress(ProcessLookupError):
@@ -133,6 +134,13 @@ def refusal_of(path: str, files: Files, windows: bool) -> str:
         source = files.check(_wsl_path("-u", path) if windows else path, "/")
     except Unreadable as refusal:
         return str(refusal)
+    if source.packer:
+        files.notes.append(f"{path} is compressed, so PowerShell cannot see its text. Use zgrep in run_command.")
+    if source.encoding == "GB18030":
+        files.notes.append(f"{path} is not UTF-8, so its text is right only with an -Encoding such as gb18030.")
+    upload = os.path.join(files.uploads, os.path.basename(source.real))
+    if files.uploads and os.path.isfile(upload) and os.path.realpath(upload) != source.real:
+        files.notes.append(f"{path} is the server's file. For the upload of that name, use run_command.")
     return "" if source.identity or source.kernel else f"{path} cannot be opened by the bot's user."
 
 

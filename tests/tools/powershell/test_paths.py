@@ -1,5 +1,6 @@
 """Windows' paths, with a stand-in for wslpath. These need no PowerShell."""
 
+import gzip
 import os
 
 import pytest
@@ -42,3 +43,15 @@ def test_a_windows_path_is_judged_by_its_wsl_path(files, path, reason):
 def test_elsewhere_a_backslash_is_refused(files, tmp_path):
     assert refusal_of(f"{tmp_path}/logs/a:b", files, windows=False) == ""
     assert "another file" in refusal_of(f"{tmp_path}/logs/a\\b", files, windows=False)
+
+
+def test_a_file_that_would_be_misread_or_mistaken_for_an_upload_gets_a_note(files, tmp_path):
+    files.uploads = str(tmp_path / "uploads")
+    os.mkdir(files.uploads)
+    (tmp_path / "uploads/app.log").write_text("uploaded")
+    (tmp_path / "logs/pay.log").write_bytes("支付回调超时\n".encode("gbk") * 3)
+    (tmp_path / "logs/old.gz").write_bytes(gzip.compress(b"text"))
+    for name in ("uploads/app.log", "logs/app.log", "logs/pay.log", "logs/old.gz"):
+        assert refusal_of(f"{tmp_path}/{name}", files, windows=False) == ""
+    for note, word in zip(files.notes, ("the server's file", "-Encoding", "compressed"), strict=True):
+        assert word in note
