@@ -20,7 +20,7 @@ def manage(arguments: argparse.Namespace, settings: Settings) -> int:
     inventory = Inventory(settings.pocketops_home)
     entries = inventory.read()
     if arguments.verb == "add":
-        return _add(_entry(arguments, entries), arguments.yes, inventory, settings)
+        return _add(_entry(arguments, entries, settings), arguments.yes, inventory, settings)
     if arguments.verb in (None, "list"):
         if not entries:
             print("No hosts yet. Add one: pocketops hosts add web1 admin@web1 --root /var/log")
@@ -40,7 +40,7 @@ def manage(arguments: argparse.Namespace, settings: Settings) -> int:
     return failed
 
 
-def _entry(arguments: argparse.Namespace, entries: dict[str, Entry]) -> Entry:
+def _entry(arguments: argparse.Namespace, entries: dict[str, Entry], settings: Settings) -> Entry:
     name = arguments.name.lower()
     groups, roots = _listed([each.lower() for each in arguments.group]), _listed(arguments.root or ["/var/log"])
     for word in (name, *groups):
@@ -48,6 +48,8 @@ def _entry(arguments: argparse.Namespace, entries: dict[str, Entry]) -> Entry:
             raise SetupError(
                 f"{word!r} cannot name a host or a group. Use up to 63 letters, digits and _.-, not `all`."
             )
+    if (home := (settings.command_host or settings.host_name).lower()) in (name, *groups):
+        raise SetupError(f"{home} is the name of the bot's own machine. Choose another, or change HOST_NAME.")
     all_groups = {*groups, *(group for entry in entries.values() if entry.name != name for group in entry.groups)}
     if both := all_groups & {name, *entries}:
         raise SetupError(f"{min(both)} would name both a host and a group.")

@@ -71,6 +71,9 @@ class Fleet(Toolset):
         return None
 
     async def ask(self, wanted: str | None, request: Request, context: Context) -> Result:
+        unlisted = request.kind == "probe" and request.text.strip() not in self._settings.probe_targets
+        if unlisted and self._mask(request.text) != request.text:  # its approval would not show it whole
+            raise ToolError("a probe sends no credentials. Leave out what looks like a password, token or key.")
         if len(hosts := self.select(wanted)) == 1:
             return await result_from(hosts[0], request, context)
         return await ask_several(hosts, request, context, self._mask)

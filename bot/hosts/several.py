@@ -13,6 +13,7 @@ from bot.hosts.output import describe
 from bot.outpost.protocol import Request, Response
 
 BUDGET_CHARS = 18_000
+_LIKE_A_HEADING = re.compile(r"(?<![^\n\r\v\f\x1c-\x1e\x85\u2028\u2029])(?===)")
 _ONE_HOST = "this is an action, so it goes to exactly one host. Nothing ran. Name one of: {}."
 
 
@@ -55,7 +56,7 @@ async def ask_several(hosts: Sequence[Host], request: Request, context: Context,
 def fold(answers: Sequence[tuple[list[str], str]]) -> tuple[str, list[str]]:
     """The answers under their hosts' names, and the hosts that were cut. What a short one leaves goes to the rest."""
     headings = [f"== {', '.join(names)} ==" for names, _ in answers]
-    texts = [re.sub(r"(?m)^(?===)", " ", text) for _, text in answers]  # no host can write under another's name
+    texts = [_LIKE_A_HEADING.sub(" ", text) for _, text in answers]  # no host can write under another's name
     room, cut = BUDGET_CHARS - sum(len(heading) + 2 for heading in headings), []
     for done, index in enumerate(sorted(range(len(texts)), key=lambda index: len(texts[index]))):
         if len(texts[index]) > (share := room // (len(texts) - done)):

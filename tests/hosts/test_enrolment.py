@@ -96,6 +96,8 @@ def test_without_a_recent_python_the_line_that_installs_one_is_given(manager, ol
         ("add ../up x", "cannot name"),
         ("add web x", "both a host and a group"),
         ("add db1 x --group WEB1", "both a host and a group"),
+        ("add db1 x --group ops", "the bot's own machine"),
+        ("add OPS x", "the bot's own machine"),
         ("add db1 x --root logs", "absolute"),
         ("add db1 x --action a|b", "one program"),
         ("remove all", "no host all. Known: web1"),
@@ -105,8 +107,9 @@ def test_a_mistake_is_named_before_any_host_is_contacted(tmp_path, monkeypatch, 
     monkeypatch.delattr("bot.cli.hosts.route")
     (tmp_path / "hosts").mkdir()
     (tmp_path / "hosts/web1.json").write_text('{"format": 1, "name": "web1", "destination": "x", "groups": ["web"]}')
+    settings = parse({"POCKETOPS_HOME": str(tmp_path), "HOST_NAME": "Ops"})
     with pytest.raises(SetupError, match=cause):
-        manage(_parser().parse_args(["hosts", *typed.split()]), parse({"POCKETOPS_HOME": str(tmp_path)}))
+        manage(_parser().parse_args(["hosts", *typed.split()]), settings)
 
 
 @pytest.mark.parametrize(("text", "cause"), [(json.dumps({"format": 2}), "newer Pocketops"), ("{", "Cannot read")])

@@ -53,11 +53,19 @@ async def test_an_approved_action_never_goes_to_several(fleet):
         await ask_several([LocalHost(name, None) for name in ("web1", "web2")], Request("command", "x"), approved, str)
 
 
+async def test_a_probe_is_refused_if_masking_would_hide_part_of_it_from_the_person(fleet):
+    with pytest.raises(ToolError, match="no credentials"):
+        await fleet.ask(None, Request("probe", "http://127.0.0.1/?token=data"), Context(Person(1, "owner")))
+
+
 def test_the_budget_is_shared_fairly_and_every_host_keeps_its_heading():
     chance = random.Random(1)
     for count in (2, 5, 30, 200):
         sizes = [chance.choice([1, 40, 900]) for _ in range(count)]
-        answers = [([f"h{n}"], "\n".join(["== h0 ==", *["a line"] * size, f"end {n}"])) for n, size in enumerate(sizes)]
+        answers = [
+            ([f"h{n}"], "\n".join(["== h0 ==\r== h0 ==\u2028== h0 ==", *["a line"] * size, f"end {n}"]))
+            for n, size in enumerate(sizes)
+        ]
         text, cut = fold(answers)
         assert len(text) < BUDGET_CHARS + 100 and all(f"end {n}\n" in text + "\n" for n in range(count))
         assert [line for line in text.splitlines() if line.startswith("==")] == [f"== h{n} ==" for n in range(count)]

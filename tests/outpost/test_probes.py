@@ -60,6 +60,11 @@ async def test_an_error_status_is_failing_and_only_the_start_of_a_body_is_read(p
         assert "connected" in (await probe(address)).stdout
 
 
+async def test_a_body_that_breaks_off_is_not_shown_as_whole(probe):
+    async with site(b"HTTP/1.1 200 OK\r\nContent-Length: 90\r\n\r\nthe start") as (address, _):
+        assert "was not read" in (await probe(f"http://{address}")).stdout
+
+
 async def test_a_target_that_is_down_or_silent_is_a_result(probe):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
