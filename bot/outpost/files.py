@@ -8,7 +8,7 @@ import re
 import stat
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from bot.outpost.parser import Word
@@ -35,6 +35,8 @@ class Source:
     closed: bool = False  # missing, or closed to this user
     encoding: str = ""  # the likeliest, if it is text but not UTF-8
     packer: str = ""  # the program that compressed it
+    coloured: bool = False
+    unsure: bool = False  # the parts that were looked at do not show how it would write Chinese
 
 
 @dataclass
@@ -198,7 +200,11 @@ def _inspect(name: str, real: str, public: bool) -> Source:
             start, end = packed.decompress(start, 32_768), b""
     if holds_private_key(start):
         raise Unreadable(f"{name} holds a private key, so it is never readable.")
-    return Source(name, real, (found.st_dev, found.st_ino), encoding=_other_encoding(start + end), packer=packer)
+    sample = start + end
+    all_ascii = sample.isascii() and len(sample) >= found.st_size and not packer
+    unsure = not (all_ascii or re.search(rb"[\xe3-\xe9][\x80-\xbf]{2}", sample))
+    source = Source(name, real, (found.st_dev, found.st_ino), packer=packer)
+    return replace(source, encoding=_other_encoding(sample), coloured=b"\x1b[" in sample, unsure=unsure)
 
 
 def _other_encoding(sample: bytes) -> str:

@@ -17,12 +17,13 @@ class Capture:
         self.readers: list[Callable[[bytes], None]] = []  # who need all of it
 
     def add(self, data: bytes) -> None:
+        for reader in self.readers:
+            reader(data)
+        data = re.sub(rb"\0{16,}", b"\0", data) if b"\0" in data else data  # a log truncated in use starts with many
         room = self.half - len(self.head)
         self.head += data[:room]
         self.tail = (self.tail + data[room:][-self.half :])[-self.half :]
         self.size += len(data)
-        for reader in self.readers:
-            reader(data)
 
     @property
     def truncated(self) -> bool:

@@ -18,6 +18,12 @@ from bot.sandbox.launcher import Sandbox
 MAX_FOLDERS = 8  # that a line with conditional cd could be in at one point
 ACCOUNTS = ["/etc/passwd", "/etc/group", "/etc/nsswitch.conf"]  # to show names for user ids
 RECURSIVE = ("-r", "--recursive", "-R", "--dereference-recursive")
+_CHINESE = re.compile("[\u3000-\u9fff\uff00-\uffef]")
+_NEEDS_CHARACTERS = re.compile(  # what would mean something else in bytes
+    r"\[[^]]*[^\0-\x7f]|[^\0-\x7f]\\?[*+?{]"  # a wide character in brackets, or repeated
+    r"|\\[wW]|\[:al(pha|num):"  # any letter
+    r"|\.(\\?\{|\$)|substr|length"  # a count of characters
+)
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,7 @@ class Planner:
         if all(argv[0] != "cd" for argv in argvs):
             stages = [self._stage(command, argv, folder) for command, argv in zip(commands, argvs, strict=True)]
             self.files.notes += _still_packed(stages)
-            blind = _blindness([source for stage in stages for source in stage.sources], argvs)
+            blind = _blindness([source for stage in stages for source in stage.sources], argvs, self.files.notes)
             return [replace(stages[0], blind=blind), *stages[1:]]
         if len(argvs) > 1 or len(argvs[0]) != 2 or argvs[0][1].startswith("-") or commands[0].stdin:
             raise Refused("cd takes one folder, outside a pipeline: cd folder && ls.")
@@ -213,18 +219,21 @@ def _still_packed(stages: list[Stage]) -> list[str]:
     return [f"{len(packed)} compressed file(s), such as {packed[0]}, were not unpacked, {advice}"] if packed else []
 
 
-def _blindness(sources: list[Source], argvs: list[list[str]]) -> str:
-    """What would make a pipeline's empty answer mean nothing."""
+def _blindness(sources: list[Source], argvs: list[list[str]], notes: list[str]) -> str:
+    """What would make a pipeline's empty answer mean nothing. What only might is added to the notes."""
     if closed := [source.name for source in sources if source.closed]:
         return f"{closed[0]} is missing or cannot be opened" + (f", like {len(closed) - 1} more" if closed[1:] else "")
-    names = {source.name for source in sources}
-    searched = [word for argv in argvs if re.search("(grep|awk|sed)$", argv[0]) for word in argv if word not in names]
-    for source in sources if searched and all(argv[0] != "iconv" for argv in argvs) else ():
-        if source.encoding == "UTF-16" or (source.encoding and not "".join(searched).isascii()):
-            return (
-                f"{source.name} is not in the UTF-8 encoding, so this search misses its text. "
-                f"Try: iconv -c -f {source.encoding} -t UTF-8 {source.name} | grep …"
-            )
+    names, programs = {source.name for source in sources}, {os.path.basename(argv[0]) for argv in argvs}
+    searched = "".join(w for argv in argvs if re.search("(grep|awk|sed)$", argv[0]) for w in argv if w not in names)
+    if searched and any(source.coloured for source in sources):
+        notes.append("The log has colour codes, which are not shown. A pattern needs .* between words, and no -w or ^.")
+    for source in () if "iconv" in programs else sources:
+        retry = f"iconv -c -f {source.encoding} -t UTF-8 {source.name} | grep …"
+        wide = source.encoding == "UTF-16" and (searched or programs & {"tail", "tac", "cut", "sort"})
+        if wide or (source.encoding and not searched.isascii()):
+            return f"{source.name} is not in the UTF-8 encoding, so this search misses its text. Try: {retry}"
+    if "iconv" not in programs and _CHINESE.search(searched) and any(source.unsure for source in sources):
+        notes.append("Only UTF-8 text can match. If nothing did, try: iconv -c -f GB18030 -t UTF-8 FILE | grep …")
     return ""
 
 
@@ -241,5 +250,6 @@ def _run(argv: list[str], program: Program, sources: list[Source]) -> Run:
     )
     # In UTF-8, .* does not match across a stray byte, and the line is dropped.
     words = " ".join(argv[: len(argv) - len(sources)])
-    bytewise = argv[0] == "grep" and words.isascii() and (".*" in words or ".+" in words)
+    plain = _CHINESE.sub("", words).isascii() and not _NEEDS_CHARACTERS.search(words)  # other letters have cases
+    bytewise = argv[0] in ("grep", "sed", "awk") and plain and (".*" in words or ".+" in words)
     return Run(path, argv, sandbox, program.if_it_fails, bytewise)
