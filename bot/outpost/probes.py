@@ -79,7 +79,8 @@ def probe(target: str, seconds: float) -> dict[str, Any]:
                 _show(response, connection)
     except (OSError, http.client.HTTPException) as error:
         cause = "the name does not resolve" if isinstance(error, socket.gaierror) else "no answer"
-        report(fault := f"{cause}: {str(getattr(error, 'strerror', None) or error)[:200]}")
+        cause = cause if isinstance(error, OSError) else "the answer is not HTTP"
+        report(fault := f"{cause}: {str(getattr(error, 'strerror', None) or error)[:200].strip()}")
         return {"exit_code": 1, "failing": "; ".join([fault, *faults])}
     return {"failing": "; ".join(faults)}
 
@@ -129,6 +130,9 @@ def _get(connection: socket.socket, url: SplitResult) -> http.client.HTTPRespons
     connection.sendall("\r\n".join([*lines, "Connection: close", "", ""]).encode())
     response = http.client.HTTPResponse(connection, method="GET")
     response.begin()
+    while response.status < 200:  # 103 Early Hints comes before the real answer
+        response.headers = None  # type: ignore[assignment]
+        response.begin()
     return response
 
 

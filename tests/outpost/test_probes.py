@@ -60,6 +60,14 @@ async def test_an_error_status_is_failing_and_only_the_start_of_a_body_is_read(p
         assert "connected" in (await probe(address)).stdout
 
 
+async def test_only_a_final_http_status_counts_as_the_answer(probe):
+    async with site(b"HTTP/1.1 103 Early Hints\r\nLink: x\r\n\r\nHTTP/1.1 500 Oops\r\n\r\nbroken") as (address, _):
+        response = await probe(f"http://{address}")
+        assert response.failing == "HTTP 500 Oops" and response.stdout.endswith("broken")
+    async with site(b"SSH-2.0-x\r\n") as (address, _):
+        assert (await probe(f"http://{address}")).failing == "the answer is not HTTP: SSH-2.0-x"
+
+
 async def test_a_body_that_breaks_off_is_not_shown_as_whole(probe):
     async with site(b"HTTP/1.1 200 OK\r\nContent-Length: 90\r\n\r\nthe start") as (address, _):
         assert "was not read" in (await probe(f"http://{address}")).stdout
