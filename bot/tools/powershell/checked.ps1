@@ -206,7 +206,9 @@ $functions = @{
             } elseif ($Reader -ne 'Select-String') {
                 throw "$Reader takes piped files only from Get-ChildItem or Get-Item."
             } elseif ($_ -is [Microsoft.PowerShell.Commands.MatchInfo]) { # a copy, with no added property
-                [Microsoft.PowerShell.Commands.MatchInfo]@{ Line = $_.Line; LineNumber = $_.LineNumber; Path = $_.Path }
+                [Microsoft.PowerShell.Commands.MatchInfo]@{
+                    Line = $_.Line; LineNumber = $_.LineNumber; Path = $_.Path; Pattern = $_.Pattern; Matches = $_.Matches
+                }
             } else { "$_" }
         }
         end { if (-not $matched -and "$Pattern" -match '[*?[]') { throw "No file matches $Pattern." } }

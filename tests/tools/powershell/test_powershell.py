@@ -80,7 +80,7 @@ async def test_what_a_model_writes_first_works(shell):
         "gci | ? { $_.Name -like '*.csv' -and !($_.Length -lt 1) } | % { $_.Name }": "游戏[2].csv",
         "gci *.log | ? { $_.LastWriteTime -gt '2020-01-01' -and $_.Extension -in @('.a', '.log') } | % { 1 }": "1",
         "sls again *.log | % { $_.LineNumber }": "3",
-        "sls ERROR app.log | sls again | % { $_.Filename, $_.LineNumber }": "app.log 3",
+        "sls ERROR app.log | sls again | % { $_.Filename, $_.LineNumber, $_.Matches[0].Value }": "app.log 3 ERROR",
         "gc app.log | sls error | sls again | % { $_.Line }": "ERROR again",
         "gc app.log | sls error | measure | select -ExpandProperty Count": "2",
         "gci *.csv | Import-Csv | sort { [int]$_.amount } -desc | select -f 1 game | ConvertTo-Json -Compress": (
