@@ -127,8 +127,8 @@ def _remove(entry: Entry, inventory: Inventory) -> int:
     try:
         Enrolment(inventory.folder(entry.name), route(entry.destination, entry.ssh_config)).uninstall()
     except SetupError as error:
-        left = f"pocketops-{entry.name}-*"
-        finding: Finding = "FAIL", f"{error} Delete ~/.pocketops/{left} there, and that line of ~/.ssh/authorized_keys."
+        left = f"Delete ~/.pocketops/pocketops-{entry.name}-* there, and that line of ~/.ssh/authorized_keys."
+        finding: Finding = "FAIL", f"{error}\n      {left}"
     else:
         finding = "ok", f"the outpost and the bot's key are gone from {entry.name}."
     inventory.forget(entry.name)

@@ -55,7 +55,7 @@ class SshHost:
             raise ToolError(f"the host cannot be reached: {cause}") from None
         if response.status == "needs_approval":  # a person is shown what the bot will send, never a host's words
             return replace(response, text=request.text.strip() if request.kind == "probe" else _spelt(request.text))
-        return response
+        return replace(response, text=response.text.replace("COMMAND_ROOTS", "--root in `pocketops hosts add`"))
 
     def connect(self) -> Session:
         """Between attempts it is the session that failed, which tells why."""

@@ -23,7 +23,8 @@ async def test_hosts_are_asked_by_name_and_group_and_keep_their_own_rules(stage,
     assert await result(stage, command="uname", host="all") == "== web-1, web1, web2 ==\nLinux"
     await stage.say("/run @web1, web2 cat app.log", "== web1 ==\nwritten on web1\n== web2 ==\nwritten on web2")
     await stage.say("/hosts", "web1 · web · connected")
-    assert (await result(stage, command=f"cat {stage.logs}/app.log", host="web1")).startswith("Error:")
+    outside = await result(stage, command=f"cat {stage.logs}/app.log", host="web1")
+    assert outside.startswith("Error:") and "--root" in outside
     assert len(web1.running("outpost.pyz")) == 2  # one session and its launcher served them all
 
     assert "exactly one host" in await result(stage, command="mkdir blue", host="web")
