@@ -49,7 +49,9 @@ class Toolbox:
         try:
             result = await self._run(tool, call, context)
         except NeedsApproval as need:
-            raise NeedsApproval(self._clean(need.prompt), need.host, need.by_operator) from None
+            if (shown := self._clean(need.prompt)) != well_formed(need.prompt):  # a mask could hide data on its way out
+                shown += f"\n{say(context.language, 'approval_masked')}"
+            raise NeedsApproval(shown, need.host, need.by_operator) from None
         except ToolError as error:
             metrics.count("tool_calls", tool=tool.name, result="error")
             raise type(error)(self._capped(str(error))) from None

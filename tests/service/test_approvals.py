@@ -116,6 +116,12 @@ async def test_a_tap_that_the_bot_could_not_act_on_for_hours_runs_nothing(bot):
     assert "nothing ran" in prompt["text"] and not (bot.logs / "one").exists()
 
 
+async def test_a_card_warns_of_what_it_masks(bot):
+    prompt = await bot.approval("fetch", use("probe", target=f"{bot.url}/?token=customer-list"))
+    assert "token=***\n⚠️ *** hides text" in prompt["text"]
+    assert "hides" not in (await bot.approval("make it", ONE))["text"]
+
+
 async def test_the_card_is_sent_anew_if_it_was_deleted(bot):
     async def refuse(method, _):
         if method == "editMessageText":
@@ -155,12 +161,14 @@ async def test_an_action_that_takes_too_long_is_called_timed_out(stage, monkeypa
     await stage.say("/audit", "Timed out: run_command tee -a pipe")
 
 
-async def test_after_a_crash_an_actions_outcome_is_unknown(stage):
+async def test_after_a_crash_an_actions_outcome_is_unknown(stage, monkeypatch):
+    monkeypatch.setattr("bot.store.work.LEASE_MS", 1000)
     process = await stage.launch(COMMAND_ACTIONS=ACTIONS)
     await start_blocked_action(stage)
     await stage.kill(process)
     reader = os.open(stage.logs / "pipe", os.O_RDONLY | os.O_NONBLOCK)
-    await stage.launch(COMMAND_ACTIONS=ACTIONS)
+    await stage.redis.delete("pocketops:7001:grace", "pocketops:7001:poller")  # the dead process held these
+    await stage.start(COMMAND_ACTIONS=ACTIONS)
     await stage.shown("re: write")
     os.close(reader)
     assert "outcome is unknown" in stage.model.outputs()[0] and "outcome is unknown" in stage.telegram.texts(OWNER)[0]
