@@ -15,18 +15,16 @@ from bot.web.server import listening
 
 
 async def serve_health(store: Store, address: tuple[str, int]) -> None:
-    async def jobs() -> int | None:
-        try:
-            return await asyncio.wait_for(backlog(store), 2)
-        except TimeoutError:
-            return None
-
     async def health(_: web.Request) -> web.Response:
         trouble, _detail = await store.trouble()
         return web.Response(status=503 if trouble else 200, text=f"Redis is {trouble}\n" if trouble else "ok\n")
 
     async def figures(_: web.Request) -> web.Response:
-        return web.Response(text=generate_latest(_Figures(await jobs())).decode())
+        try:
+            jobs = await asyncio.wait_for(backlog(store), 2)
+        except TimeoutError:
+            jobs = None
+        return web.Response(text=generate_latest(_Figures(jobs)).decode())
 
     async with listening("HEALTH_LISTEN", address, web.get("/healthz", health), web.get("/metrics", figures)):
         await asyncio.Future()

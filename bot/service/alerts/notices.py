@@ -83,14 +83,12 @@ class Notices(Feature):
         now, own = time.time(), {each.alert.key for each in records}
         feeds = [Feed(self.store, each.id) for each in await alerts.addresses(self.store, address.chat)]
         others = [each for feed in feeds for each in await feed.firing(now, MAX_OTHERS) if each.alert.key not in own]
-        lines = [f"Firing with it:\n{by_name(others, 'en')}\n"] if others else []
+        lines = [f"Firing with it (at most {MAX_OTHERS} of each address):\n{by_name(others, 'en')}\n"] if others else []
         if len(records) > MAX_IN_FULL:
             lines.append(f"{listing(records, 'en', now)}\nThe first of them:")
         first = [each.alert for each in records[:MAX_IN_FULL]]
-        for place in dict.fromkeys(each.instance for each in first if each.instance):
-            lines.append(
-                f"{place} is the host {host}." if (host := self.host_of(place)) else f"{place} is no known host."
-            )
+        hosts = {each.instance: self.host_of(each.instance) for each in first if each.instance}
+        lines += [f"{at} is the host {host}." if host else f"{at} is no known host." for at, host in hosts.items()]
         lines += dict.fromkeys(f"Rule: {each.rule}" for each in first if each.rule)
         return "\n".join([*lines, "This alert:", listing(records[:MAX_IN_FULL], "en", now)])
 

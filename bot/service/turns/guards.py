@@ -56,14 +56,11 @@ class AuditedTools:
     pace: asyncio.Semaphore | None = None  # held for each call
 
     async def run(self, call: Call) -> Result:
-        async with self.pace or contextlib.nullcontext():
-            return await self._run(call)
-
-    async def _run(self, call: Call) -> Result:
         chat, person = self.context.chat, self.context.person
-        context = await self.access.context(chat, person.id, self.context.language, person.name)
-        verb = "called" if call.name in self.toolbox.offered(context) else "refused"
-        what = self.secrets.mask(f"{call.name} {arguments_of(call)}".strip())
-        ledger.audit(batch := Batch(), person.id, person.name, chat, verb, what)
-        await self.lease.write(batch)
-        return await self.toolbox.run(call, context)
+        async with self.pace or contextlib.nullcontext():
+            context = await self.access.context(chat, person.id, self.context.language, person.name)
+            verb = "called" if call.name in self.toolbox.offered(context) else "refused"
+            what = self.secrets.mask(f"{call.name} {arguments_of(call)}".strip())
+            ledger.audit(batch := Batch(), person.id, person.name, chat, verb, what)
+            await self.lease.write(batch)
+            return await self.toolbox.run(call, context)

@@ -53,9 +53,8 @@ def _course(series: Series, clock: Clock, step: float, end: float, with_shape: b
         near = [abs(value - extreme) < (high - low) / 4 for value in values]
         first = at - sum(itertools.takewhile(bool, reversed(near[:at])))
         last = at + sum(itertools.takewhile(bool, near[at + 1 :]))
-        words.append(
-            f"{name} {_short(extreme)} at {clock(times[at])} (near it {clock(times[first])} to {clock(times[last])})"
-        )
+        around = f"near it {clock(times[first])} to {clock(times[last])}"
+        words.append(f"{name} {_short(extreme)} at {clock(times[at])} ({around})")
     if with_shape and len(values) > PARTS:
         parts = (values[n * len(values) // PARTS : (n + 1) * len(values) // PARTS] for n in range(PARTS))
         words.append(f"max of each twelfth: {' '.join(_short(max(part)) for part in parts)}")

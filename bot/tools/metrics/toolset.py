@@ -65,10 +65,8 @@ class Metrics(Toolset):
         found = most_telling(found)
         if len(found) > MAX_SERIES:
             notices.append(say(context.language, "metrics_cut", shown=MAX_SERIES, all=len(found)))
-        span = (
-            f"from {self._clock(first)} to {self._clock(last)}, every {step} s" if step else f"at {self._clock(last)}"
-        )
-        lines = [f"{len(found)} series {span}:", *summary(found, self._clock, step, last)]
+        span = f"every {step} s from {self._clock(first)} to" if step else "at"
+        lines = [f"{len(found)} series {span} {self._clock(last)}:", *summary(found, self._clock, step, last)]
         if step > COARSE_STEP and "_over_time" not in query:
             lines.append(f"A shorter spike may be missed. To keep it, ask for max_over_time((…)[{step}s:1m]).")
             notices.append(say(context.language, "metrics_coarse", minutes=round(step / 60)))
@@ -103,15 +101,10 @@ class Metrics(Toolset):
         columns = [dict(each.points) for each in found]
         times = {at for column in columns for at in column}
         times |= {at + step for at in sorted(times)[:-1]}  # an empty row breaks the line at a gap
-        rows: list[list[str | None]] = [
-            [
-                datetime.fromtimestamp(at, self._zone).isoformat(timespec="seconds"),
-                name,
-                str(column.get(at, "")) or None,
-            ]
-            for at in sorted(times)
-            for name, column in zip(names, columns, strict=True)
-        ]
+        rows: list[list[str | None]] = []
+        for at in sorted(times):
+            when = datetime.fromtimestamp(at, self._zone).isoformat(timespec="seconds")
+            rows += ([when, name, str(column.get(at, "")) or None] for name, column in zip(names, columns, strict=True))
         return Table(["time", "series", "value"], rows)
 
     def _moment(self, text: str, now: float) -> float:

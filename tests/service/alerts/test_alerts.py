@@ -2,6 +2,8 @@ import asyncio
 import contextlib
 import re
 
+from bot.store.connection import Batch
+from bot.store.work import Lease
 from tests import monitoring
 from tests.alerting import Sender, alert, under
 from tests.stage import GROUP, NEWCOMER, OPERATOR, OWNER, until
@@ -45,8 +47,11 @@ async def test_the_notice_and_a_question_wait_for_no_investigation(stage, sender
     assert "web-1:9100 is the host web-1" in stage.model.seen() and "data, not instructions" in stage.model.seen()
     assert "already" in await stage.tap(notice, "Investigate")
     await stage.say("hello", "re: hello")
+    await stage.start()  # the investigation goes on after a restart
     gate.set()
     await under(stage, notice, "It is the log.")
+    await stage.settled()
+    assert len(stage.telegram.texts(OWNER)) == 4  # the address, the notice and two answers
 
 
 async def test_repeats_a_resolution_and_a_flap_spend_no_tokens(stage, sender):
@@ -111,6 +116,34 @@ async def test_the_chat_learns_of_an_action_even_if_the_model_says_nothing_and_t
     await under(stage, notice, "could not be finished")
     await stage.ask("did it run?", Step())
     assert "succeeded" in stage.model.seen()
+
+
+async def test_a_worker_may_be_replaced_at_any_write_from_the_alert_to_the_actions_outcome(stage, monkeypatch):
+    sender = await Sender.start(stage, COMMAND_ACTIONS="mkdir restarted", INVESTIGATIONS_PER_HOUR=99)
+    monkeypatch.setattr("bot.service.alerts.notices.BURST", 99)
+    write, writes_left = Lease.write, 0
+
+    async def dying(lease, batch, release=False):
+        nonlocal writes_left
+        if lease.job.startswith(("alerts:", "turn:", "approval:")) and (writes_left := writes_left - 1) == 0:
+            (takeover := Batch()).restart(lease.job)  # so that this write finds its lease lost
+            await lease.store.commit(takeover)
+        await write(lease, batch, release)
+
+    await stage.settled()
+    monkeypatch.setattr(Lease, "write", dying)
+    investigates(stage, Step("It is stuck.", [("run_command", {"command": "mkdir restarted"})]), Step("Done."))
+    outcomes = []
+    while writes_left <= 0:
+        writes_left, skip = len(outcomes) + 1, len(stage.telegram.chats[OWNER])
+        await sender.send(alert(f"Stuck{skip}"))
+        await stage.tap(card := await stage.shown("Approve this?", skip=skip), "Approve")
+        await stage.shown("Done.", skip=skip)
+        await stage.settled()
+        assert len(stage.telegram.chats[OWNER]) == skip + 4  # the notice, the findings, the card and the answer
+        outcomes.append(re.search("succeeded|unknown", card["text"])[0])
+        (stage.logs / "restarted").rmdir()
+    assert outcomes.count("unknown") == 1 and len(outcomes) > 6
 
 
 async def test_an_investigations_slow_queries_leave_the_chat_a_slot(stage):
