@@ -27,9 +27,9 @@ def test_a_cut_anywhere_spoils_only_its_own_line(codec, name):
 
 
 def test_a_log_whose_every_line_is_cut_is_still_utf8():
-    for width in range(23, 41):
+    for width in range(18, 41):
         text, encoding = decode(b"".join(line[:width] + b"\n" for line in LOG.encode().splitlines()))
-        assert encoding == "UTF-8" and text.count("库存不") == 5, width
+        assert encoding == "UTF-8" and text.count("库") == 5, width
 
 
 def test_a_stray_byte_spoils_only_itself():

@@ -27,7 +27,7 @@ def decode(data: bytes, *, saved: bool = False) -> Decoded:
 def _sample(data: bytes, saved: bool) -> bytes:
     """Without the halves of characters that `tail -c` or `cut -c` leave. A saved table can only end early."""
     whole = data.decode(errors="ignore").encode()
-    if not saved and len(data) - len(whole) < len(_CHINESE_IN_UTF8.findall(whole)):
+    if not saved and len(data) - len(whole) <= 2 * len(_CHINESE_IN_UTF8.findall(whole)):
         return whole
     inner = data.rstrip(_NOT_ASCII) if saved else data.strip(_NOT_ASCII)
     return data if inner.isascii() or data.startswith((b"\xff\xfe", b"\xfe\xff")) else inner
