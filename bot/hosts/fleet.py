@@ -71,12 +71,16 @@ class Fleet(Toolset):
         return None
 
     async def ask(self, wanted: str | None, request: Request, context: Context) -> Result:
-        unlisted = request.kind == "probe" and request.text.strip() not in self._settings.probe_targets
-        if unlisted and self._mask(request.text) != request.text:  # its approval would not show it whole
-            raise ToolError("a probe sends no credentials. Leave out what looks like a password, token or key.")
+        if request.kind == "probe":
+            self.require_showable(request.text)
         if len(hosts := self.select(wanted)) == 1:
             return await result_from(hosts[0], request, context)
         return await ask_several(hosts, request, context, self._mask)
+
+    def require_showable(self, target: str) -> None:
+        """An approval is masked, and must show the whole address."""
+        if target.strip() not in self._settings.probe_targets and self._mask(target) != target:
+            raise ToolError("a probe sends no credentials. Leave out what looks like a password, token or key.")
 
     def listing(self, language: str) -> str:
         lines = [f"{self.home.name} · {say(language, 'host_home')}"]

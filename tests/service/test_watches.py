@@ -99,6 +99,7 @@ async def test_a_command_watch_sees_a_change_and_follows_its_creators_rights(bot
 
 
 UNSOUND = [
+    ({"target": "http://127.0.0.1/?token=data", "when": "failing"}, "no credentials"),
     ({"command": "df /", "when": "above 85"}, "df --output=pcent /"),
     ({"command": "mkdir done"}, "never runs an action"),
     ({"command": "grep x absent.log | wc -l", "when": "above 0"}, "absent.log"),

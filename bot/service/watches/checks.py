@@ -58,6 +58,8 @@ class Checks:
                 return {"": _measured(Reading(await self.readers.run(check, context)), condition)}
             if not context.person.operates:
                 raise ToolError("only an operator may watch a command or a target.")
+            if check.name == "probe" and not approved:
+                self.fleet.require_showable(arguments["target"])
             hosts = {
                 each.name if "host" in arguments else "": each for each in self.fleet.select(arguments.get("host"))
             }
