@@ -19,6 +19,8 @@ from bot.provider.provider import Provider
 from bot.settings import Settings
 from bot.tools.sql.gate import untype as untype_sql
 
+_HOSTS = re.compile(r"[@＠]((?:[^\s,，、]+(?:[,，、]\s*|\s+(?=[@＠])))*\S+)\s*")  # @a,b or @a @b
+
 
 @dataclass(frozen=True)
 class Assistant:
@@ -47,7 +49,7 @@ class Assistant:
 def typed_call(command: str, text: str) -> Call:
     """The call that /sql or /run stands for. `/sql @name …` picks a database, and `/run @name …` hosts."""
     if command == "run":
-        named = re.match(r"[@＠]((?:[^\s,，、]+[,，、]\s*)*\S+)\s*", text)
+        named = _HOSTS.match(text)
         line = text[named.end() :] if named else text
         return direct_call("run_command", command=untype_command(line), host=named and named[1])
     first, *rest = text.split(maxsplit=1)

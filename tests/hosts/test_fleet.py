@@ -39,6 +39,7 @@ def test_names_are_taken_as_people_type_them(fleet):
     with pytest.raises(ToolError, match=r"no host or group wbe150\. The nearest: web150"):
         names("web1,wbe150")
     assert json.loads(typed_call("run", "＠web1，web2\ndf -h").arguments) == {"command": "df -h", "host": "web1，web2"}
+    assert json.loads(typed_call("run", "@a @b, @c ls @d").arguments) == {"command": "ls @d", "host": "a @b, @c"}
 
 
 def test_an_alerts_label_names_one_host_or_none(fleet):
