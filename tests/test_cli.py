@@ -100,3 +100,19 @@ async def test_the_example_adds_a_tool(stage):
     assert [(sent["filename"], sent["data"]) for sent in stage.telegram.calls("sendDocument")] == [
         ("june.pdf", b"%PDF")
     ]
+
+
+async def test_libraries_that_came_with_mcp_are_not_loaded_until_asked_for(stage):
+    (stage.folder / "program.py").write_text(
+        "import sys, bot\n"
+        "def loaded() -> str:\n"
+        "    'Says what is loaded.'\n"
+        "    before = 'cryptography' in sys.modules, 'click' in sys.modules\n"
+        "    import click, cryptography\n"
+        "    return f'loaded: {before}'\n"
+        "bot.main(tools=[loaded])"
+    )
+    await stage.launch(program=("program.py",))
+    await stage.say("/trace on", "Trace is on")
+    await stage.ask("look", use("loaded"))
+    await stage.shown("loaded: (False, False)")

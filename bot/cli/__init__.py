@@ -2,13 +2,14 @@
 
 import argparse
 import asyncio
+import contextlib
 import gc
 import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from bot import settings as configuration
 from bot.cli.ignored import ignored
@@ -18,6 +19,8 @@ from bot.settings import Settings, SetupError
 log = logging.getLogger(__name__)
 
 _HINTS = {"TELEGRAM_BOT_TOKEN": "from @BotFather in Telegram", "LLM_API_KEY": "from your model's provider"}
+# The MCP SDK installs these. The Redis, Telegram and HTTP clients would load them for features not used here.
+_UNUSED_EXTRAS = {"click", "cryptography", "opentelemetry"}
 
 
 def main(tools: Sequence[Callable[..., Any]] = ()) -> NoReturn:
@@ -78,12 +81,10 @@ def _run(arguments: argparse.Namespace, tools: Sequence[Callable[..., Any]]) -> 
 
         return manage(arguments, settings)
 
-    gc.disable()  # the SDKs make thousands of lasting classes, which no collection need walk
-    from bot import app
-    from bot.cli import terminal
+    with _importing_lightly():
+        from bot import app
+        from bot.cli import terminal
 
-    gc.freeze()
-    gc.enable()
     match arguments.command:
         case "doctor":
             from bot.cli.doctor import examine
@@ -96,6 +97,18 @@ def _run(arguments: argparse.Namespace, tools: Sequence[Callable[..., Any]]) -> 
             return asyncio.run(terminal.ask(opening, question, arguments.trace, arguments.json))
     asyncio.run(app.serve(settings, secrets, tools))
     return 0
+
+
+@contextlib.contextmanager
+def _importing_lightly() -> Iterator[None]:
+    hidden = _UNUSED_EXTRAS - sys.modules.keys()
+    sys.modules.update(cast(Any, dict.fromkeys(hidden)))  # None makes an import fail
+    gc.disable()  # the SDKs make thousands of lasting classes, which no collection need walk
+    yield
+    gc.freeze()
+    gc.enable()
+    for name in hidden:
+        del sys.modules[name]
 
 
 def _settings(command: str | None) -> Settings:

@@ -72,10 +72,12 @@ class Batch:
 class Store:
     def __init__(self, url: str, namespace: str) -> None:
         self.prefix = f"pocketops:{namespace}:"
-        usual = {"max_connections": 32, "timeout": None, "socket_timeout": 15}
+        usual = {"max_connections": 32, "timeout": None, "socket_timeout": 30}
         fixed = {"protocol": 2, "decode_responses": False}  # the shape of replies is not the URL's to change
         options: dict[str, Any] = {**usual, **parse_url(url), **fixed}
-        self.redis = Redis.from_pool(BlockingConnectionPool(**options))
+        # The client's own timeout costs a task for each request, and on Python 3.11 can swallow a cancellation.
+        self._seconds: float = options.pop("socket_timeout")
+        self.redis = Redis.from_pool(BlockingConnectionPool(**options, socket_timeout=None))
         self.down = False
         self._scripts: dict[str, AsyncScript] = {}
 
@@ -85,7 +87,7 @@ class Store:
         except exceptions.RedisError as error:
             raise SetupError(f"Redis refused the connection: {error} Check REDIS_URL.") from None
         with contextlib.suppress(exceptions.RedisError):  # an account may be denied INFO
-            version = str((await self.redis.info("server"))["redis_version"])
+            version = str((await _within(self._seconds, self.redis.info("server")))["redis_version"])
             if int(version.partition(".")[0]) < OLDEST_REDIS:
                 raise SetupError(f"Redis {version} is too old. Install {OLDEST_REDIS}.0 or later.")
 
@@ -130,7 +132,7 @@ class Store:
         began = time.monotonic()
         while True:
             try:
-                reply = await _cancellable(request())
+                reply = await _within(self._seconds, request())
             except exceptions.RedisError as error:
                 if not _passing(error) or (starting and isinstance(error, exceptions.AuthenticationError)):
                     raise
@@ -149,10 +151,9 @@ class Store:
     async def trouble(self) -> tuple[str, str]:
         """Tries a write, without waiting. Returns "refusing", "unreachable" or nothing, and the cause."""
         try:
-            async with asyncio.timeout(2):
-                await _cancellable(self.redis.set(f"{self.prefix}absent", 1, xx=True))  # checked, but never stored
-        except (exceptions.ConnectionError, exceptions.TimeoutError, TimeoutError) as error:
-            return "unreachable", str(error) or "no answer"
+            await _within(2, self.redis.set(f"{self.prefix}absent", 1, xx=True))  # checked, but never stored
+        except (exceptions.ConnectionError, exceptions.TimeoutError) as error:
+            return "unreachable", str(error)
         except exceptions.RedisError as error:
             return "refusing", str(error)
         return "", ""
@@ -160,7 +161,7 @@ class Store:
     async def describe(self) -> dict[str, str]:
         """The server's own account of itself. It does not wait."""
         try:
-            return {name: str(value) for name, value in (await self.redis.info()).items()}
+            return {name: str(value) for name, value in (await _within(5, self.redis.info())).items()}
         except exceptions.RedisError as error:
             raise SetupError(f"{error} Start it, or check REDIS_URL.") from None
 
@@ -169,16 +170,12 @@ def pairs(flat: Sequence[bytes]) -> dict[str, bytes]:
     return {name.decode(): value for name, value in zip(flat[::2], flat[1::2], strict=True)}
 
 
-async def _cancellable(request: Awaitable[T]) -> T:
-    """The client uses `wait_for`, which on Python 3.11 can swallow a cancellation."""
-    task = asyncio.current_task()
-    assert task
-    before = task.cancelling()
+async def _within(seconds: float, request: Awaitable[T]) -> T:
     try:
-        return await request
-    finally:
-        if task.cancelling() > before:
-            raise asyncio.CancelledError
+        async with asyncio.timeout(seconds):
+            return await request
+    except TimeoutError:
+        raise exceptions.TimeoutError(f"No answer in {seconds:g} s.") from None
 
 
 def flattened(commands: Sequence[Command]) -> list[Value]:

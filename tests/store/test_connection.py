@@ -1,4 +1,6 @@
+import asyncio
 import contextlib
+import signal
 
 import pytest
 
@@ -6,6 +8,7 @@ from bot.store import outbox
 from bot.store.connection import Batch, Store
 from bot.store.work import Lease, LeaseLost
 from bot.telegram.send import flood_limits
+from tests.stage import until
 
 
 @pytest.fixture
@@ -60,3 +63,15 @@ async def test_a_group_gets_twenty_messages_a_minute(store):
     lease = await lease_on(store, "send:-5")
     waits = [await outbox.pace(lease, flood_limits(-5)[2:]) for _ in range(21)]
     assert waits[:20] == [0] * 20 and waits[20] > 0
+
+
+async def test_a_silent_redis_is_given_up_on_and_tried_again(stage):
+    async with contextlib.aclosing(Store(f"{stage.values['REDIS_URL']}?socket_timeout=0.1", "test")) as store:
+        await store.open()
+        stage.redis_server.send_signal(signal.SIGSTOP)
+        try:
+            write = asyncio.create_task(store.commit(pushing()))
+            await until(lambda: store.down)
+        finally:
+            stage.redis_server.send_signal(signal.SIGCONT)
+        assert await write and await store.get("LLEN", "list") == 1
