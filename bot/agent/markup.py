@@ -6,12 +6,15 @@ import re
 _THINKING = re.compile(r"(?<!`)<(think|thinking|thought)>.*?(?:</\1>|\Z)", re.DOTALL)
 _UNOPENED_THINKING = re.compile(r"\A.*(?<!`)</think>", re.DOTALL)
 _CALL = re.compile(r"(?<!`)</?(?:tool_call|function_calls|function=|[|｜\s]{1,4}(?:DSML|tool[▁_]call))")
+_BARE_CALL = re.compile(r'\{\s*"name"\s*:\s*"\w+"\s*,\s*"(?:arguments|parameters)"\s*:')
 _FENCE = re.compile(r"(```[^\n`]*+\n\s*+)(.*?```)", re.DOTALL)
 _QUOTED = "\ud800"  # stands in for <; well-formed text cannot hold it
 
 
 def split_markup(content: str) -> tuple[str, bool]:
     """Returns the text that a person may see, and whether a tool call was written out after it."""
+    if _BARE_CALL.match(content.lstrip()):
+        return "", True
     if "<" not in content:
         return content.strip(), False
     # A tag in a fenced log or file is quoted, unless the block is itself a call.

@@ -80,6 +80,8 @@ async def test_turns_that_the_provider_will_not_summarise_are_still_dropped():
         ('Let me look. <tool_call>{"name": "x"}', ("Let me look.", True)),
         ('<｜DSML｜function_calls><｜DSML｜invoke name="x">', ("", True)),
         ("<｜｜DSML｜｜tool_calls>", ("", True)),
+        ('\n{"name": "query_db", "arguments": {"sql": "select 1"}}', ("", True)),
+        ('{"name": "web1", "load": 3}', ('{"name": "web1", "load": 3}', False)),
         ("Strip `<think>` and `<tool_call>` tags; a < b", ("Strip `<think>` and `<tool_call>` tags; a < b", False)),
     ],
 )

@@ -70,7 +70,7 @@ class Databases:
         return "\n".join(filter(None, [text, *notes]))
 
     async def query_db(self, context: Context, sql: str, database: str | None = None) -> Result:
-        """Run one read-only SQL statement. Returns at most 100 rows."""
+        """Answer a question about the data by running one read-only SQL statement. Returns at most 100 rows."""
         rows = await self.query(sql, database, context)
         notice = "\n".join(worded(rows.remarks, context.language))
         return Result(rows.text, table=Table(rows.columns, rows.rows), truncated=rows.truncated, notice=notice)
