@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 from bot.agent.messages import steps
 from bot.settings import SetupError
@@ -42,6 +43,8 @@ async def _take_approvals_out_of_turns(store: Store, batch: Batch) -> None:
         batch.restart(f"turn:{chat}")
         if call := asker.call or calls.get(old["call_id"]):
             fields = {"lane": chat, "shown_in": chat, "asker": asker, "call": call, "host": "".join(host)}
+            if old["state"] == "approved":  # format 1 kept no time for the tap: this is the latest it can have been
+                fields["decided"] = min(old["expires"], time.time())
             approvals.save(batch, approval := Approval.model_validate(old | fields | {"prompt": prompt}))
             batch.wake(approval.job)
 

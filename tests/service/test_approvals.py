@@ -116,10 +116,11 @@ async def test_a_tap_that_the_bot_could_not_act_on_for_hours_runs_nothing(bot):
     assert "nothing ran" in prompt["text"] and not (bot.logs / "one").exists()
 
 
-async def test_a_card_warns_of_what_it_masks(bot):
-    prompt = await bot.approval("fetch", use("probe", target=f"{bot.url}/?token=customer-list"))
-    assert "token=***\n⚠️ *** hides text" in prompt["text"]
-    assert "hides" not in (await bot.approval("make it", ONE))["text"]
+async def test_a_card_warns_of_what_it_masks(stage):
+    await stage.start(COMMAND_ACTIONS="mkdir one; mkdir token=customer-list")
+    prompt = await stage.approval("hide it", use("run_command", command="mkdir token=customer-list"))
+    assert "token=***" in prompt["text"] and "⚠️ *** hides text" in prompt["text"]
+    assert "hides" not in (await stage.approval("make it", ONE))["text"]
 
 
 async def test_the_card_is_sent_anew_if_it_was_deleted(bot):
