@@ -2,7 +2,9 @@
 
 import contextlib
 import glob
+import itertools
 import os
+import random
 import shutil
 import socket
 import subprocess
@@ -17,6 +19,8 @@ from bot.sandbox.launcher import Launcher
 from bot.tools.sql.databases import Databases
 
 OWNER = Context(Person(1, "owner"))
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_PORTS = itertools.cycle(random.sample(range(12_000 + _WORKER % 16, 32_000, 16), 1200))  # no two workers share one
 
 
 @dataclass(frozen=True)
@@ -104,8 +108,10 @@ async def opened(**values):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Not from the kernel's own range: it would hand the port to another test before this one's server had it."""
+    while True:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", next(_PORTS))) as listener:
+            return listener.getsockname()[1]
 
 
 @contextlib.contextmanager
