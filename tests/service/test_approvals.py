@@ -119,7 +119,7 @@ async def test_a_tap_that_the_bot_could_not_act_on_for_hours_runs_nothing(bot):
 async def test_a_card_warns_of_what_it_masks(stage):
     await stage.start(COMMAND_ACTIONS="mkdir one; mkdir token=customer-list")
     prompt = await stage.approval("hide it", use("run_command", command="mkdir token=customer-list"))
-    assert "token=***" in prompt["text"] and "⚠️ *** hides text" in prompt["text"]
+    assert "token=***\n⚠️ *** hides text" in prompt["text"]
     assert "hides" not in (await stage.approval("make it", ONE))["text"]
 
 
