@@ -260,6 +260,23 @@ async def test_a_worse_value_comes_with_a_chart_and_can_be_snoozed_and_investiga
     assert "130" in (facts := bot.model.requests[-1]["messages"][-1]["content"]) and "select amount" in facts
 
 
+async def test_two_runs_in_one_second_do_not_spoil_the_chart(bot, monkeypatch):
+    monkeypatch.setattr("bot.service.watches.runs.MIN_CHART_VALUES", 2)
+    await create(bot, sql="select amount from orders where id = 1", when="above 200")
+    second = int(time.time()) - 60
+    memory = watches.Memory(places={"": watches.Place(values=[(second, "90"), (second, "100")])})
+
+    async def remembered(*_):
+        return memory
+
+    monkeypatch.setattr(watches, "memory_of", remembered)
+    bot.sql("update orders set amount = 300")
+    alert = await bot.shown("🔴 refunds")
+    chat = bot.telegram.chats[OWNER]
+    await until(lambda: chat[-1] is not alert, 60)
+    assert chat[-1].get("data", b"").startswith(b"\x89PNG"), chat[-1]["text"]
+
+
 async def test_a_saved_report_comes_with_its_file(bot):
     step = use("save_report", name="games", sql="select game from orders where '{today}' like '2%'", format="csv")
     await bot.tap(await bot.approval("save it", step), "Approve")

@@ -135,13 +135,14 @@ class WatchRuns(Feature):
         rows: list[list[str | None]] = [
             [datetime.fromtimestamp(at, self.timezone).isoformat(), name or watch.name, value]
             for name, place in places.items()
-            for at, value in place.values
+            for at, value in dict(place.values).items()  # of two runs in one second, the later
         ]
         post = Post(under=under, language=watch.language)
         try:
             table = Table(["time", "place", "value"], rows)
             post.file = (await draw(self.launcher, table, "line", title=watch.name, language=watch.language)).picture
-        except ToolError:
+        except (ToolError, OSError) as error:
+            log.warning("%s has no chart: %s", watch.job, error)
             post.blocks = [Text(say(watch.language, "watch_no_chart"), "italic")]
         outbox.send(batch := Batch(), watch.chat, post)
         await store.commit(batch)
