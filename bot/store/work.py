@@ -49,13 +49,13 @@ class Lease:
             batch.drains = batch.drains or not batch.commands
             if release:
                 batch.release(self.job)
+            self.released = release  # already, since a heartbeat's reply can overtake this one's
             try:
                 if not await self.store.commit(batch, self.job, f"{self.token}:{next(self._writes)}"):
                     raise LeaseLost
             except NoRoom:
-                self._deferred[:0] = deferred
+                self._deferred[:0], self.released = deferred, False
                 raise
-        self.released = release
 
 
 Handler = Callable[[Lease], Awaitable[None]]
@@ -99,8 +99,8 @@ class Work:
         held = [part for lease, _ in self._held.values() for part in (lease.job, lease.token)]
         lost, taken = await self._store.script("tick", self._name, time.time(), LEASE_MS, *held)
         for token in lost:
-            if token.decode() in self._held:
-                self._held[token.decode()][1].cancel()
+            if (holder := self._held.get(token.decode())) and not holder[0].released:
+                holder[1].cancel()
         for ticket, job in taken:
             log.info("Taking over %s", job.decode())
             await self._start(ticket, job.decode(), after_crash=True)

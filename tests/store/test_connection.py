@@ -1,12 +1,13 @@
 import asyncio
 import contextlib
 import signal
+import sys
 
 import pytest
 
 from bot.store import outbox
 from bot.store.connection import Batch, Store
-from bot.store.work import Lease, LeaseLost
+from bot.store.work import Lease, LeaseLost, Work
 from bot.telegram.send import flood_limits
 from tests.stage import until
 
@@ -47,6 +48,33 @@ async def test_a_lost_lease_writes_nothing(store):
     with pytest.raises(LeaseLost):
         await lease.write(pushing())
     assert not await store.get("EXISTS", "list")
+
+
+async def test_a_job_that_released_its_lease_is_not_cancelled_for_having_lost_it(store, monkeypatch):
+    finished, commit = asyncio.Future(), store.commit
+
+    async def overtaken_by_a_heartbeat(*arguments):
+        done = await commit(*arguments)
+        await work._tick()
+        await asyncio.sleep(0)
+        return done
+
+    async def job(lease):
+        monkeypatch.setattr(store, "commit", overtaken_by_a_heartbeat)
+        try:
+            await lease.write(pushing(), release=True)
+        finally:
+            finished.set_result(sys.exception())
+
+    work, batch = Work(store, {"watch": job}), Batch()
+    batch.wake("watch:1")
+    await store.commit(batch)
+    running = asyncio.create_task(work.run())
+    try:
+        assert await asyncio.wait_for(finished, 30) is None
+    finally:
+        running.cancel()
+        await asyncio.wait([running])
 
 
 @pytest.mark.parametrize(("chats", "allowed"), [([1] * 9, 3), (range(1, 99), 30)])
