@@ -1,10 +1,13 @@
 import contextlib
 import random
+from zoneinfo import ZoneInfo
 
 import pytest
 
+from bot.agent.prompt import as_data
 from bot.service.knowledge.folder import PASSAGE_CHARS, Folder
 from bot.service.knowledge.search import Index, terms
+from bot.service.watches.listing import clock
 from bot.store.connection import Batch, Store
 from bot.store.knowledge import Entry, Shelf
 from tests.alerting import Sender, alert, under
@@ -223,6 +226,14 @@ async def test_an_alert_brings_its_runbook_and_an_edit_needs_no_restart(stage):
     (runbooks / "ops.md").write_text(RUNBOOK.replace("df -i", "df -hi"))
     await stage.ask("out of inodes")
     assert "df -hi" in stage.model.seen()
+
+
+@pytest.mark.parametrize(
+    "when", ["Firing for 240 d 17 h.", "Firing for 23 min 45 s.", f"{clock(1798372708, ZoneInfo('UTC'))}\nnow"]
+)
+def test_the_hour_and_age_of_an_alert_pick_no_runbook_but_its_status_code_does(when):
+    index = Index([Entry(text=f"Case {n}") for n in range(600)])
+    assert index.search(dict(terms(as_data("Alert", f"HTTP 502\n{when}"))), bool) == [502]
 
 
 async def test_the_terminal_reads_the_folder(stage):

@@ -12,8 +12,9 @@ from bot.store.knowledge import Entry
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = re.compile(rf"([{_CJK}]+)|(?:[^\W{_CJK}]|-(?=\w))+")
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
-_FILLER = re.compile(  # and the \n of quoted text
-    r"\\n|什么|多少|怎么|如何|哪些|我们|帮我|请问|一下|[的了吗呢]|\b(?:a|an|the|and|or|not|no|of|in|on|at|to|for|by|as|is|are"
+_FILLER = re.compile(  # and the \n of quoted text, and an alert's age and hour, whose numbers would match by chance
+    r"\\n|(?<= )\d+ (?:d|h|min|s)\b|(?<![\d-])\d\d-\d\d \d\d:\d\d|"
+    r"什么|多少|怎么|如何|哪些|我们|帮我|请问|一下|[的了吗呢]|\b(?:a|an|the|and|or|not|no|of|in|on|at|to|for|by|as|is|are"
     r"|was|were|be|it|its|this|that|with|from|i|me|my|we|our|you|do|does|did|has|have|can|what|which|who|why|how|many"
     r"|much|show|please|select|where)\b(?![-_])",
     re.IGNORECASE,
