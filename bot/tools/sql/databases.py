@@ -30,7 +30,8 @@ from bot.tools.sql.worker import Target, timed_out
 MAX_QUERIES = 4  # at once, for each database
 COPIED_FROM = "copied-from-"  # with a database's name, a file beside uploads that hold its rows
 MAX_ERROR = 2000
-SQLITE_RETRIES = 8  # a child cannot open side files that a writer made after it was confined
+SQLITE_RETRIES = 8  # a child cannot open a file, or a side file, that a writer made or replaced after it was confined
+SQLITE_RETRIED = "unable to open database file", "cannot open the database: [Errno 13]"
 GRACE_SECONDS = 1  # for the engine to report its own timeout before its child is killed
 
 
@@ -99,7 +100,7 @@ class Databases:
             except ChildTimeout:
                 raise ToolError(timed_out(seconds)) from None
             except ChildError as error:
-                if not (retries and "unable to open database file" in str(error)):
+                if not (retries and any(words in str(error) for words in SQLITE_RETRIED)):
                     raise ToolError(shorten(str(error), MAX_ERROR, self.mask)) from None
                 retries -= 1
 

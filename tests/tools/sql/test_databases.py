@@ -1,4 +1,5 @@
 import asyncio
+import dataclasses
 import sqlite3
 import subprocess
 import sys
@@ -134,6 +135,18 @@ def test_the_demo_moves_on_each_day_and_keeps_its_past(tmp_path):
 def test_the_bot_imports_no_driver():
     code = "import sys, bot.tools.sql.exports; print({'psycopg', 'pymysql', 'duckdb', 'xlsxwriter'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+async def test_a_file_that_was_replaced_after_its_child_was_confined_is_read_all_the_same(tmp_path, monkeypatch):
+    async with opened(POCKETOPS_HOME=tmp_path) as databases:
+        call = databases.launcher.call
+
+        async def confined_to_the_old_file(*arguments, sandbox, **options):
+            monkeypatch.setattr(databases.launcher, "call", call)
+            return await call(*arguments, sandbox=dataclasses.replace(sandbox, read=[]), **options)
+
+        monkeypatch.setattr(databases.launcher, "call", confined_to_the_old_file)
+        assert (await databases.query("select count(*) from games", None, OWNER)).rows == [["5"]]
 
 
 async def test_one_chats_slow_queries_leave_a_slot_for_another(tmp_path):
