@@ -262,7 +262,6 @@ async def test_a_worse_value_comes_with_a_chart_and_can_be_snoozed_and_investiga
 
 async def test_two_runs_in_one_second_do_not_spoil_the_chart(bot, monkeypatch):
     monkeypatch.setattr("bot.service.watches.runs.MIN_CHART_VALUES", 2)
-    await create(bot, sql="select amount from orders where id = 1", when="above 200")
     second = int(time.time()) - 60
     memory = watches.Memory(places={"": watches.Place(values=[(second, "90"), (second, "100")])})
 
@@ -270,6 +269,7 @@ async def test_two_runs_in_one_second_do_not_spoil_the_chart(bot, monkeypatch):
         return memory
 
     monkeypatch.setattr(watches, "memory_of", remembered)
+    await create(bot, sql="select amount from orders where id = 1", when="above 200")
     bot.sql("update orders set amount = 300")
     alert = await bot.shown("🔴 refunds")
     chat = bot.telegram.chats[OWNER]
