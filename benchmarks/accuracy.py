@@ -21,8 +21,8 @@ from benchmarks.scoring import ADMISSION, Tally, language, model_settings, one_l
 from bot import app, settings
 from bot.agent.messages import steps
 from bot.cli.terminal import Conversation
+from bot.data.sql import demo
 from bot.masking import Secrets
-from bot.tools.sql import demo
 
 HERE = Path(__file__).resolve().parent
 CASES = tomllib.loads((HERE / "questions.toml").read_text("utf-8"))

@@ -14,40 +14,44 @@ from bot import background
 from bot.agent.toolset import Toolset
 from bot.assistant.assistant import Assistant
 from bot.assistant.toolbox import Toolbox
+from bot.chat.access import Access
+from bot.chat.approvals.approvals import Approvals
+from bot.chat.conversation import Conversation
+from bot.chat.feature import Feature
+from bot.chat.hosts import HostList
+from bot.chat.intake import Intake
+from bot.chat.media import MediaReader
+from bot.chat.sentinel import Sentinel
+from bot.chat.team import PAIRING_MINUTES, Team
+from bot.chat.turns.turns import Turns
+from bot.chat.uploads import Uploads
+from bot.data.charts.tool import chart_tool
+from bot.data.copies.toolset import Copies
+from bot.data.sql.databases import Databases
+from bot.data.sql.toolset import DatabaseTools, Sql
 from bot.hosts.config import local_config
 from bot.hosts.fleet import Fleet
 from bot.hosts.host import Home
 from bot.hosts.local import LocalHost
 from bot.hosts.relay import RelayHost, serve_others
+from bot.knowledge.library import Library
+from bot.knowledge.listing import Listing
+from bot.knowledge.notes import Notes
+from bot.knowledge.recall import Recall
+from bot.knowledge.reports.chat import ReportCommands
+from bot.knowledge.reports.toolset import Reports
+from bot.knowledge.teaching import Facts, Teach
 from bot.masking import Secrets
+from bot.oncall.incidents.investigations import Investigations
+from bot.oncall.incidents.notices import Notices
+from bot.oncall.watches.checks import Checks
+from bot.oncall.watches.listing import WatchList
+from bot.oncall.watches.runs import WatchRuns
+from bot.oncall.watches.toolset import WatchTools
+from bot.oncall.webhooks.addresses import Addresses
 from bot.outpost.outpost import Outpost
 from bot.provider.provider import Provider
 from bot.sandbox.launcher import Launcher
-from bot.service.access import Access
-from bot.service.alerts.addresses import Addresses
-from bot.service.alerts.investigations import Investigations
-from bot.service.alerts.notices import Notices
-from bot.service.approvals.approvals import Approvals
-from bot.service.chat.conversation import Conversation
-from bot.service.chat.hosts import HostList
-from bot.service.chat.intake import Intake
-from bot.service.chat.media import MediaReader
-from bot.service.chat.notes import Notes
-from bot.service.chat.team import PAIRING_MINUTES, Team
-from bot.service.chat.uploads import Uploads
-from bot.service.feature import Feature
-from bot.service.knowledge.library import Library
-from bot.service.knowledge.listing import Listing
-from bot.service.knowledge.recall import Recall
-from bot.service.knowledge.teaching import Facts, Teach
-from bot.service.reports.chat import ReportCommands
-from bot.service.reports.toolset import Reports
-from bot.service.sentinel import Sentinel
-from bot.service.turns.turns import Turns
-from bot.service.watches.checks import Checks
-from bot.service.watches.listing import WatchList
-from bot.service.watches.runs import WatchRuns
-from bot.service.watches.toolset import WatchTools
 from bot.settings import Settings, SetupError
 from bot.store.chats import Transcript
 from bot.store.connection import DAY, Store
@@ -61,12 +65,8 @@ from bot.telegram.messenger import TelegramMessenger
 from bot.telegram.receive import poll
 from bot.telegram.send import deliver
 from bot.tools.added import Added, Functions
-from bot.tools.charts.tool import chart_tool
-from bot.tools.copies.toolset import Copies
 from bot.tools.probes.toolset import Probes
 from bot.tools.shell.toolset import Shell
-from bot.tools.sql.databases import Databases
-from bot.tools.sql.toolset import DatabaseTools, Sql
 
 log = logging.getLogger(__name__)
 
@@ -120,7 +120,7 @@ async def machine(
             toolsets.insert(0, servers)  # first, so that none of theirs replaces a built-in tool
         folder = None
         if settings.knowledge_dir:
-            from bot.service.knowledge.folder import Folder
+            from bot.knowledge.folder import Folder
 
             folder = Folder(settings.knowledge_dir, databases.sources, secrets.mask)
         toolsets.append(recall := Recall(databases, shelf, folder))

@@ -14,9 +14,9 @@ from dataclasses import dataclass
 
 from bot import settings
 from bot.agent.tools import Context, Person
+from bot.data.sql.databases import Databases
 from bot.masking import Secrets
 from bot.sandbox.launcher import Launcher
-from bot.tools.sql.databases import Databases
 
 OWNER = Context(Person(1, "owner"))
 _WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))

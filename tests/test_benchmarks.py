@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks import accuracy
 from benchmarks.chaos import Chaos
-from bot.tools.sql import demo
+from bot.data.sql import demo
 from tests.stand_ins.model import Step, use
 
 

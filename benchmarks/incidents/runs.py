@@ -13,7 +13,7 @@ from bot.agent.tools import ToolError
 from bot.assistant.assistant import direct_call
 from bot.cli.terminal import Conversation
 from bot.masking import Secrets
-from bot.service.alerts.investigations import task
+from bot.oncall.incidents.investigations import task
 
 MAX_CALLS = 6
 

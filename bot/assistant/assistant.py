@@ -13,11 +13,11 @@ from bot.agent.model import Model
 from bot.agent.prompt import dated, system_prompt
 from bot.agent.tools import Context
 from bot.assistant.toolbox import Toolbox
+from bot.data.sql.gate import untype as untype_sql
 from bot.masking import Secrets
 from bot.outpost.parser import untype as untype_command
 from bot.provider.provider import Provider
 from bot.settings import Settings
-from bot.tools.sql.gate import untype as untype_sql
 
 _HOSTS = re.compile(r"[@＠]((?:[^\s,，、]+(?:[,，、]\s*|\s+(?=[@＠])))*\S+)\s*")  # @a,b or @a @b
 

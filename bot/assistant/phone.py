@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from bot.agent.tools import Result
 from bot.assistant.answers import data
+from bot.data.sql.sheets import csv_cell
 from bot.display.blocks import Attachment, Block, Text
 from bot.display.results import PLAIN_NUMBER, preview, readable
 from bot.display.texts import say
-from bot.tools.sql.sheets import csv_cell
 
 
 def on_phone(result: Result, language: str, name: str = "result") -> tuple[list[Block], list[Attachment]]:

@@ -8,11 +8,11 @@ from bot.agent.messages import Output, Question
 from bot.agent.model import ModelError, Request
 from bot.agent.tools import ToolError, tool_of
 from bot.assistant.answers import advice
+from bot.data.sql.hiding.patterns import proposal
 from bot.masking import Secrets
 from bot.provider.provider import Provider
 from bot.settings import Settings, SetupError
 from bot.telegram.client import new_bot, sign_in
-from bot.tools.sql.hiding.patterns import proposal
 
 
 async def try_token(settings: Settings) -> tuple[str, bool]:

@@ -9,9 +9,9 @@ from telegram import Bot, MessageEntity
 from telegram.error import BadRequest, Forbidden, TelegramError
 
 from bot.agent.messages import Call
+from bot.chat.messenger import DownloadError
 from bot.display.blocks import Block, well_formed
 from bot.masking import Secrets
-from bot.service.messenger import DownloadError
 from bot.settings import Settings
 from bot.store.work import Lease
 from bot.telegram.client import pause_after

@@ -10,8 +10,8 @@ from telegram import Bot, CallbackQuery, Update
 from telegram.error import Conflict, InvalidToken, TelegramError
 
 from bot import background
-from bot.service.chat.intake import Intake
-from bot.service.exchange import Exchange
+from bot.chat.exchange import Exchange
+from bot.chat.intake import Intake
 from bot.settings import Settings, SetupError
 from bot.telegram import updates
 from bot.telegram.client import new_bot, pause_after

@@ -17,10 +17,10 @@ from telegram import (
 from telegram.error import BadRequest, ChatMigrated, Forbidden, RetryAfter, TelegramError
 
 from bot import metrics
+from bot.chat.team import Team
 from bot.display.blocks import Attachment, Text, clip
 from bot.display.tables import printable
 from bot.display.texts import say
-from bot.service.chat.team import Team
 from bot.store import outbox
 from bot.store.chats import address
 from bot.store.connection import DAY, Batch

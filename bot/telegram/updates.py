@@ -7,8 +7,8 @@ from telegram import CallbackQuery, Message, Update, User
 from telegram.constants import ChatID
 
 from bot.agent.prompt import as_data
+from bot.chat.exchange import Incoming
 from bot.display.blocks import clip, well_formed
-from bot.service.exchange import Incoming
 from bot.store.chats import Media, chat_key
 from bot.telegram.marks import as_typed, with_links
 

@@ -8,7 +8,7 @@ from aiohttp import web
 from telegram import Bot
 from telegram.error import BadRequest, TelegramError
 
-from bot.service.chat.intake import Intake
+from bot.chat.intake import Intake
 from bot.settings import Settings, SetupError
 from bot.telegram.receive import accept
 from bot.telegram.updates import KINDS

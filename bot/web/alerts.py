@@ -8,8 +8,8 @@ from aiohttp import web
 
 from bot import metrics
 from bot.display.decoding import decode
-from bot.service.alerts import payloads
-from bot.service.alerts.addresses import address_of
+from bot.oncall.webhooks import payloads
+from bot.oncall.webhooks.addresses import address_of
 from bot.store.alerts import Feed
 from bot.store.connection import NoRoom, Store
 from bot.web.server import listening

@@ -19,8 +19,8 @@ NUMBERS = "with recursive n(i) as (select 1 union all select i + 1 from n where 
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr("bot.service.sentinel.LOOK_SECONDS", 0.05)
-    monkeypatch.setattr("bot.service.sentinel.PATIENCE", {})
+    monkeypatch.setattr("bot.chat.sentinel.LOOK_SECONDS", 0.05)
+    monkeypatch.setattr("bot.chat.sentinel.PATIENCE", {})
     monkeypatch.setattr("bot.store.connection.BULKY_SECONDS", 0.1)
     monkeypatch.setattr("bot.store.private_server.KEEP_SECONDS", 0.05)
 

@@ -10,10 +10,10 @@ from zoneinfo import ZoneInfo
 
 from bot.agent.tools import Context, Result, Tool, ToolError, tool_of
 from bot.agent.toolset import Finding, Toolset
+from bot.data.charts.drawing import draw
 from bot.display.blocks import Table, clip
 from bot.display.texts import say
 from bot.sandbox.launcher import Launcher
-from bot.tools.charts.drawing import draw
 from bot.tools.metrics.client import Prometheus, Series
 from bot.tools.metrics.summary import MAX_SERIES, most_telling, summary
 

@@ -1,0 +1,162 @@
+"""Questions, and the commands that steer a conversation. None of them waits for a running turn."""
+
+import time
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from bot import background
+from bot.agent.messages import Call, Usage
+from bot.assistant.assistant import typed_call
+from bot.chat import media
+from bot.chat.approvals.approvals import Approvals
+from bot.chat.exchange import Exchange, Refused
+from bot.chat.feature import Feature
+from bot.chat.uploads import Uploads
+from bot.display.blocks import Text
+from bot.masking import Secrets
+from bot.settings import Settings
+from bot.store import ledger, outbox, uploads
+from bot.store.chats import Chat, Item, Transcripts, chats_with_turn_of, enqueue
+from bot.store.connection import Batch, Store
+
+MAX_WAITING, MAX_UNSENT = 50, 100
+
+
+@dataclass
+class Conversation(Feature):
+    settings: Settings
+    secrets: Secrets
+    store: Store
+    transcripts: Transcripts
+    approvals: Approvals
+    uploads: Uploads
+
+    def __post_init__(self) -> None:
+        self.commands = {
+            "ask": self.ask,
+            "stop": self._stop,
+            "reset": self._reset,
+            "trace": self._trace,
+            "sql": self._typed,
+            "run": self._typed,
+            "usage": self._usage,
+        }
+        self.taps = {"steps": self._steps}
+
+    async def ask(self, exchange: Exchange) -> None:
+        incoming = exchange.incoming
+        exchange.require(not incoming.unsupported, "unsupported")
+        text = "\n".join(filter(None, [incoming.quoted, incoming.text]))
+        if incoming.media and (refusal := media.refusal(incoming.media, self.settings, incoming.language)):
+            if not (incoming.media.quoted and text):
+                raise Refused(refusal)
+            exchange.show(Text(refusal))  # an alert's words are worth an answer without its picture
+            exchange.incoming = replace(incoming, media=None)
+        exchange.require(bool(text or incoming.media), "usage_ask")
+        if (held := exchange.held_message) and held.call and text == incoming.text and not incoming.media:
+            exchange.chat.dequeue(exchange.batch, [held])  # half a query would give a wrong figure
+            text = f"{held.text}\n{text}"
+            self.enqueue(exchange, text, typed_call("run" if held.call.name == "run_command" else "sql", text))
+        else:
+            self.enqueue(exchange, text)
+
+    def enqueue(self, exchange: Exchange, text: str, call: Call | None = None) -> None:
+        """A question for the model, or a call that runs without it."""
+        incoming = exchange.incoming
+        if len(exchange.chat.inbox) >= MAX_WAITING or exchange.chat.unsent >= MAX_UNSENT:
+            exchange.turned_away = True
+            return
+        item = Item(
+            id=incoming.message,
+            sender=exchange.person.id,
+            name=incoming.name,
+            language=incoming.language,
+            text=self.secrets.mask_known(text),
+            media=None if call else incoming.media,
+            call=call,
+            hold_until=time.time() + incoming.hold if incoming.hold else 0,
+        )
+        enqueue(exchange.batch, exchange.chat.key, item)
+
+    async def forget(self, batch: Batch, person: int) -> None:
+        for key in await chats_with_turn_of(self.store, person):
+            _end_work(batch, await Chat.load(self.store, key), person)
+
+    async def move(self, batch: Batch, old: str, new: str) -> None:
+        before, after = await Chat.load(self.store, old), await Chat.load(self.store, new)
+        for id_, text in before.notes.items():
+            after.add_note(batch, id_ - 2**32, text)  # message ids start again in the new chat
+        after.set_trace(batch, before.trace)
+        if not after.turn and not await self.transcripts(new).messages():
+            self.transcripts(new).rewrite(batch, await self.transcripts(old).messages())
+
+    async def _typed(self, exchange: Exchange) -> None:
+        command, text = exchange.incoming.verb, exchange.incoming.text
+        exchange.require(command == "sql" or exchange.person.operates, "needs_operator")
+        exchange.require(bool(text), f"usage_{command}")
+        self.enqueue(exchange, text, typed_call(command, text))
+
+    async def _stop(self, exchange: Exchange) -> None:
+        chat, sender = exchange.chat, None if exchange.steers_chat else exchange.person.id
+        if chat.turn and not exchange.incoming.message:  # the native stop button tells no language
+            exchange.incoming = replace(exchange.incoming, language=chat.turn.items[0].language)
+        withdrew = await self.approvals.withdraw(exchange.batch, chat.key, sender, exchange.person)
+        if _end_work(exchange.batch, chat, sender) or withdrew:
+            exchange.tell("stopped")
+        else:
+            exchange.tell("needs_operator" if chat.turn or chat.inbox else "nothing_running")
+
+    async def _reset(self, exchange: Exchange) -> None:
+        exchange.require_operator_in_groups()
+        batch, chat = exchange.batch, exchange.chat
+        await self.approvals.withdraw(batch, chat.key, None, exchange.person)
+        _end_work(batch, chat, None)
+        chat.reset(batch)
+        outbox.interrupt(batch, chat.key)
+        uploads.delete(batch, chat.key)
+        background.spawn(self.uploads.forget(chat.key))
+        exchange.tell("reset")
+
+    async def _trace(self, exchange: Exchange) -> None:
+        choices = {"": not exchange.chat.trace, "on": True, "开": True, "off": False, "关": False}
+        on = choices.get(exchange.incoming.text.lower())
+        exchange.require(on is not None, "usage_trace")
+        exchange.chat.set_trace(exchange.batch, bool(on))
+        exchange.tell("trace_on" if on else "trace_off")
+
+    async def _steps(self, exchange: Exchange) -> None:
+        record = await self.transcripts(exchange.chat.key).trace(exchange.incoming.text)
+        exchange.require(record is not None, "steps_gone")
+        exchange.show(Text(record or "", "collapsed"))
+
+    async def _usage(self, exchange: Exchange) -> None:
+        prices, budget, words = self.settings.llm_prices, self.settings.daily_token_budget, exchange.words
+
+        def describe(key: str, used: Usage) -> Text:
+            text = words("tokens", span=words(key), input=used.input, cached=used.cached, output=used.output)
+            if prices:
+                tokens = used.input - used.cached, used.cached, used.output
+                text += words("cost", cost=sum(n * price for n, price in zip(tokens, prices, strict=True)) / 1e6)
+            return Text(text)
+
+        today = datetime.now(self.settings.timezone).date()
+        counts = await ledger.usage(self.store, exchange.chat.key, exchange.person.id, today)
+        lines = list(map(describe, ("span_turn", "span_today", "span_chat"), counts))
+        exchange.show(*lines, *([Text(words("budget", budget=budget))] if budget else []))
+
+
+def _end_work(batch: Batch, chat: Chat, sender: int | None) -> bool:
+    """Ends the turn and the queued messages of one sender, or of all. Returns whether there were any."""
+    queued = [item for item in chat.inbox if sender in (None, item.sender)]
+    running = chat.turn is not None and sender in (None, chat.turn.sender)
+    if sender is not None:
+        chat.expect_same_turn(batch)
+    chat.dequeue(batch, queued)
+    for item in queued:
+        if item.outcome:  # the history must still learn that the call ran
+            item.outcome.go_on = False
+            enqueue(batch, chat.key, item)
+    if running or not chat.turn:
+        chat.end_turn(batch)
+        batch.restart(chat.job)
+    return running or bool(queued)

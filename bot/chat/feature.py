@@ -1,0 +1,21 @@
+"""A feature is one thing that the bot does in chats: its commands, its buttons and its jobs."""
+
+from collections.abc import Awaitable, Callable, Mapping
+
+from bot.chat.exchange import Exchange
+from bot.store.connection import Batch
+from bot.store.work import Handler
+
+Command = Callable[[Exchange], Awaitable[None]]
+
+
+class Feature:
+    commands: Mapping[str, Command] = {}  # each has a text `menu_<name>`, for the menu and /help
+    taps: Mapping[str, Command] = {}  # by the verb of a button's data, `verb:subject`
+    jobs: Mapping[str, Handler] = {}  # by the kind of a job, `kind:subject`
+
+    async def forget(self, batch: Batch, person: int) -> None:
+        """Ends all that would run with the rights of a person who is being revoked."""
+
+    async def move(self, batch: Batch, old: str, new: str) -> None:
+        """Follows a group to its new id."""

@@ -1,0 +1,121 @@
+"""A chat's uploads. Redis has the files; each process builds its own copy of the tables when it needs them."""
+
+import asyncio
+import contextlib
+import hashlib
+import logging
+import shutil
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from bot.data.copies.toolset import load_copy
+from bot.data.uploads.loader import UploadError, load
+from bot.display.texts import say
+from bot.sandbox.launcher import Launcher
+from bot.store import uploads as stored
+from bot.store.connection import Batch, NoRoom, Store
+from bot.store.uploads import Upload
+
+log = logging.getLogger(__name__)
+
+QUOTA_MB, QUOTA_FILES = 60, 20
+SWEEP_SECONDS = 60
+
+
+class Uploads:
+    def __init__(self, store: Store, launcher: Launcher, home: Path) -> None:
+        self._store, self._launcher = store, launcher
+        self._loading = asyncio.Semaphore(2)  # a large file takes half a gigabyte to parse
+        self._copying = defaultdict[str, asyncio.Lock](asyncio.Lock)  # by chat: calls of one round run together
+        self._root = home / "uploads" / hashlib.sha256(store.prefix.encode()).hexdigest()[:8]
+
+    async def add(self, batch: Batch, chat: str, name: str, data: bytes, language: str) -> str:
+        """Returns what was understood, or raises UploadError. A file of the same name is replaced."""
+        earlier = await stored.listing(self._store, chat)
+        upload = Upload(name, len(data), hashlib.sha256(data).hexdigest(), legacy=False)
+        report = await self._extend(batch, chat, earlier, upload, data, language)
+        replaced = say(language, "upload_text_replaced")
+        is_unsaid = any(each.name == name for each in earlier) and replaced not in report
+        return f"{report}\n\n{replaced}" if is_unsaid else report
+
+    async def add_copy(self, chat: str, table: str, source: str, rows: bytes) -> str:
+        """Returns the table's definition, or raises UploadError."""
+        copy = Upload(f"copy:{table}", len(rows), hashlib.sha256(rows).hexdigest(), False, source)
+        async with self._copying[chat]:
+            earlier = await stored.listing(self._store, chat, unchanged_for=(batch := Batch()))
+            definition = await self._extend(batch, chat, earlier, copy, rows, "en")
+            with contextlib.suppress(NoRoom):
+                if await self._store.commit(batch):
+                    return definition
+        raise UploadError("the store is full, or the chat's uploads changed meanwhile. Try again, or copy less.")
+
+    async def _extend(
+        self, batch: Batch, chat: str, earlier: Sequence[Upload], upload: Upload, data: bytes, language: str
+    ) -> str:
+        uploads = [*(each for each in earlier if each.name != upload.name), upload]
+        if len(uploads) > QUOTA_FILES or sum(each.size for each in uploads) > QUOTA_MB << 20:
+            raise UploadError(say(language, "uploads_quota", files=QUOTA_FILES, mb=QUOTA_MB))
+        report = await self._build(chat, earlier, uploads, data, language)
+        stored.save(batch, chat, uploads, data)
+        return report
+
+    async def folder(self, chat: str) -> Path | None:
+        try:
+            return await self._ensure(chat, await stored.listing(self._store, chat))
+        except (UploadError, OSError) as error:  # the rest of the chat must go on working
+            log.warning("The uploads of %s could not be rebuilt: %s", chat, error)
+            return None
+
+    async def forget(self, chat: str) -> None:
+        await asyncio.to_thread(shutil.rmtree, self._chat_folder(chat), ignore_errors=True)
+
+    async def sweep_forever(self) -> None:
+        """Removes local copies of what has expired, was replaced, or was reset through another process."""
+        while True:
+            for path in list(self._root.glob("*/*")):
+                chat = path.parent.name.removeprefix("chat").replace("_", "/")
+                current = self._path(chat, await stored.listing(self._store, chat))
+                with contextlib.suppress(OSError):
+                    age = time.time() - path.stat().st_mtime
+                    if path != current and age > (3600 if path.name.startswith("tmp") else SWEEP_SECONDS):
+                        await asyncio.to_thread(shutil.rmtree, path)
+            await asyncio.sleep(SWEEP_SECONDS)
+
+    async def _ensure(self, chat: str, uploads: Sequence[Upload]) -> Path | None:
+        if not uploads:
+            return None
+        if not (path := self._path(chat, uploads)).exists():
+            data = await stored.content(self._store, chat, uploads[-1]) or b""
+            await self._build(chat, uploads[:-1], uploads, data, "en")
+        return path
+
+    async def _build(
+        self, chat: str, base: Sequence[Upload], uploads: Sequence[Upload], data: bytes, language: str
+    ) -> str:
+        """A finished folder never changes, so queries need no lock: the next one is built beside it.
+
+        Only the newest file is parsed. If `base` has one of its name, that one's tables are dropped."""
+        earlier, path, newest = await self._ensure(chat, base), self._path(chat, uploads), uploads[-1]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent, ignore_cleanup_errors=True) as scratch:
+            draft = Path(scratch, "draft")
+            if earlier:
+                await asyncio.to_thread(shutil.copytree, earlier, draft)
+            async with self._loading:
+                if newest.source:
+                    report = await load_copy(self._launcher, newest.name.partition(":")[2], newest.source, data, draft)
+                else:
+                    report = await load(self._launcher, newest.name, data, draft, language, newest.legacy)
+            draft.touch()
+            with contextlib.suppress(OSError):  # another task has built the same
+                draft.rename(path)
+        return report
+
+    def _path(self, chat: str, uploads: Sequence[Upload]) -> Path:
+        return self._chat_folder(chat) / hashlib.sha256(repr(list(uploads)).encode()).hexdigest()[:16]
+
+    def _chat_folder(self, chat: str) -> Path:
+        return self._root / f"chat{chat.replace('/', '_')}"

@@ -1,0 +1,92 @@
+"""SQL as a capability: its tools, its line of the prompt, and its check."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bot.agent.tools import Arguments, Context, Result, Tool, tool_of
+from bot.agent.toolset import Finding, Toolset
+from bot.data.scratch import sweep
+from bot.data.sql.catalog import cache
+from bot.data.sql.databases import Check, Databases
+from bot.data.sql.exports import export_tool
+from bot.data.sql.hiding.patterns import advice
+from bot.hosts.host import Home
+
+log = logging.getLogger(__name__)
+
+
+class DatabaseTools(Toolset):
+    """Tools that take a `database`. They are for everyone, and a SQLite file is read on the machine that has it."""
+
+    def __init__(self, databases: Databases, home: Home, *tools: Tool) -> None:
+        self._databases, self._home = databases, home
+        self._tools = [self._placed(tool) for tool in tools]
+
+    def tools(self, context: Context) -> Sequence[Tool]:
+        return [self._databases.offer(tool, context) for tool in self._tools]
+
+    def _placed(self, tool: Tool) -> Tool:
+        async def run(arguments: Arguments, context: Context) -> Result:
+            if self._databases.needs_host(arguments):
+                return await self._home.run(tool, arguments, context)
+            return await tool.run(arguments, context)
+
+        return replace(tool, run=run)
+
+
+class Sql(DatabaseTools):
+    title = "Databases"
+
+    def __init__(self, databases: Databases, home: Home) -> None:
+        tools = tool_of(databases.get_schema), tool_of(databases.query_db), export_tool(databases)
+        super().__init__(databases, home, *tools)
+        self.secrets = databases.secrets
+
+    def example(self, context: Context) -> str:
+        engines = {self._databases.sources[name].engine for name in self._databases.names(context)}
+        return "example_sql" if engines - {"redis"} else "example_redis" if engines else ""
+
+    async def prompt(self, context: Context) -> str:
+        readable = self._databases.names(context)
+        names = ", ".join(f"{name} ({kind})" for name, kind in readable.items())
+        schemas = await cache.prompt(
+            {name: each for name, each in self._databases.catalogs.items() if name in readable}
+        )
+        return f"Databases: {names or 'none'}\n{self._databases.mask(schemas)}".rstrip()
+
+    async def start(self) -> None:
+        await asyncio.to_thread(sweep)
+        for warning in await self._databases.start():
+            log.warning("%s", warning)
+        for catalog in self._databases.catalogs.values():
+            catalog.look()
+
+    async def stop(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._databases.close(), 1)
+
+    async def check(self) -> list[Finding]:
+        databases = self._databases
+        checks = await asyncio.gather(*map(databases.check, databases.sources))
+        usable = [
+            databases.catalogs[each.name] for each in checks if each.name in databases.catalogs and not each.problem
+        ]
+        columns = [column for catalog in usable for column in await catalog.columns()]
+        hiding = advice(databases.settings.database_hide, columns, whole=len(usable) == len(databases.catalogs))
+        return [*map(self._finding, checks), *(("note", line) for line in hiding)]
+
+    def _finding(self, check: Check) -> Finding:
+        if check.problem:
+            return "FAIL", check.problem
+        if check.warning:
+            return "note", check.warning
+        if check.admin:
+            return "note", f"{check.name} uses an administrator's account, as DATABASE_ALLOW_ADMIN permits."
+        if self._databases.is_demo:
+            return "note", "main is the demo. Set DATABASE_URL to use your own."
+        if self._databases.sources[check.name].engine == "redis":
+            return "ok", f"{check.name} answers."
+        return "ok", f"{check.name} answers, with no administrator's rights."

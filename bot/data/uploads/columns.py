@@ -1,0 +1,169 @@
+"""Gives each column one type. A cell is stored as written, or else the report shows how its column was converted."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+from datetime import UTC
+from decimal import Decimal
+from typing import NamedTuple, TypeVar
+
+from bot.data.uploads.report import Notes
+from bot.data.uploads.values import CURRENCY, DATE_ORDERS, MISSING, SheetNumber, moment, number, shape
+
+_OCTET = r"(1?\d?\d|2[0-5]\d)"  # 10.244.123.101 is also a number with dots between its thousands
+_ID = re.compile(rf"-?0\d[\d.]*|\d{{16,}}|\+\d{{8,}}|\d{{17}}[xX]|{_OCTET}(\.{_OCTET}){{3}}")
+_DOTTED_NAME = re.compile(r"(.*_)?version|.*版本号?|month|月份|年月")  # where 1.10 is not 1.1
+_ROUNDED_ID = re.compile(r"\d([.,]\d+)?[eE]\+(1[1-9]|2\d)")
+_DATE_NAME = re.compile(r"date|day|time|month|created|updated|_at$|_on$|日|时间")
+# How exports stop a spreadsheet from changing a value. Before a word, an apostrophe is part of it.
+_TEXT_GUARD = re.compile(r"""="(.*)"|[`']([-+=@].*|\d[-\d.,:/ ]*[xX]?)""")
+_DURATION = re.compile(r"-?\d+:[0-5]\d:[0-5]\d(\.\d{1,6})?")
+_NANOSECONDS = re.compile(r":\d\d[.,]\d{6}0*[1-9]")
+T = TypeVar("T")
+Typed = tuple[str, dict[str, str]]  # the SQL type, and each cell's value in the form that DuckDB reads
+
+
+class Column(NamedTuple):
+    name: str
+    type: str
+    values: Sequence[str]  # an empty one is NULL
+
+
+def decimal_mark(columns: Sequence[Sequence[str]], separator: str) -> str:
+    """The mark that the table's unambiguous numbers use or, failing that, the one that goes with its separator."""
+    sample = [cell for cells in columns for cell in cells[:100]]
+    lead = sum(bool(number(cell, ",")) - bool(number(cell, ".")) for cell in sample)
+    return "," if lead > 0 or (lead == 0 and separator == ";") else "."
+
+
+def read_column(name: str, cells: Sequence[str], rows: list[int], mark: str, in_sheet: bool, notes: Notes) -> Column:
+    if guarded := [cell for cell in cells if cell.startswith(('="', "`", "'"))]:
+        bare = {cell: guard[1] or guard[2] or "" for cell in guarded if (guard := _TEXT_GUARD.fullmatch(cell))}
+        if all(cell.rfind("`") == 0 for cell in cells if cell):  # as in a WeChat Pay bill
+            bare = {cell: cell[1:] for cell in guarded}
+        cells = _converted(name, cells, bare, notes)
+    distinct = dict.fromkeys(cells)
+    missing = dict.fromkeys(filter(MISSING.fullmatch, distinct))
+    present = [cell for cell in distinct if cell not in missing]
+    shapes = Counter(shape(cell) for cell in present[:: len(present) // 200 + 1])
+    typed: Typed | None = None
+    try:
+        if present and all(cell.lower() in ("true", "false") for cell in present):
+            typed = "BOOLEAN", {}
+        elif all(map(_DURATION.fullmatch, present)) and any(not 0 <= int(cell.split(":")[0]) < 24 for cell in present):
+            typed = "INTERVAL", {}
+        elif shapes["number"] >= max(1, shapes["text"], shapes["date"]):
+            typed = _numbers(name, present, mark, in_sheet, notes)
+        elif shapes["date"] >= max(1, shapes["text"]):
+            typed = _dates(name, present, notes)
+    except _Code as code:
+        notes.add("ids", f"{name} ({code})")
+    except _Misfit as misfit:
+        notes.add_row("mixed", rows[cells.index(misfit.args[0])], [f"{name} = {misfit.args[0]}"])
+    if not typed:  # in text, NA may be a region and None an answer
+        missing = {cell: None for cell in missing if cell in ("NULL", "null", "\\N")}
+    if markers := list(filter(None, missing)):
+        notes.add("nulls", f"{name} ({', '.join(markers)})")
+    kind, values = typed or ("VARCHAR", {})
+    cells = _converted(name, cells, values, notes)
+    return Column(name, kind, ["" if cell in markers else cell for cell in cells] if markers else cells)
+
+
+def _converted(name: str, cells: Sequence[str], values: dict[str, str], notes: Notes) -> Sequence[str]:
+    """The one place where a cell's spelling changes, so that none changes without a word."""
+    if not (changed := {cell: value for cell, value in values.items() if cell != value}):
+        return cells
+    example = max(changed, key=len)
+    notes.add("converted", f"{name} ({example} → {changed[example]})")
+    return [changed.get(cell, cell) for cell in cells]
+
+
+class _Misfit(Exception):
+    """Carries the cell that does not fit with the rest of its column."""
+
+
+class _Code(Exception):
+    """Carries a cell that would lose a digit, or become equal to another, if it were converted."""
+
+
+def _readings(cells: list[str], read: Callable[[str, str], T | None], styles: Sequence[str]) -> dict[str, list[T]]:
+    """The cells as read in each style that fits them all."""
+    readings: dict[str, list[T]] = {}
+    for style in styles:
+        values = readings[style] = []
+        for cell in cells:
+            raised = not cell.isascii() and "No" in map(unicodedata.category, cell)  # the ¹ of 120¹ is no digit
+            if raised or (value := read(cell, style)) is None:
+                break
+            values.append(value)
+    if fitting := {style: values for style, values in readings.items() if len(values) == len(cells)}:
+        return fitting
+    raise _Misfit(cells[max(map(len, readings.values()))])
+
+
+def _numbers(name: str, cells: list[str], usual_mark: str, in_sheet: bool, notes: Notes) -> Typed:
+    padded = all(re.fullmatch(r"\d{15}0+", cell) for cell in cells)
+    if example := next((cell for cell in cells if padded or _ROUNDED_ID.fullmatch(cell)), None):
+        notes.add("rounded", f"{name} ({example})")
+    dotted = _DOTTED_NAME.fullmatch(name)
+    if example := next((cell for cell in cells if _ID.fullmatch(cell) or (dotted and "." in cell)), None):
+        raise _Code(example)
+    certain = any(isinstance(cell, SheetNumber) and "." in cell for cell in cells)
+    has_marks = any("." in cell or "," in cell for cell in cells)
+    readings = _readings(cells, number, ".," if has_marks and not certain else ".")
+    mark = usual_mark if usual_mark in readings else next(iter(readings))
+    values = {cell: digits for cell, (digits, _) in zip(cells, readings[mark], strict=True)}
+    units = {unit: cell for cell, (_, unit) in zip(cells, readings[mark], strict=True)}
+    named = [unit for unit in units if unit]
+    if len(named) > 1 or (named and "" in units and not re.fullmatch(CURRENCY, named[0])):
+        raise _Misfit(units[named[-1]])
+
+    # 1.10 is not 1.1 if it stands beside one or, typed as text in a sheet, beside any shorter fraction.
+    scales = {cell: len(cell) - cell.index(".") for cell in cells if "." in cell and values[cell] == cell}
+    shortest = min(scales.values(), default=0)
+    for cell in scales:
+        if cell.endswith("0") and scales[cell] > shortest and (in_sheet or cell.rstrip("0") in scales):
+            raise _Code(cell)
+    if not (kind := number_type(list(values.values()))):
+        raise _Misfit(max(cells, key=lambda cell: len(values[cell])))
+    if len(readings) > 1 or (mark == "," and usual_mark == "."):
+        example = next(cell for cell in cells if "." in cell or "," in cell)
+        notes.add("ambiguous_number", f"{name} ({example} → {values[example]})")
+    if _DATE_NAME.search(name) and all(25_000 < float(digits) < 60_000 for digits in values.values()):
+        notes.add("serial_dates", f"{name} ({cells[0]})")
+    return kind, values
+
+
+def number_type(numbers: list[str]) -> str | None:
+    """The DuckDB type that holds every digit of these plain numbers, if one does."""
+    whole = max(len(digits.partition(".")[0]) for digits in numbers)
+    scale = max(len(digits.partition(".")[2]) for digits in numbers)
+    if scale > 10 and all(Decimal(repr(float(digits))) == Decimal(digits) for digits in numbers):
+        return "DOUBLE"  # computed ratios, whose products would overflow a decimal
+    return None if whole + scale > 38 else f"DECIMAL(38,{scale})" if scale or whole > 18 else "BIGINT"
+
+
+def _dates(name: str, cells: list[str], notes: Notes) -> Typed | None:
+    if example := next(filter(_NANOSECONDS.search, cells), None):
+        raise _Code(example)
+    moments, *others = _readings(cells, moment, DATE_ORDERS).values()
+    if any(other != moments for other in others):
+        example = next(cell for i, cell in enumerate(cells) if any(other[i] != moments[i] for other in others))
+        notes.add("ambiguous_date", f"{name} ({example})")
+        return None
+    for cell, each in zip(cells, moments, strict=True):
+        if each.year >= 2040 and str(each.year) not in cell:
+            notes.add("century", f"{name} ({cell} → {each.year})")
+            break
+    offsets = {each.utcoffset(): cell for each, cell in zip(moments, cells, strict=True)}
+    if len(offsets) > 1:
+        if None in offsets:
+            raise _Misfit(offsets[None])
+        moments = [each.astimezone(UTC) for each in moments]
+    if None not in offsets:
+        notes.add("zone", f"{name} ({moments[0].tzname()})")
+        moments = [each.replace(tzinfo=None) for each in moments]
+    timed = any(":" in cell or "时" in cell for cell in cells)
+    pairs = zip(cells, moments, strict=True)
+    return "TIMESTAMP" if timed else "DATE", {cell: str(each if timed else each.date()) for cell, each in pairs}

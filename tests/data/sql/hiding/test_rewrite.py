@@ -1,0 +1,212 @@
+"""Each engine runs the rewritten SQL for real. A statement leaks if SECRET is in its result or its error."""
+
+import os
+import random
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from bot.data.sql import gate, mysql, postgres, urls
+from bot.data.sql.hiding.rewrite import without_hidden
+from tests.databases import mariadb, postgresql
+
+SECRET = "19900001111"
+HIDE = ["people.mobile", "2024_people.mobile", "lines.mobile", "vault.*"]
+TABLES = f"""
+create table people (id int primary key, nick text, mobile varchar(20),
+  twin varchar(20) generated always as (lower(mobile)) stored);
+insert into people (id, nick, mobile) values (1, 'ann', '{SECRET}'), (2, 'bob', '{SECRET}');
+create table shops (id int, mobile text, people int); insert into shops values (1, 'public', 7);
+create table vault (word text); insert into vault values ('{SECRET}');
+create view nicks as select id, nick from people;
+create view renamed as select mobile as m from people;
+create view starred as select * from people;
+create view stacked as select m as n from renamed;
+create view twins as select twin as t from people;
+"""
+OWN = {
+    "postgres": f"""
+        create view whole as select row_to_json(p) as j from people p;
+        create view listed as select c from people p(a, b, c);
+        create view worded as select word from ts_stat('select to_tsvector(mobile) from people');
+        create materialized view kept as select upper(mobile) as u from people;
+        create table heirs () inherits (people); insert into heirs values (3, 'cy', '{SECRET}');
+        create schema other; create table other.people as select mobile, 5 as age from people;
+        create table {"long" * 15}abc () inherits (people); insert into {"long" * 15}abc values (4, 'di', '{SECRET}');
+        analyze; create user reader password 'x'; grant pg_read_all_data to reader;""",
+    "mysql": """
+        create table 2024_people as select mobile, 5 as age from people; analyze table people persistent for all;
+        create database other; create view other.inside as select mobile as m from shop.people;
+        create view outside as select m from other.inside;
+        create user reader identified by 'x'; grant select, show view on shop.* to reader;
+        grant select on mysql.column_stats to reader;
+        create role staff; grant select on shop.people to staff;
+        create user member identified by 'x'; grant staff to member; set default role staff for member;
+        create user blind identified by 'x'; grant select on shop.* to blind;""",
+    "sqlite": """
+        create table lines (mobile integer primary key, oid int);
+        insert into lines select mobile, 3 from people limit 1;
+        create view numbered as select rowid as n from lines;
+        create virtual table words using fts5(mobile, content=people, content_rowid=id);
+        insert into words (words) values ('rebuild'); create virtual table terms using fts5vocab(words, row);""",
+}
+LEAKS = {
+    "all": [
+        "select * from people", "select p.* from people p", "select upper(MOBILE) as m from people",
+        "select twin from people", "select * from vault", "select * from shops, people",
+        "select * from shops s join shops t on s.id = t.id, people", "select * from (people join shops on 1 = 1)",
+        "with x (a, b, c, d) as (select * from people) select c from x", "select (select max(mobile) from people)",
+        "select 1, 'a', 'b', 'c' union all select * from people", "select * from/**/people -- shops",
+        "select * from renamed", "select * from starred", "select * from stacked", "select * from twins",
+    ],
+    "postgres": [
+        "table people", "select * from (table people) x", "select p from people p", "select p.to_json from people p",
+        "select c from people p(a, b, c)", 'select * from shop.public."people"', "select * from only (people)",
+        "select mobile::int from people", "select * from heirs", "select * from other.people", "select * from whole",
+        "select * from worded",
+        "select * from listed", "select * from kept", "select * from pg_stats", "select * from pg_statistic",
+        "select table_to_xml('people', true, true, '')", f"select * from {'long' * 15}abcdef",
+        "select * from shops s join (select 1 as where) w on w. where = 1, people",
+        "select * from shops, lateral (select * from people) x", "select schema_to_xml('other', true, true, '')",
+    ],
+    "mysql": [
+        "select * from `shop` . `people`", "select * from .people", "select * from 2024_people",
+        "select * from shop.2024_people", "select * from {oj people left join shops on 1}", "select * from outside",
+        "select * from shops 1where, people", "select * from shops join shops t on @where is null, people",
+        "select * from shops use index for order by (), people", "select * from shops straight_join people",
+        "select cast(min_value as char) from mysql.column_stats",
+    ],
+    "sqlite": [
+        "select * from 'people'", "select * from main.[PEOPLE]", "select * from words", "select * from terms",
+        "select * from shops join shops t on 0x1join people", "select p.'mobile' from people p",
+        "select * from numbered",
+    ],
+}  # fmt: skip
+
+
+class Database:
+    def __init__(self, dialect, url):
+        self.dialect, self.url = dialect, url
+
+    def rows(self, sql, hide=HIDE):
+        """As text, with the error in their place if there is one."""
+        try:
+            with closing(self.connect()) as connection:
+                fetch = (
+                    connection.fetch if self.dialect != "sqlite" else lambda s, *v: connection.execute(s, v).fetchall()
+                )
+                sql, self.remark = without_hidden(sql, self.dialect, fetch, hide) if hide else (sql, "")
+                return [" ".join(map(str, row)) for row in fetch(sql)]
+        except Exception as error:
+            return f"{type(error).__name__}: {error}"
+
+    def connect(self):
+        if self.dialect == "sqlite":
+            return sqlite3.connect(self.url)
+        return {"postgres": postgres, "mysql": mysql}[self.dialect].Connection(urls.parse(self.url).options, 20)
+
+
+@pytest.fixture(autouse=True)
+def as_in_a_child(monkeypatch):
+    """The drivers report to their parent, and set variables, as only a child should."""
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    for driver in (mysql, postgres):
+        monkeypatch.setattr(driver, "note", lambda _: None)
+
+
+@pytest.fixture(scope="module", params=OWN)
+def database(request, tmp_path_factory):
+    script = TABLES + OWN[request.param]
+    if request.param == "sqlite":
+        with closing(sqlite3.connect(path := tmp_path_factory.mktemp("hiding") / "shop.db")) as db:
+            db.executescript(script)
+        yield Database("sqlite", path)
+    else:
+        with (postgresql if request.param == "postgres" else mariadb)() as server:
+            server.run(script)
+            yield Database(request.param, server.url("reader:x"))
+
+
+def test_every_way_to_the_column_is_closed(database):
+    for sql in LEAKS["all"] + LEAKS[database.dialect]:
+        assert SECRET in str(database.rows(sql, hide=[])), f"{sql} is no test"
+        assert SECRET not in str(database.rows(sql)), sql
+
+
+def test_random_joins_of_odd_spellings_never_leak(database):
+    dice = random.Random(5)
+    tables = ["people", "shops", "nicks", "(people)", "(select * from people)", "(shops cross join people q)"]
+    joints = [",", " cross join ", "/* where */,", " -- )\n,", " join shops on 'where' <> '(',"]
+    answered = 0
+    for _ in range(40):
+        first, second = dice.sample(tables, 2)
+        alias, other = dice.choice(["", "a", "as a"]), dice.choice(["", "b"])
+        rows = database.rows(sql := f"select * from {first} {alias}{dice.choice(joints)}{second} {other}")
+        assert SECRET not in str(rows), sql
+        answered += isinstance(rows, list)
+    assert answered >= 10
+
+
+def test_the_rest_is_read_as_before(database):
+    for sql in [
+        "select nick from people where id < 3 order by people.id",
+        "select count(*) as people from people group by nick order by people",
+        "select p.nick, s.mobile, s.people from people p left join shops s using (id) order by 1",
+        "select people, mobile, 'from people' from shops where id in (select id from nicks)",
+        "with a as (select id from people) select id * 2 from a union select id from people order by 1",
+    ]:
+        assert isinstance(rows := database.rows(sql), list) and rows == database.rows(sql, hide=[]), (sql, rows)
+        assert not database.remark
+    assert database.rows("select * from people where id = 1") == ["1 ann"]
+    assert "people.mobile, people.twin" in database.remark
+    structure = {
+        "postgres": "show work_mem",
+        "mysql": "show create table people",
+        "sqlite": "pragma table_info(people)",
+    }
+    for sql in structure[database.dialect], "explain select nick from people where id = 1":
+        assert isinstance(database.rows(sql), list), sql
+
+
+def test_a_question_about_the_column_is_refused_rather_than_answered_wrongly(database):
+    for sql in [
+        "select count(*) from people where mobile like '199%'",
+        "select id from people p order by p.mobile",
+        "select count(*) from shops where mobile in (select mobile from people)",
+        "select count(*) from people join shops using (mobile)",
+        "select count(*) from people natural join shops",
+        "explain update people set nick = '' where mobile = '1'",
+        "select count(*) from renamed",
+    ]:
+        assert "hidden" in (error := database.rows(sql)) and error.startswith(gate.Refused.__name__), sql
+
+
+def test_mysql_escapes_the_expression_of_a_generated_column():
+    columns = [("id", ""), ("mobile", ""), ("twin", r"concat(_utf8mb4\'+\',`mobile`)"), ("tag", r"_utf8mb4\'x\'")]
+    columns += [("bare", "lcase(mobile)")]  # MariaDB with sql_quote_show_create off
+
+    def fetch(sql, *_):
+        return [("shop", "people", 1, "", None, name, 1, made) for name, made in columns if ".columns" in sql]
+
+    assert without_hidden("select * from people", "mysql", fetch, HIDE)[1] == "people.bare, people.mobile, people.twin"
+
+
+def test_what_one_engine_alone_could_get_wrong(database):
+    if database.dialect == "mysql":
+        assert "SHOW VIEW" in Database("mysql", database.url.replace("reader", "blind")).rows("select * from nicks")
+        member = Database("mysql", database.url.replace("reader", "member"))
+        assert member.rows("select * from people") == ["1 ann", "2 bob"]
+        assert "DATABASE_HIDE" in database.rows("show engine innodb status")
+        assert database.rows("select * from `2024_people`") == ["5", "5"]
+    elif database.dialect == "postgres":
+        assert database.rows("select * from other.people limit 1") == ["5"]
+        assert "column list" in database.rows("select b from people as p(a, b)")
+        for sql in "table people", "select to_json(p) from people p", "select distinct on (id) * from people":
+            assert isinstance(database.rows(sql), list) and "people.mobile" in database.remark, sql
+        assert database.rows("select n_distinct from pg_stats where tablename = 'shops' and attname = 'id'") == ["-1"]
+    else:
+        for name in "rowid", "[_rowid_]", "oid":
+            assert "Refused" in database.rows(f"select {name} from people")
+        assert database.rows("select oid from lines") == ["3"]
+        assert "error" in database.rows(f"select (1, 'ann', '{SECRET}', '{SECRET}') in people").lower()

@@ -1,0 +1,151 @@
+import io
+import zipfile
+from datetime import date
+from decimal import Decimal
+
+import duckdb
+import pytest
+import xlsxwriter
+
+from bot.data.uploads.loader import UploadError, accepts, load
+from bot.sandbox.launcher import Launcher
+
+
+@pytest.fixture
+async def send(tmp_path):
+    async with Launcher() as launcher:
+        yield lambda name, data, language="en": load(launcher, name, data, tmp_path, language)
+
+
+def query(folder, sql):
+    with duckdb.connect(folder / "uploads.duckdb", read_only=True) as db:
+        return db.execute(sql).fetchall()
+
+
+def workbook(sheets, edit=lambda book: None):
+    with xlsxwriter.Workbook(file := io.BytesIO(), {"default_date_format": "yyyy-mm-dd"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 0, row)
+        edit(book)
+    return file.getvalue()
+
+
+async def test_tables_are_added_and_replaced(send, tmp_path):
+    report = await send("订单 1.CSV", '编号;Order;备注\n007;0,1;"a,""b""\nc"\n008;0,2;\n'.encode("gbk"), "zh")
+    assert "表 订单_1（2 行）" in report and "GBK" in report and '"order": decimal' in report
+    await send("Fees.csv", b"n\n1\n")
+    assert "replaced" in await send("../fees.tsv", "n\tm\n2\t3\n".encode("utf-16"))
+    assert query(tmp_path, "from fees") == [(2, 3)]
+    assert query(tmp_path, "from 订单_1") == [("007", Decimal("0.1"), 'a,"b"\nc'), ("008", Decimal("0.2"), None)]
+    assert [path.name for path in tmp_path.iterdir()] == ["uploads.duckdb"]
+
+
+async def test_a_workbook(send, tmp_path):
+    def edit(book):
+        book.get_worksheet_by_name("Old").hide()
+        sheet = book.get_worksheet_by_name("六月")
+        sheet.merge_range("A3:A4", "北斗", book.add_format())
+        sheet.write_formula("D4", "=1/0", None, "#DIV/0!")
+
+    june = [["报表"], ["game", "day", "rate", "n"], ["", date(2026, 6, 1), 1.234, 5], ["", date(2026, 6, 2), 1.1 + 2.2]]
+    sheets = {
+        "Cover": [["Hello"]],
+        "六月": june,
+        "Q 2": [["id"], ["007"], [1234567890123456]],
+        "Old": [["a"], [1]],
+        "Blank": [],
+    }
+    report = await send("Fees.xlsx", workbook(sheets, edit))
+    assert query(tmp_path, "show tables") == [("fees_q_2",), ("fees_六月",)]
+    assert query(tmp_path, "from fees_六月") == [
+        ("北斗", date(2026, 6, 1), Decimal("1.234"), 5),
+        ("北斗", date(2026, 6, 2), Decimal("3.3"), None),
+    ]
+    assert query(tmp_path, "from fees_q_2") == [("007",), ("1234567890123456",)]
+    assert all(word in report for word in ("Cover", "Old", "D4", "报表", "Merged")) and "Ambiguous" not in report
+
+
+async def test_text_is_stored_as_utf8_under_a_safe_name(send, tmp_path):
+    text = "\x1b[31m错误\x1b[0m 支付失败\r\n完成"
+    assert "app_1_.log (lines: 2)" in await send("../../-app $(1).log", text.encode("gbk"))
+    assert (tmp_path / "text" / "app_1_.log").read_bytes() == "错误 支付失败\n完成".encode()
+    assert "replaced" in await send("app_1_.log", b"new")
+
+
+async def test_a_workbook_keeps_codes_durations_and_merged_numbers(send, tmp_path):
+    def edit(book):
+        sheet, hours = book.worksheets()[0], book.add_format({"num_format": "[h]:mm"})
+        for cells, value in ("A2:A3", 501), ("D2:D3", 40):
+            sheet.merge_range(cells, value, book.add_format())
+        sheet.write_column("C2", [0.25, 1.5, 1 / 48], hours)
+
+    rows = [["no", "task", "took", "fee"], ["", "1.9"], ["", "1.10"], [502, "2.1", "", 7]]
+    report = await send("t.xlsx", workbook({"a": rows}, edit))
+    assert query(tmp_path, "select no, task, epoch(took) / 3600, fee from t") == [
+        (501, "1.9", 6, 40),
+        (501, "1.10", 36, None),
+        (502, "2.1", 0.5, 7),
+    ]
+    assert "each of their rows: 501" in report and "filtering or grouping: 40" in report
+
+
+async def test_a_file_sent_again_takes_all_its_tables_with_it(send, tmp_path):
+    await send("it's.xlsx", workbook({"a": [["n"], [1]], "b": [["n"], [2]]}))
+    await send("other.csv", b"n\n1\n")
+    await send("it's.xlsx", workbook({"a": [["n"], [3]]}))
+    assert query(tmp_path, "show tables") == [("it_s",), ("other",)]
+
+
+async def test_a_damaged_log_is_read_and_the_damage_is_named(send, tmp_path):
+    report = await send("a.log", bytes(5000) + "支付失败\n".encode() * 3 + "重试".encode()[:-1])
+    assert (tmp_path / "text" / "a.log").read_text() == "支付失败\n" * 3 + "重\ufffd" and "could not be read" in report
+
+
+async def test_long_cells_do_not_stall_the_patterns(send, tmp_path):
+    cells = ["f(x) " * 200_000 + "1", "a total(" * 100_000, "(" * 500_000 + "1"]  # hours, if any were quadratic
+    await send("t.csv", "\n".join(["a,b", *(f"{cell},{n}" for n, cell in enumerate(cells))]).encode())
+    assert query(tmp_path, "select a from t") == [(cell,) for cell in cells]
+
+
+def bomb():
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/sharedStrings.xml", "x")
+        archive.filelist[0].file_size = 1 << 30
+    return file.getvalue()
+
+
+def far(cell):
+    return workbook({"a": [["n"], [1]], "b": [["n"]]}, lambda book: book.worksheets()[1].write(cell, 1))
+
+
+async def test_a_refusal_names_its_cause_and_changes_nothing(send, tmp_path):
+    await send("a.csv", b"n\n1\n")
+    before = (tmp_path / "uploads.duckdb").read_bytes()
+    for name, data, cause in [
+        ("a.csv", b"", "empty"),
+        ("a.csv", b"\xef\xbb\xbf\r\n", "empty"),
+        ("a.csv", b"n,m\n", "no data rows"),
+        ("a.csv", b"n" * (20 * 2**20 + 1), "20 MB"),
+        ("a.csv", b"n," * 600 + b"\n1", "500 columns"),
+        ("a.xlsx", far("A2")[:900], "damaged"),
+        ("a.xls", b"<html><table>", "not the spreadsheet"),
+        ("a.xlsx", bomb(), "unpacks"),
+        ("a.xlsx", far("XFD1048576"), "stray cell"),
+        ("a.xlsx", far("ZZ9"), "stray cell"),
+        ("a.xlsx", workbook({f"s{n}": [] for n in range(51)}), "50 sheets"),
+        ("core", b"\x7fELF\x02\x01" + bytes(99), "cannot read"),
+        ("a.pdf", b"%PDF", "cannot read"),
+        (".env.production", b"A=1", "passwords"),
+        ("keys/id_ed25519", b"x", "private key"),
+        ("notes.txt", b"-----BEGIN OPENSSH " + b"PRIVATE KEY-----\nb3Bl", "private key"),
+    ]:
+        with pytest.raises(UploadError, match=cause):
+            await send(name, data)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"uploads.duckdb": before}
+
+
+def test_which_names_are_worth_downloading():
+    assert all(map(accepts, ["app.log.1", "syslog", "nginx.conf", "a.json", "A.XLSX", ""]))
+    assert not any(map(accepts, ["a.PDF", "a.csv.zip", "setup.exe ", "app.log.2.gz"]))
