@@ -98,7 +98,7 @@ async def test_a_redis_that_comes_back_empty_is_used(bot):
 
 
 async def test_data_of_a_newer_format_is_refused(stage):
-    await stage.redis.set("pocketops:7001:format", 3)
+    await stage.redis.set("pocketops:7001:format", 4)
     with pytest.raises(SetupError, match="newer Pocketops"):
         await stage.start()
 

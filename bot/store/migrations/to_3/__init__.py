@@ -1,0 +1,13 @@
+"""The way from format 2 to format 3. Each step works on raw JSON, so it outlives the types that it once served."""
+
+from collections.abc import Awaitable, Callable
+
+from bot.store.connection import Batch, Store
+
+# All steps read format 2 and share one batch, so no two may rewrite the same value.
+STEPS: list[Callable[[Store, Batch], Awaitable[None]]] = []
+
+
+async def upgrade(store: Store, batch: Batch) -> None:
+    for step in STEPS:
+        await step(store, batch)
