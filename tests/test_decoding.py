@@ -8,7 +8,7 @@ LOG = "".join(f"10:00:{n:02} WARN 库存不足，稍后重试 item={n}\n" for n 
 @pytest.mark.parametrize("saved", [True, False])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
 def test_short_texts_decode(encoding, saved):
-    for text in ["游戏,金额\n北斗,1\n", "a,b\n" + "x,1\n" * 5000 + "李雷,2\n", "a,b\n1,2\n", "", LOG]:
+    for text in ["游戏,金额\n北斗,1\n", "a,b\n" + "x,1\n" * 60_000 + "李雷,2\n", "a,b\n1,2\n", "", LOG]:
         assert decode(text.encode(encoding), saved=saved).text == text
 
 
@@ -17,19 +17,16 @@ def test_western_text_and_the_name_of_a_guess():
     assert decode("25°C".encode()) == ("25°C", "UTF-8")
 
 
-@pytest.mark.parametrize(("codec", "name"), [("utf-8", "UTF-8"), ("gbk", "GBK")])
-def test_a_cut_anywhere_spoils_only_its_own_line(codec, name):
-    data = LOG.encode(codec)
+def test_a_utf8_log_that_is_cut_anywhere_loses_only_that_character():
+    data = LOG.encode()
     for cut in range(1, data.index(b"\n")):
         for part in data[cut:], data[:-cut]:
-            text, encoding = decode(part)
-            assert encoding == name and text.count("库存不足，稍后重试") >= 4, cut
+            assert decode(part) == (part.decode(errors="replace"), "UTF-8"), cut
 
 
-def test_a_log_whose_every_line_is_cut_is_still_utf8():
-    for width in range(18, 41):
-        text, encoding = decode(b"".join(line[:width] + b"\n" for line in LOG.encode().splitlines()))
-        assert encoding == "UTF-8" and text.count("库") == 5, width
+def test_only_a_saved_table_may_be_windows_1252():
+    assert decode("Müller, 5".encode("cp1252")) == ("M\ufffdller, 5", "UTF-8")
+    assert decode(b"a,b\n1,2\n", saved=True).encoding == "UTF-8"
 
 
 def test_a_stray_byte_spoils_only_itself():

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -47,6 +47,7 @@ class Loop:
     system: str
     limits: Limits
     emit: Emit
+    first_tools: Collection[str] = ()  # the names of the tools that have `runs_first`
 
     async def run(self) -> Outcome:
         """Carries on the history's last turn, whether it is new, crashed or was waiting. May raise ModelError."""
@@ -54,7 +55,7 @@ class Loop:
             async with asyncio.timeout(self.limits.seconds):
                 while True:
                     turn = split_turns(self.history.messages)[-1]
-                    if calls := [call for call, output in steps(turn) if output is None]:
+                    if calls := self._due(turn):
                         if waiting := await self._run_calls(calls):
                             return waiting
                     elif isinstance(last := turn[-1], Reply):
@@ -62,16 +63,36 @@ class Loop:
                     elif cut := self._bound_met(turn):
                         break
                     else:
-                        await self.history.append(self._checked(await self._ask(self.tools)))
+                        reply = await self._ask(self.tools)
+                        await self.history.append(self._checked(reply))
         except TimeoutError:
             cut = "time"
         return await self._wrap_up(cut)
+
+    def _due(self, turn: list[Message]) -> list[Call]:
+        """The calls to run together now. Those that change what others read come first, one at a time."""
+        pending = [call for call, output in steps(turn) if output is None]
+        if not pending:
+            return []
+        reply = next(message for message in reversed(turn) if isinstance(message, Reply))
+        for call, output in steps(turn):
+            if call.name not in self.first_tools or call not in reply.calls:
+                continue
+            if output is None:
+                return [call]
+            if output.failed:
+                fault = f"not run: {call.name} in the same reply failed, so this might have read older data."
+                return [replace(each, fault=fault) for each in pending]
+        return pending
 
     async def _run_calls(self, calls: list[Call]) -> Waiting | None:
         self.emit(Running(tuple(calls)))
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(self._run_call(call)) for call in calls]
-        return next((waiting for task in tasks if (waiting := task.result())), None)
+        for task in tasks:
+            if waiting := task.result():
+                return waiting
+        return None
 
     async def _run_call(self, call: Call) -> Waiting | None:
         began = time.monotonic()
@@ -93,7 +114,9 @@ class Loop:
             return "calls"
         if max(repeats.values(), default=0) >= MAX_REPEATS:
             return "repeats"
-        return "rounds" if len(replies) >= self.limits.rounds else None
+        if len(replies) >= self.limits.rounds:
+            return "rounds"
+        return None
 
     def _checked(self, reply: Reply) -> Reply:
         """Gives each call an id of its own, which outputs and approvals are bound to, and stops those past the cap."""
@@ -124,10 +147,9 @@ class Loop:
             await self.history.rewrite(await window.compacted(self.history.messages, budget, self.model))
         messages = self.history.messages
         while True:
+            request = replace(request, messages=[*repaired(messages), *instruction])
             try:
-                reply = await self.model.reply(
-                    replace(request, messages=[*repaired(messages), *instruction]), self.emit
-                )
+                reply = await self.model.reply(request, self.emit)
                 break
             except ModelError as error:
                 if error.kind != "overflow":

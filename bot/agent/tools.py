@@ -98,6 +98,7 @@ class Tool:
     parameters: dict[str, Any]  # a JSON schema
     run: Callable[[Arguments, Context], Awaitable[Result]]  # the arguments are the model's, unchecked
     listed: bool = True  # False for one that only a typed command needs
+    runs_first: bool = False  # it changes what other tools read, so the other calls of a reply wait for it
 
     @property
     def spec(self) -> dict[str, Any]:

@@ -43,7 +43,8 @@ class Assistant:
         system = system_prompt(await self.toolbox.prompt(context), notes)
         specs = [tool.spec for tool in self.toolbox.offered(context).values() if tool.listed]
         limits = Limits(self.settings.max_rounds, self.settings.turn_timeout, self.settings.llm_context_tokens)
-        return Loop(history, model, specs, run, system, limits, emit)
+        first_tools = [tool.name for tool in self.toolbox.offered(context).values() if tool.runs_first]
+        return Loop(history, model, specs, run, system, limits, emit, first_tools)
 
 
 def typed_call(command: str, text: str) -> Call:

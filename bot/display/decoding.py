@@ -3,11 +3,11 @@
 import re
 from typing import NamedTuple
 
-_NAMES = {"utf_8": "UTF-8", "utf_16": "UTF-16", "gb18030": "GBK", "cp1252": "Windows-1252"}
-_NOT_ASCII = bytes(range(128, 256))
-_CHINESE_IN_UTF8 = re.compile(rb"[\xe3-\xe9]")
+# The encodings that users have, each with the name that they know it by.
+_ENCODINGS = {"ascii": "UTF-8", "utf-8": "UTF-8", "utf-8-sig": "UTF-8", "utf-16": "UTF-16", "gb18030": "GBK"}
+# Nearly any bytes are valid Windows-1252, so a log that was cut inside a character would be taken for it.
+_TABLE_ENCODINGS = _ENCODINGS | {"cp1252": "Windows-1252"}
 _COLOUR = re.compile(r"\x1b\[[\d;:]*[mK]")
-_WESTERN_CHAOS = 0.02  # nearly any bytes are valid Windows-1252, so it must also read as clean text
 
 
 class Decoded(NamedTuple):
@@ -16,21 +16,15 @@ class Decoded(NamedTuple):
 
 
 def decode(data: bytes, *, saved: bool = False) -> Decoded:
-    from charset_normalizer import from_bytes
+    """`saved` is for a table that a spreadsheet saved."""
+    import chardet  # it is slow to import, and a plain answer does not need it
 
-    matches = from_bytes(_sample(data, saved), cp_isolation=list(_NAMES), preemptive_behaviour=False, threshold=10)
-    codecs = [each.encoding for each in matches if saved or each.encoding != "cp1252" or each.chaos < _WESTERN_CHAOS]
-    codec = min(codecs, key="utf_8".__ne__, default="utf_8")  # the best match for a UTF-8 °C is GBK
-    return Decoded(data.decode(codec, "replace").removeprefix("\ufeff"), _NAMES[codec])
-
-
-def _sample(data: bytes, saved: bool) -> bytes:
-    """Without the halves of characters that `tail -c` or `cut -c` leave. A saved table can only end early."""
-    whole = data.decode(errors="ignore").encode()
-    if not saved and len(data) - len(whole) <= 2 * len(_CHINESE_IN_UTF8.findall(whole)):
-        return whole
-    inner = data.rstrip(_NOT_ASCII) if saved else data.strip(_NOT_ASCII)
-    return data if inner.isascii() or data.startswith((b"\xff\xfe", b"\xfe\xff")) else inner
+    encodings = _TABLE_ENCODINGS if saved else _ENCODINGS
+    verdict = chardet.detect(
+        data, max_bytes=len(data) + 1, include_encodings=encodings, no_match_encoding=None, compat_names=False
+    )
+    codec = verdict["encoding"] or "utf-8"
+    return Decoded(data.decode(codec, "replace"), encodings[codec])
 
 
 def plain_lines(text: str) -> str:

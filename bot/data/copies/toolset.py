@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import tempfile
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from pathlib import Path
 
 from bot.agent.tools import Context, Result, ToolError, tool_of
@@ -22,7 +23,7 @@ Keep = Callable[[str, str, str, bytes], Awaitable[str]]  # chat, table, its data
 
 class Copies(DatabaseTools):
     def __init__(self, databases: Databases, home: Home, keep: Keep) -> None:
-        super().__init__(databases, home, tool_of(self.copy_query))
+        super().__init__(databases, home, replace(tool_of(self.copy_query), runs_first=True))
         self._keep = keep
 
     async def prompt(self, context: Context) -> str:

@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from bot.agent.tools import Context, Person, Result, Tool, ToolError
-from bot.data.copies.filters import with_uploaded_values
 from bot.data.sql import demo, redis_gate, urls
 from bot.data.sql.catalog.cache import Catalog
 from bot.data.sql.driver import CONNECT_SECONDS
 from bot.data.sql.engines import ENGINES
 from bot.data.sql.gate import MAX_SQL
 from bot.data.sql.results import MAX_BYTES, Mask, Rows, finish, shorten, worded
+from bot.data.sql.upload_filters import with_uploaded_values
 from bot.data.sql.urls import Source
 from bot.data.sql.worker import Target, timed_out
 from bot.display.blocks import Table, clip, well_formed

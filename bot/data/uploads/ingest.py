@@ -43,8 +43,8 @@ def ingest(name: str, source: str, target: str, database: str, language: str, le
 
 
 def _decode(data: bytes, notes: Notes, saved: bool) -> str:
-    text, encoding = decode(data, saved=saved)
-    text = text.lstrip("\0")  # a log that was truncated under its writer starts with a hole
+    # Colour codes, and the hole that a log starts with after it was truncated in use, would make it look binary.
+    text, encoding = decode(re.sub(rb"^\0+|\x1b\[[\d;:]*[mK]", b"", data), saved=saved)
     if text.count("\0") + text.count("\ufffd") > len(text) / 5 or not text.strip():
         raise Refusal("not_text" if text.strip() else "empty")
     if (damage := text.find("\ufffd")) >= 0:

@@ -1,7 +1,7 @@
 import shutil
 
 from tests.stage import GROUP, NEWCOMER, OWNER
-from tests.stand_ins.model import use
+from tests.stand_ins.model import Step, use
 
 COPY = use("copy_query", sql="select id, game, amount from orders", table="Shop orders")
 JOIN = use("query_db", database="uploads", sql="select count(*) + 0.5 from shop_orders join vip using (id)")
@@ -24,6 +24,13 @@ async def test_a_copy_joins_an_upload_and_outlives_a_restart_but_replaces_no_upl
     await bot.start()
     await bot.ask("again", JOIN)
     assert "2.5" in bot.model.outputs()[-1]
+
+    def joined_beside_a_copy(sql):
+        return Step(calls=[*JOIN.calls, ("copy_query", {"sql": sql, "table": "shop_orders"})])
+
+    await bot.ask("together", joined_beside_a_copy("select 99 as id"), joined_beside_a_copy("select nothing"))
+    newer, _, stale, failed = bot.model.outputs()[-4:]
+    assert "1.5" in newer and failed.startswith("Error:") and stale.startswith("Error: not run: copy_query")
 
 
 async def test_a_copy_in_a_group_is_not_for_an_analyst_who_may_not_read_its_source(stage):
