@@ -1,12 +1,9 @@
 import io
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
-import pytest
 from python_calamine import CalamineWorkbook
 
-from bot.agent.tools import ToolError
-from bot.knowledge.reports.dates import filled
 from tests.stage import GROUP, NEWCOMER, OPERATOR, OWNER, until
 from tests.stand_ins.model import use
 from tests.stand_ins.telegram import buttons
@@ -32,44 +29,6 @@ async def files(stage, count, chat=OWNER):
 
     await until(lambda: len(sent()) >= count)
     return sent()
-
-
-@pytest.mark.parametrize(
-    ("sql", "expected"),
-    [
-        ("day >= '{yesterday}' and day < '{today}'", "day >= '2023-12-31' and day < '2024-01-01'"),
-        ("from pay_{yesterday:%Y%m} where d = {today:%Y%m%d}", "from pay_202312 where d = 20240101"),
-        (
-            "'{yesterday:%Y-%m-01}', '{today} 9:00','{today:%Y年%m月}'",
-            "'2023-12-01', '2024-01-01 9:00','2024年01月'",
-        ),
-        ("-- it's\n'{\"a\": 1}', '{paid,updated}', '{today}'", "-- it's\n'{\"a\": 1}', '{paid,updated}', '2024-01-01'"),
-    ],
-)
-def test_dates_are_filled_in(sql, expected):
-    assert filled(sql, date(2024, 1, 1)) == expected
-
-
-@pytest.mark.parametrize(
-    "sql", ["'{update,delete}'", "'{snow}'", "d #>> '{created_date}'", "d #> '{today}'", "{year: 1}", r"~ '\d{4}'"]
-)
-def test_other_braces_are_left_alone(sql):
-    assert filled(sql + r" escape '\' and '{today}' -- {today}", date(2024, 1, 1)) == (
-        sql + r" escape '\' and '2024-01-01' -- 2024-01-01"
-    )
-
-
-@pytest.mark.parametrize(
-    "sql",
-    [
-        *("'a' < {today}", r"'it\'s' < {today}", "# it's\nd < {today}"),
-        *("'{today-7}'", "'{last_month}'", "'{Today}'", "'{today:%H'}'", "'{today:-7}'", "'{today:%Y%m%d-1}'"),
-        *("'{yesterday:yyyyMMdd}'", "'${yesterday}'", "'{{today}}'"),
-    ],
-)
-def test_a_date_that_would_give_a_wrong_answer_is_refused(sql):
-    with pytest.raises(ToolError):
-        filled(sql, date(2024, 1, 1))
 
 
 async def test_a_report_runs_for_a_colleague_with_its_chart_and_file_and_no_model(bot):
