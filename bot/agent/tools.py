@@ -4,11 +4,11 @@ import asyncio
 import inspect
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, get_type_hints
+from typing import Any, Literal, Self, get_type_hints
 
-from pydantic import ConfigDict, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
 from bot.agent.messages import Call, Output
@@ -33,16 +33,72 @@ class Person:
 
 
 @dataclass(frozen=True)
+class Scope:
+    """The values that a call's arguments stood for when its card was made. An approval holds for these alone."""
+
+    hosts: tuple[str, ...] = ()
+    entries: tuple[int, ...] = ()  # the ids of the facts or reports that the call replaces or runs
+
+
+@dataclass(frozen=True)
+class Approved:
+    """A person's approval of exactly this call. It is spent once."""
+
+    id: str
+    scope: Scope = Scope()
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Approving a watch lets it probe its target at every run. It allows nothing else."""
+
+    target: str
+
+
+Grant = Approved | Standing
+
+
+@dataclass(frozen=True)
+class Watching:
+    """Marks a call that nobody is reading. A host then reports every complaint, and a digest of the whole output."""
+
+    cursors: Mapping[str, str] | None = None  # asks for new lines only, from where each host left off
+
+
+@dataclass(frozen=True)
 class Context:
     """Who makes a call, and where. A tool receives it by having a parameter named `context`."""
 
     person: Person
     chat: str = ""  # empty in the terminal
     language: str = "en"
-    approval: str = ""  # the id of the approval that a person gave to exactly this call
+    grant: Grant | None = None
     uploads: Path | None = None  # the chat's own folder: uploads.duckdb, and text files under text/
-    approved_host: str = ""  # the host that they were shown
-    approved_prompt: str = ""  # and the words
+    watching: Watching | None = None
+
+    @property
+    def approval(self) -> Approved | None:
+        return self.grant if isinstance(self.grant, Approved) else None
+
+
+@dataclass(frozen=True)
+class Place:
+    """What one host, or one series of a metric, gave."""
+
+    name: str
+    text: str = ""  # all of it, for a reader
+    error: str = ""  # why it gave no result
+    unreachable: bool = False  # the error is that the host did not answer
+    stdout: str = ""  # for a series, its latest value
+    stderr: str = ""
+    exit_code: int = 0
+    truncated: bool = False
+    blind: str = ""  # why it may not have seen all that it was asked to
+    failing: str = ""  # a probe's faults
+    digest: str = ""  # of the whole of stdout, for a watch
+    cursor: str = ""  # where the next request for new lines carries on
+    new_lines: int = 0
+    labels: Mapping[str, str] = field(default_factory=dict)  # of a series
 
 
 @dataclass(frozen=True)
@@ -54,7 +110,7 @@ class Result:
     # The rest is the bare data, for /sql, /run and watches, which use no model.
     table: Table | None = None
     stdout: str | None = None
-    stderr: str = ""
+    places: Sequence[Place] = ()  # one for each host that was asked, or each series that was found
     exit_code: int = 0
     truncated: bool = False
     host: str = ""  # set by the bot, for a call that belongs to one machine
@@ -68,6 +124,14 @@ class Result:
 class ToolError(Exception):
     """The call was refused or could not run. The message says why, and what to do instead."""
 
+    places: Sequence[Place] = ()  # when hosts were asked and none gave a result
+
+    def reworded(self, message: str, places: Sequence[Place]) -> Self:
+        """The same kind of error, with another message and other places."""
+        error = type(self)(message)
+        error.places = places
+        return error
+
 
 class TimedOut(ToolError):
     """It began, and was stopped at its deadline."""
@@ -80,15 +144,18 @@ class OutcomeUnknown(ToolError):
 
 
 class NeedsApproval(Exception):
-    """Raised before any effect. `prompt` is exactly what will run; once approved, the call is made again."""
+    """Raised before any effect. `prompt` shows exactly what will run. Once approved, the call is made again."""
 
-    def __init__(self, prompt: str, host: str = "", by_operator: bool = False) -> None:
+    def __init__(self, prompt: str, scope: Scope | None = None, by_operator: bool = False) -> None:
         super().__init__(prompt)
-        self.prompt, self.host, self.by_operator = prompt, host, by_operator
+        self.prompt = prompt
+        self.scope = scope or Scope()
+        self.by_operator = by_operator
 
 
 def deadline(settings: Settings, context: Context) -> float:
-    return (settings.action_timeout if context.approval else settings.tool_timeout) + SLACK_SECONDS
+    seconds = settings.action_timeout if context.approval else settings.tool_timeout
+    return seconds + SLACK_SECONDS
 
 
 @dataclass(frozen=True)
@@ -108,33 +175,55 @@ class Tool:
         properties = self.parameters["properties"] | {parameter: {"type": "string", "enum": list(choices)}}
         return replace(self, parameters=self.parameters | {"properties": properties})
 
+    def without(self, *parameters: str) -> "Tool":
+        """The model is not told of these, which saves their tokens."""
+        properties = {name: value for name, value in self.parameters["properties"].items() if name not in parameters}
+        return replace(self, parameters=self.parameters | {"properties": properties})
+
 
 def tool_of(function: Callable[..., Any], details: str = "") -> Tool:
     """From a typed function, plain or async, that returns text or a Result. `details` follow its docstring."""
-    name, signature = function.__name__, inspect.signature(function).parameters
-    types = get_type_hints(function, include_extras=True)
-    fields: dict[str, Any] = {
-        field: (types.get(field, str), ... if parameter.default is parameter.empty else parameter.default)
-        for field, parameter in signature.items()
-        if field != "context"
-    }
-    model = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
+    model = _arguments_model(function)
+    takes_context = "context" in inspect.signature(function).parameters
 
     async def run(arguments: Arguments, context: Context) -> Result:
-        try:
-            values = dict(model.model_validate_json(json.dumps(arguments)))
-        except ValidationError as error:
-            faults = "; ".join(f"{'.'.join(map(str, e['loc'])) or 'arguments'}: {e['msg']}" for e in error.errors())
-            expected = ", ".join(fields) or "no arguments"
-            raise ToolError(f"wrong arguments ({faults}). {name} takes: {expected}.") from None
-        values |= {"context": context} if "context" in signature else {}
-        is_async = inspect.iscoroutinefunction(function)
-        value = await (function(**values) if is_async else asyncio.to_thread(function, **values))
+        values = _validated(model, arguments)
+        if takes_context:
+            values["context"] = context
+        if inspect.iscoroutinefunction(function):
+            value = await function(**values)
+        else:
+            value = await asyncio.to_thread(function, **values)
         return value if isinstance(value, Result) else Result(str(value))
 
     schema = model.model_json_schema(schema_generator=_UntitledSchema)
-    del schema["title"], schema["additionalProperties"]
-    return Tool(name, " ".join(f"{function.__doc__ or ''} {details}".split()), schema, run)
+    del schema["title"]
+    del schema["additionalProperties"]
+    description = f"{function.__doc__ or ''} {details}"
+    return Tool(function.__name__, " ".join(description.split()), schema, run)
+
+
+def _arguments_model(function: Callable[..., Any]) -> type[BaseModel]:
+    types = get_type_hints(function, include_extras=True)
+    fields: dict[str, Any] = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if name == "context":
+            continue
+        is_required = parameter.default is parameter.empty
+        fields[name] = (types.get(name, str), ... if is_required else parameter.default)
+    return create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)
+
+
+def _validated(model: type[BaseModel], arguments: Arguments) -> dict[str, Any]:
+    try:
+        return dict(model.model_validate_json(json.dumps(arguments)))
+    except ValidationError as error:
+        faults = []
+        for fault in error.errors():
+            argument = ".".join(map(str, fault["loc"])) or "arguments"
+            faults.append(f"{argument}: {fault['msg']}")
+        expected = ", ".join(model.model_fields) or "no arguments"
+        raise ToolError(f"wrong arguments ({'; '.join(faults)}). {model.__name__} takes: {expected}.") from None
 
 
 class _UntitledSchema(GenerateJsonSchema):

@@ -11,6 +11,7 @@ from bot.agent.tools import Result
 from bot.assistant.figures import unsupported
 from bot.display.blocks import Block, Text, both_ends, clip, well_formed
 from bot.display.texts import say
+from bot.hosts.several import some
 
 Steps = Sequence[tuple[Call, Output | None]]
 
@@ -70,8 +71,8 @@ def data(result: Result, language: str) -> list[Block]:
     return [result.table, Text(" · ".join(filter(None, [rows, result.host])), "italic"), *notice]
 
 
-def approved_text(prompt: str, host: str) -> str:
-    return f"{prompt}\n(host: {host})" if host else prompt
+def approved_text(prompt: str, hosts: Sequence[str]) -> str:
+    return f"{prompt}\n(host: {some(hosts)})" if hosts else prompt
 
 
 def arguments_of(call: Call) -> str:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from bot import metrics
 from bot.agent.messages import Call
-from bot.agent.tools import Context, NeedsApproval, OutcomeUnknown, Result, TimedOut, Tool, ToolError, deadline
+from bot.agent.tools import Context, NeedsApproval, OutcomeUnknown, Place, Result, TimedOut, Tool, ToolError, deadline
 from bot.agent.toolset import Toolset
 from bot.display.blocks import Table, clip, well_formed
 from bot.display.texts import say
@@ -23,7 +23,9 @@ MAX_RESULT_CHARS = 24_000  # above what the built-in tools return
 
 class Toolbox:
     def __init__(self, settings: Settings, secrets: Secrets, toolsets: Sequence[Toolset]) -> None:
-        self._settings, self._secrets, self.toolsets = settings, secrets, toolsets
+        self._settings = settings
+        self._secrets = secrets
+        self.toolsets = toolsets
 
     def offered(self, context: Context) -> dict[str, Tool]:
         """Of two tools with one name the later wins, so a new built-in tool cannot break a program's own."""
@@ -31,8 +33,10 @@ class Toolbox:
 
     def examples(self, context: Context) -> str:
         """Questions to try, one a line. With no model, none would be answered."""
-        keys = [key for toolset in self.toolsets if self._settings.llm_api_key and (key := toolset.example(context))]
-        return "\n".join(f"• {say(context.language, key)}" for key in keys)
+        if not self._settings.llm_api_key:
+            return ""
+        keys = [toolset.example(context) for toolset in self.toolsets]
+        return "\n".join(f"• {say(context.language, key)}" for key in keys if key)
 
     async def prompt(self, context: Context) -> list[str]:
         return [self._secrets.mask_known(await toolset.prompt(context)) for toolset in self.toolsets]
@@ -42,35 +46,29 @@ class Toolbox:
 
     async def run(self, call: Call, context: Context) -> Result:
         """Raises nothing but ToolError and NeedsApproval."""
-        offered = self.offered(context)
-        if not (tool := offered.get(call.name)):
-            listed = ", ".join(name for name, each in offered.items() if each.listed)
-            raise ToolError(f"this person has no tool named {call.name}. Use one of: {listed}.")
+        tool = self._find(call.name, context)
         try:
             result = await self._run(tool, call, context)
         except NeedsApproval as need:
-            if (shown := self._clean(need.prompt)) != well_formed(need.prompt):  # a mask could hide data on its way out
-                shown += f"\n{say(context.language, 'approval_masked')}"
-            raise NeedsApproval(shown, need.host, need.by_operator) from None
+            raise self._masked_need(need, context.language) from None
         except ToolError as error:
             metrics.count("tool_calls", tool=tool.name, result="error")
-            raise type(error)(self._capped(str(error))) from None
+            raise await asyncio.to_thread(self._masked_error, error) from None
         metrics.count("tool_calls", tool=tool.name, result="ok")
-        text = self._capped(result.text)
-        return replace(
-            result,
-            text=f"Output:\n{text}" if text.startswith("Error:") else text,  # a log line is not the bot's refusal
-            truncated=result.truncated or len(result.text) > MAX_RESULT_CHARS,
-            notice=self._clean(result.notice),
-            failed=bool(context.approval and result.exit_code),
-            stdout=result.stdout and self._clean(result.stdout),
-            stderr=self._clean(result.stderr),
-            table=result.table and self._clean_table(result.table),
-        )
+        if context.approval and result.exit_code:
+            result = replace(result, failed=True)
+        return await asyncio.to_thread(self._masked_result, result)
+
+    def _find(self, name: str, context: Context) -> Tool:
+        offered = self.offered(context)
+        if name not in offered:
+            listed = ", ".join(tool.name for tool in offered.values() if tool.listed)
+            raise ToolError(f"this person has no tool named {name}. Use one of: {listed}.")
+        return offered[name]
 
     async def _run(self, tool: Tool, call: Call, context: Context) -> Result:
         if context.approval:
-            await asyncio.to_thread(self._spend, context.approval)
+            await asyncio.to_thread(self._spend, context.approval.id)
         try:
             async with asyncio.timeout(deadline(self._settings, context)):
                 return await tool.run(json.loads(call.arguments), context)
@@ -80,7 +78,8 @@ class Toolbox:
             raise TimedOut(f"{tool.name} timed out. Try something smaller.") from None
         except Exception as error:
             log.exception("%s failed", tool.name)
-            raise ToolError(f"{tool.name} failed with {type(error).__name__}: {clip(str(error), 500)}") from None
+            cause = clip(self._masked(str(error)), 500)
+            raise ToolError(f"{tool.name} failed with {type(error).__name__}: {cause}") from None
 
     def _spend(self, approval: str) -> None:
         """Puts the start of an approved call on disk. Redis alone could forget it in a power cut."""
@@ -91,13 +90,53 @@ class Toolbox:
         if not first_time:
             raise OutcomeUnknown
 
-    def _capped(self, text: str) -> str:
-        text = self._clean(text)
-        return text if len(text) <= MAX_RESULT_CHARS else text[:MAX_RESULT_CHARS] + "\n[truncated]"
+    def _masked_need(self, need: NeedsApproval, language: str) -> NeedsApproval:
+        whole = well_formed(need.prompt)
+        shown = self._secrets.mask(whole)
+        if shown != whole:  # a mask could hide data on its way out, so the card says that there is one
+            shown += f"\n{say(language, 'approval_masked')}"
+        return NeedsApproval(shown, need.scope, need.by_operator)
 
-    def _clean(self, text: str) -> str:
-        return self._secrets.mask(well_formed(text))
+    def _masked_error(self, error: ToolError) -> ToolError:
+        places = [self._masked_place(place) for place in error.places]
+        return error.reworded(self._masked(str(error)), places)
 
-    def _clean_table(self, table: Table) -> Table:
-        rows = [[cell and self._clean(cell) for cell in row] for row in table.rows]
-        return Table([self._clean(name) for name in table.columns], rows)
+    def _masked_result(self, result: Result) -> Result:
+        text = self._masked(result.text)
+        if text.startswith("Error:"):  # a log line is not the bot's refusal
+            text = f"Output:\n{text}"
+        return replace(
+            result,
+            text=text,
+            truncated=result.truncated or len(result.text) > MAX_RESULT_CHARS,
+            notice=self._masked(result.notice),
+            table=result.table and self._masked_table(result.table),
+            places=[self._masked_place(place) for place in result.places],
+        )
+
+    def _masked_place(self, place: Place) -> Place:
+        """The digest and the cursor are shown to nobody, and must stay exact."""
+        return replace(
+            place,
+            name=self._masked(place.name),
+            text=self._masked(place.text),
+            error=self._masked(place.error),
+            stdout=self._masked(place.stdout),
+            stderr=self._masked(place.stderr),
+            truncated=place.truncated or len(place.stdout) > MAX_RESULT_CHARS,
+            blind=self._masked(place.blind),
+            failing=self._masked(place.failing),
+            digest=well_formed(place.digest),
+            cursor=well_formed(place.cursor),
+            labels={name: self._masked(value) for name, value in place.labels.items()},
+        )
+
+    def _masked_table(self, table: Table) -> Table:
+        rows = [[cell and self._masked(cell) for cell in row] for row in table.rows]
+        return Table([self._masked(name) for name in table.columns], rows)
+
+    def _masked(self, text: str) -> str:
+        shown = self._secrets.mask(well_formed(text))[:MAX_RESULT_CHARS]
+        if len(text) > MAX_RESULT_CHARS:
+            return f"{shown}\n[truncated]"
+        return shown

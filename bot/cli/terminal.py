@@ -16,7 +16,7 @@ from uuid import uuid4
 from bot.agent.events import Answered, Event, Running
 from bot.agent.messages import Call, Message, Reply, Usage, split_turns, steps
 from bot.agent.model import ModelError
-from bot.agent.tools import Context, NeedsApproval, Person, Result, ToolError
+from bot.agent.tools import Approved, Context, NeedsApproval, Person, Result, ToolError
 from bot.agent.window import without_last_turn
 from bot.assistant import answers
 from bot.assistant.assistant import Assistant, typed_call
@@ -85,9 +85,9 @@ class Conversation:
         try:
             result = await self.assistant.toolbox.run(call, self.context)
         except NeedsApproval as need:
-            if not self._approves(answers.approved_text(need.prompt, need.host)):
+            if not self._approves(answers.approved_text(need.prompt, need.scope.hosts)):
                 raise ToolError("the person did not approve this, so it did not run. Do not try it again.") from None
-            approved = replace(self.context, approval=uuid4().hex, approved_host=need.host)
+            approved = replace(self.context, grant=Approved(uuid4().hex, need.scope))
             result = await self.assistant.toolbox.run(call, approved)
         for file in result.files:
             self.files.append(name := _save(file))

@@ -30,13 +30,17 @@ class _Reply(BaseModel):
 
 class RelayHost:
     def __init__(self, settings: Settings, store: Store) -> None:
-        self.name, self._settings, self._store = settings.command_host, settings, store
+        self.name = settings.command_host
+        self._settings = settings
+        self._store = store
 
     async def ask(self, request: Request, context: Context) -> Response:
-        return read(Response, json.loads(await self._send(request, context)))
+        reply = await self._send(request, context)
+        return read(Response, json.loads(reply))
 
     async def run(self, tool: Tool, arguments: Arguments, context: Context) -> Result:
-        reply = _Reply.model_validate_json(await self._send(Call("relayed", tool.name, json.dumps(arguments)), context))
+        call = Call("relayed", tool.name, json.dumps(arguments))
+        reply = _Reply.model_validate_json(await self._send(call, context))
         if not reply.result:
             raise ToolError(reply.error)
         return reply.result
@@ -61,7 +65,8 @@ async def serve_others(
         errand = _Errand.model_validate_json(raw)
         context = replace(errand.context, uploads=await uploads_of(errand.context.chat))
         if isinstance(errand.what, Request):
-            return json.dumps(asdict(await local.ask(errand.what, context))).encode()
+            response = await local.ask(errand.what, context)
+            return json.dumps(asdict(response)).encode()
         try:
             reply = _Reply(result=await run(errand.what, context))
         except ToolError as error:

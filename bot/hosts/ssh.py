@@ -37,8 +37,6 @@ class SshHost:
     async def ask(self, request: Request, context: Context) -> Response:
         if len(json.dumps(asdict(request))) > LINE_BYTES - 100:
             raise ToolError(f"the request is larger than {LINE_BYTES >> 10} kB. Send a shorter one.")
-        if request.kind == "probe" and request.text.strip() in self._settings.probe_targets:
-            request = replace(request, approval="listed")
         acts, sent = request.kind == "command" and bool(request.approval), False
         seconds = (self._settings.action_timeout if acts else self._settings.tool_timeout) + GRACE_SECONDS
         try:

@@ -1,12 +1,11 @@
 """Who may read, add and delete the team's facts and reports."""
 
-import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
-from bot.agent.tools import Context, NeedsApproval, ToolError
+from bot.agent.tools import Context, NeedsApproval, Scope, ToolError
 from bot.data.sql.databases import Databases
 from bot.display.blocks import clip, well_formed
 from bot.display.texts import say
@@ -30,7 +29,7 @@ def one_line(text: str) -> str:
 
 def require_shown(entry: Entry | None, context: Context) -> None:
     """Between a card and its tap, another entry may have taken the name."""
-    if entry and context.approval and not re.search(rf"#{entry.id}\b", context.approved_prompt):
+    if entry and context.approval and entry.id not in context.approval.scope.entries:
         raise ToolError(f"nothing was saved: #{entry.id} is newer than what was approved. Ask again.")
 
 
@@ -57,11 +56,11 @@ class Library:
         new.day = f"{datetime.now(self.databases.settings.timezone):%Y-%m-%d}"
         self.shelf.change(batch, new, old)
 
-    async def ask(self, context: Context, preview: str) -> None:
+    async def ask(self, context: Context, preview: str, old: Entry | None) -> None:
         """Returns once an operator has approved: an entry steers operators' turns too."""
         if context.approval:
             return
         waiting = [] if context.person.operates else await approvals.every(self.shelf.store)
         if sum(each.by_operator and each.asker.sender == context.person.id for each in waiting) >= MAX_WAITING:
             raise ToolError(say(context.language, "too_many_waiting", limit=MAX_WAITING))
-        raise NeedsApproval(preview, by_operator=True)
+        raise NeedsApproval(preview, Scope(entries=(old.id,) if old else ()), by_operator=True)

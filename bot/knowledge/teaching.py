@@ -47,7 +47,7 @@ class Facts(Toolset):
         """Save a lasting fact for the team, when asked. Name its tables. `replaces`: an older fact's #number."""
         while True:
             new, old = await self.add(batch := Batch(), context, text, database, host, replaces)
-            await self.library.ask(context, worded("fact_preview", context.language, new, old))
+            await self.library.ask(context, worded("fact_preview", context.language, new, old), old)
             if await self.library.shelf.store.commit(batch):
                 return worded("fact_saved", context.language, new, old)
 

@@ -99,7 +99,7 @@ class Outpost:
         from bot.outpost.probes import read_target  # TLS is loaded only where something is probed
 
         read_target(target := request.text.strip())
-        if target not in self._config.probe_targets and not request.approval:  # not spent: a watch repeats its probe
+        if target not in self._config.probe_targets and not request.may_probe:
             return Response("needs_approval", target)
         lines: list[str] = []
         try:

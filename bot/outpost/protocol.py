@@ -18,6 +18,7 @@ class Request:
     kind: Literal["command", "probe"]
     text: str
     approval: str = ""  # the id of the approval that a person gave to exactly this text
+    may_probe: bool = False  # the bot vouches for a probe's target: its owner listed it, or a person approved it
     uploads: str = ""  # the folder of the chat's text uploads; only the bot's own machine may be told one
     asker: str = ""  # the chat, so that each gets a fair share of the host
     watch: bool = False  # nobody is reading: complaints cannot be thrown away, and the response gets a digest

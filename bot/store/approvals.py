@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, PrivateAttr
 
 from bot.agent.messages import Call
+from bot.agent.tools import Scope
 from bot.store.chats import Item, chat_of
 from bot.store.connection import Batch, Store
 
@@ -15,8 +16,8 @@ class Approval(BaseModel):
     shown_in: str  # the chat that has the buttons
     asker: Item
     call: Call
-    prompt: str  # exactly what will run
-    host: str = ""  # and where
+    prompt: str  # shows exactly what will run
+    scope: Scope = Scope()  # the hosts and entries that it is bound to
     home: str = ""  # the machine whose process asked
     reason: str = ""  # the model's
     by_operator: bool = False

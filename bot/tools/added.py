@@ -14,8 +14,9 @@ class Added(Toolset):
     def __init__(self, functions: Functions) -> None:
         self._tools = [tool_of(function) for function in functions]
         names = [tool.name for tool in self._tools]
-        if doubled := [name for name in names if names.count(name) > 1]:
-            raise SetupError(f"There are two tools named {doubled[0]}.")
+        for name in names:
+            if names.count(name) > 1:
+                raise SetupError(f"There are two tools named {name}.")
 
     def tools(self, context: Context) -> Sequence[Tool]:
         return self._tools if context.person.operates else ()

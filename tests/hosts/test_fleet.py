@@ -3,12 +3,12 @@ import random
 
 import pytest
 
-from bot.agent.tools import Context, Person, ToolError
+from bot.agent.tools import Approved, Context, Person, Place, Scope, ToolError
 from bot.assistant.assistant import typed_call
 from bot.hosts.fleet import Fleet
 from bot.hosts.inventory import Entry, Inventory
 from bot.hosts.local import LocalHost
-from bot.hosts.several import BUDGET_CHARS, ask_several, fold
+from bot.hosts.several import BUDGET_CHARS, fold
 from bot.masking import Secrets
 from bot.outpost.protocol import Request
 from bot.settings import parse
@@ -48,10 +48,20 @@ def test_an_alerts_label_names_one_host_or_none(fleet):
     assert {fleet.name_of(label) for label in ["172.17.0.1:9100", "10.9.9.9", "rack5", ""]} == {None}
 
 
+def approved_for(*hosts):
+    return Context(Person(1, "owner"), grant=Approved("a", Scope(hosts=hosts)))
+
+
 async def test_an_approved_action_never_goes_to_several(fleet):
-    approved = Context(Person(1, "owner"), approval="a", approved_host="web1, web2")
-    with pytest.raises(ToolError, match="nothing ran"):
-        await ask_several([LocalHost(name, None) for name in ("web1", "web2")], Request("command", "x"), approved, str)
+    with pytest.raises(ToolError, match="nothing ran: an action goes to exactly one host"):
+        await fleet.ask("web1, web2", Request("command", "x"), approved_for("web1", "web2"))
+
+
+async def test_a_probes_approval_is_bound_to_every_host_even_past_those_that_its_card_names(fleet):
+    names = [f"web{n}" for n in range(12)]
+    others = ", ".join([*names[:-1], "web99"])
+    with pytest.raises(ToolError, match=r"nothing ran.*would run on.*web99"):
+        await fleet.ask(others, Request("probe", "http://127.0.0.1/"), approved_for(*names))
 
 
 async def test_a_probe_is_refused_if_masking_would_hide_part_of_it_from_the_person(fleet):
@@ -63,11 +73,12 @@ def test_the_budget_is_shared_fairly_and_every_host_keeps_its_heading():
     chance = random.Random(1)
     for count in (2, 5, 30, 200):
         sizes = [chance.choice([1, 40, 900]) for _ in range(count)]
-        answers = [
-            ([f"h{n}"], "\n".join(["== h0 ==\r== h0 ==\u2028== h0 ==", *["a line"] * size, f"end {n}"]))
+        places = [
+            Place(f"h{n}", "\n".join(["== h0 ==\r== h0 ==\u2028== h0 ==", *["a line"] * size, f"end {n}"]))
             for n, size in enumerate(sizes)
         ]
-        text, cut = fold(answers)
+        folded = fold(places, str)
+        text, cut = folded.text, folded.cut
         assert len(text) < BUDGET_CHARS + 100 and all(f"end {n}\n" in text + "\n" for n in range(count))
         assert [line for line in text.splitlines() if line.startswith("==")] == [f"== h{n} ==" for n in range(count)]
         assert text.count("[…cut…]") == len(cut) and not any(sizes[int(name[1:])] == 1 for name in cut)

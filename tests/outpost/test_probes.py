@@ -47,7 +47,7 @@ async def test_an_unlisted_target_waits_for_an_approval(make):
         outpost, target = make(PROBE_TARGETS=f"http://{address}/"), f"http://{address}/?q=磁"
         waiting = await outpost.handle(Request("probe", target))
         assert (waiting.status, waiting.text, asked) == ("needs_approval", target, [])
-        first = await outpost.handle(Request("probe", target, "a"))
+        first = await outpost.handle(Request("probe", target, may_probe=True))
     assert "HTTP 302" in first.stdout and "/next" in first.stdout and first.stdout.endswith("\nmoved")
     assert not first.failing
     assert [request.split("\r\n")[:2] for request in asked] == [["GET /?q=%E7%A3%81 HTTP/1.1", f"Host: {address}"]]

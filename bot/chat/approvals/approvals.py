@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from bot.agent.events import Waiting
 from bot.agent.messages import Output
-from bot.agent.tools import NeedsApproval, OutcomeUnknown, Person, Result, TimedOut, ToolError
+from bot.agent.tools import Approved, NeedsApproval, OutcomeUnknown, Person, Result, TimedOut, ToolError
 from bot.assistant import answers
 from bot.assistant.toolbox import Toolbox
 from bot.chat.access import Access
@@ -55,7 +55,7 @@ class Approvals(Feature):
             asker=asker,
             call=waiting.call,
             prompt=need.prompt,
-            host=need.host,
+            scope=need.scope,
             home=self._home,
             reason=clip(why.strip(), MAX_REASON_CHARS),
             by_operator=need.by_operator,
@@ -138,9 +138,7 @@ class Approvals(Feature):
         asker = approval.asker
         try:
             context = await self._access.context(approval.chat, asker.sender, asker.language, asker.name)
-            context = replace(
-                context, approval=approval.id, approved_host=approval.host, approved_prompt=approval.prompt
-            )
+            context = replace(context, grant=Approved(approval.id, approval.scope))
             return await self._toolbox.run(approval.call, context)
         except NeedsApproval:
             return ToolError("nothing ran, since it has changed from what was approved. Ask again.")

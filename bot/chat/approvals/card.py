@@ -43,10 +43,10 @@ def tell(batch: Batch, approval: Approval, post: Post) -> None:
 
 
 def what(approval: Approval) -> str:
-    return approved_text(approval.prompt, approval.host)
+    return approved_text(approval.prompt, approval.scope.hosts)
 
 
 def _blocks(approval: Approval, heading: str, prompt: str) -> list[Text]:
     reason = say(approval.asker.language, "approval_reason", reason=approval.reason)
-    blocks = [Text(heading), Text(approved_text(prompt, approval.host), "code")]
+    blocks = [Text(heading), Text(approved_text(prompt, approval.scope.hosts), "code")]
     return [*blocks, Text(reason, "italic")] if approval.reason else blocks

@@ -66,7 +66,7 @@ class Reports(Toolset):
             if old and not reader(library.databases, context)(old):
                 raise ToolError("that name is taken. Choose another.")
             library.add(batch := Batch(), context, new, old)
-            await library.ask(context, "" if context.approval else await self._preview(new, old, context))
+            await library.ask(context, "" if context.approval else await self._preview(new, old, context), old)
             if await library.shelf.store.commit(batch):
                 return f"Saved. It runs with: /report {name}"
 
@@ -83,7 +83,7 @@ class Reports(Toolset):
         """What /report and a result's buttons run: any of a query's rows, its chart and its file."""
         calls = [direct_call("chart_query", sql=sql, database=database, kind=chart, title=title)] if chart else []
         calls += [direct_call("export_query", sql=sql, database=database, format=format, name=title)] if format else []
-        result, context = Result(""), replace(context, approval="")
+        result, context = Result(""), replace(context, grant=None)
         if rows:
             result = await self._readers.run(direct_call("query_db", sql=sql, database=database), context)
         made = [result]

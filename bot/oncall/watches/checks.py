@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from bot.agent.messages import Call
-from bot.agent.tools import Context, Result, ToolError
+from bot.agent.tools import Context, NeedsApproval, Result, ToolError
 from bot.assistant.toolbox import Toolbox
 from bot.display.blocks import clip, well_formed
 from bot.display.texts import say
@@ -59,7 +59,8 @@ class Checks:
             if not context.person.operates:
                 raise ToolError("only an operator may watch a command or a target.")
             if check.name == "probe" and not approved:
-                self.fleet.require_showable(arguments["target"])
+                with contextlib.suppress(NeedsApproval):
+                    await self.readers.run(check, context)
             hosts = {
                 each.name if "host" in arguments else "": each for each in self.fleet.select(arguments.get("host"))
             }
@@ -68,7 +69,7 @@ class Checks:
 
         def request(place: str) -> Request:
             if check.name == "probe":
-                return Request("probe", arguments["target"], "watch" if approved else "", asker=context.chat)
+                return Request("probe", arguments["target"], may_probe=approved, asker=context.chat)
             cursor = known.get(place, Place()).cursor if condition.kind == "new_lines" else None
             return Request("command", arguments["command"], asker=context.chat, watch=True, cursor=cursor)
 

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from bot.agent.messages import Call
 from bot.agent.prompt import as_data
-from bot.agent.tools import Context, NeedsApproval, Tool, ToolError, tool_of
+from bot.agent.tools import Context, NeedsApproval, Scope, Tool, ToolError, tool_of
 from bot.agent.toolset import Toolset
 from bot.assistant.answers import arguments_of
 from bot.assistant.assistant import direct_call
@@ -85,7 +85,7 @@ class WatchTools(Toolset):
         if report:
             require_shown(saved := await self._checks.reports.require(report, context), context)
             check = direct_call("report", report=saved.report, database=saved.database, version=f"#{saved.id}")
-        readings = await self._checks.read(check, condition, replace(context, approval=""), {}, bool(context.approval))
+        readings = await self._checks.read(check, condition, replace(context, grant=None), {}, bool(context.approval))
         if all(reading.blind for reading in readings.values()):
             raise ToolError(f"the check cannot see what it should watch: {_preview(readings)}")
         due = next_run(schedule, time.time(), zone)
@@ -100,9 +100,9 @@ class WatchTools(Toolset):
             for old in replaced:
                 worded = Condition.parse(old.when).worded(language)
                 lines.append(say(language, "watch_replaces", schedule=old.schedule, when=worded))
-            raise NeedsApproval("\n\n".join(lines))
+            raise NeedsApproval("\n\n".join(lines), Scope(entries=(saved.id,) if report else ()))
         watch = Watch(
-            id=context.approval,
+            id=context.approval.id,
             chat=context.chat,
             creator=context.person.id,
             language=context.language,

@@ -4,9 +4,9 @@ import json
 import re
 import time
 
+from pydantic_core import to_json
+
 from bot.agent.messages import steps
-from bot.store import approvals
-from bot.store.approvals import Approval
 from bot.store.chats import Transcript, Turn
 from bot.store.connection import Batch, Store, pairs
 
@@ -25,5 +25,6 @@ async def upgrade(store: Store, batch: Batch) -> None:
             fields = {"lane": chat, "shown_in": chat, "asker": asker, "call": call, "host": "".join(host)}
             if old["state"] == "approved":  # format 1 kept no time for the tap: this is the latest it can have been
                 fields["decided"] = min(old["expires"], time.time())
-            approvals.save(batch, approval := Approval.model_validate(old | fields | {"prompt": prompt}))
-            batch.wake(approval.job)
+            approval = old | fields | {"prompt": prompt}
+            batch.add("HSET", "approvals", old["id"], to_json(approval))
+            batch.wake(f"approval:{old['id']}")

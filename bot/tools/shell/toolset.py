@@ -18,7 +18,8 @@ class Shell(Toolset):
     title = "Commands"
 
     def __init__(self, fleet: Fleet, outpost: Outpost) -> None:
-        self._fleet, self._outpost = fleet, outpost
+        self._fleet = fleet
+        self._outpost = outpost
         self._tool = tool_of(self.run_command, outpost.details)
 
     def tools(self, context: Context) -> Sequence[Tool]:
@@ -33,7 +34,9 @@ class Shell(Toolset):
         return "example_commands" if context.person.operates else ""
 
     async def prompt(self, context: Context) -> str:
-        files = sorted(path.name for path in context.uploads.glob("text/*")) if context.uploads else []
+        if not context.uploads or not context.person.operates:
+            return ""
+        files = sorted(path.name for path in context.uploads.glob("text/*"))
         return f"Uploaded text files, for run_command: {json.dumps(files, ensure_ascii=False)}" if files else ""
 
     async def start(self) -> None:
@@ -44,7 +47,8 @@ class Shell(Toolset):
         await self.run_command("uname", Context(Person(0, "owner")))
         notices = self._outpost.notices()
         if os.geteuid() == 0:
-            notices += [
+            notices.append(
                 "the bot runs as root, and so would its actions. deploy/pocketops.service uses an ordinary user."
-            ]
-        return [("ok", f"a command ran under: {self._outpost.confinement}."), *(("note", text) for text in notices)]
+            )
+        findings: list[Finding] = [("ok", f"a command ran under: {self._outpost.confinement}.")]
+        return findings + [("note", text) for text in notices]

@@ -10,7 +10,7 @@ import psutil
 import pytest
 from aiohttp import web
 
-from bot.agent.tools import Context, NeedsApproval, OutcomeUnknown, Person, ToolError
+from bot.agent.tools import Approved, Context, NeedsApproval, OutcomeUnknown, Person, ToolError
 from bot.tools.mcp.toolset import McpServers
 from tests.databases import free_port
 from tests.stage import until
@@ -18,7 +18,7 @@ from tests.stand_ins.model import use
 from tests.tools.mcp import shop_server
 
 OPERATOR = Context(Person(1, "operator"))
-APPROVED = Context(Person(1, "operator"), approval="a1")
+APPROVED = Context(Person(1, "operator"), grant=Approved("a1"))
 
 
 @pytest.fixture
