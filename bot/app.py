@@ -91,19 +91,25 @@ async def machine(
 ) -> AsyncIterator[Machine]:
     _make_home(settings)
     async with Launcher() as launcher, contextlib.AsyncExitStack() as stack:
-        databases = Databases(settings, launcher, secrets.mask)
+        databases = Databases(settings, launcher, secrets)
         protected = [Path(".env"), settings.pocketops_home, *databases.files, *filter(None, [settings.mcp_config])]
         config = local_config(settings, protected)
         outpost = Outpost(config, launcher)
         local = LocalHost(settings.host_name, outpost)
         home = RelayHost(settings, store) if store and settings.command_host not in ("", local.name) else local
         fleet = Fleet(settings, secrets, home)
+        folder = None
+        if settings.knowledge_dir:
+            from bot.knowledge.folder import Folder
+
+            folder = Folder(settings.knowledge_dir, databases.sources, secrets.mask)
+        recall = Recall(databases, shelf, folder, settings.timezone)
         toolsets: list[Toolset] = [
-            Sql(databases, home),
+            Sql(databases, home, settings, launcher, secrets.mask, recall.about_tables),
             Shell(fleet, outpost),
             fleet,
             Probes(fleet, settings.probe_targets),
-            DatabaseTools(databases, home, chart_tool(databases)),
+            DatabaseTools(databases, home, chart_tool(databases, launcher)),
         ]
         if settings.metrics_url:
             from bot.tools.metrics.toolset import Metrics
@@ -118,13 +124,7 @@ async def machine(
 
             servers = McpServers(settings.mcp_config, settings.tool_timeout, settings.action_timeout)
             toolsets.insert(0, servers)  # first, so that none of theirs replaces a built-in tool
-        folder = None
-        if settings.knowledge_dir:
-            from bot.knowledge.folder import Folder
-
-            folder = Folder(settings.knowledge_dir, databases.sources, secrets.mask)
-        toolsets.append(recall := Recall(databases, shelf, folder))
-        databases.annotators.append(recall.about_tables)
+        toolsets.append(recall)
         for toolset in toolsets:
             secrets.add(toolset.secrets)
             stack.push_async_callback(toolset.stop)
@@ -190,7 +190,7 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
 
         reading = [*here.toolsets, Copies(here.databases, here.home, uploads.add_copy)]
         readers = Toolbox(settings, secrets, reading)  # for what runs with no model
-        library = Library(shelf, here.databases)
+        library = Library(shelf, here.databases, settings.timezone)
         facts = Facts(library, here.fleet, secrets)
         reports, listing = Reports(library, readers), Listing(library)
         checks = Checks(readers, here.fleet, secrets.mask, reports)

@@ -11,10 +11,12 @@ import subprocess
 import tempfile
 import time
 from dataclasses import dataclass
+from zoneinfo import ZoneInfo
 
 from bot import settings
 from bot.agent.tools import Context, Person
 from bot.data.sql.databases import Databases
+from bot.data.sql.exports import export_tool
 from bot.masking import Secrets
 from bot.sandbox.launcher import Launcher
 
@@ -100,10 +102,25 @@ def redis(*options):
 @contextlib.asynccontextmanager
 async def opened(**values):
     """The bot's databases, with these settings."""
+    async with launched(**values) as (databases, _):
+        yield databases
+
+
+@contextlib.asynccontextmanager
+async def exporting(**values):
+    """The tool export_query, with these settings."""
+    async with launched(**values) as (databases, launcher):
+        yield export_tool(databases, launcher, ZoneInfo("UTC"))
+
+
+@contextlib.asynccontextmanager
+async def launched(**values):
     async with Launcher() as launcher:
         parsed = settings.parse({name: str(value) for name, value in values.items()})
-        databases = Databases(parsed, launcher, Secrets(parsed).mask)
-        yield databases
+        secrets = Secrets(parsed)
+        databases = Databases(parsed, launcher, secrets)
+        secrets.add(databases.secrets)
+        yield databases, launcher
         await databases.close()
 
 

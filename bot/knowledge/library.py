@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from bot.agent.tools import Context, NeedsApproval, Scope, ToolError
 from bot.data.sql.databases import Databases
@@ -37,6 +38,7 @@ def require_shown(entry: Entry | None, context: Context) -> None:
 class Library:
     shelf: Shelf
     databases: Databases
+    zone: ZoneInfo
 
     async def readable(self, context: Context) -> list[Entry]:
         return list(filter(reader(self.databases, context), await self.shelf.entries()))
@@ -53,7 +55,7 @@ class Library:
         if not old and len(self.shelf.known) >= MAX_ENTRIES:
             raise ToolError(say(context.language, "knowledge_full", limit=MAX_ENTRIES))
         new.author, new.by = context.person.id, context.person.name
-        new.day = f"{datetime.now(self.databases.settings.timezone):%Y-%m-%d}"
+        new.day = f"{datetime.now(self.zone):%Y-%m-%d}"
         self.shelf.change(batch, new, old)
 
     async def ask(self, context: Context, preview: str, old: Entry | None) -> None:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
 
 from bot.agent.tools import Context
 from bot.agent.toolset import Finding, Toolset
@@ -24,7 +25,8 @@ Subject = tuple[int, list[Entry]]  # its facts, after their size
 
 
 class Recall(Toolset):
-    def __init__(self, databases: Databases, shelf: Shelf | None, folder: "Folder | None") -> None:
+    def __init__(self, databases: Databases, shelf: Shelf | None, folder: "Folder | None", zone: ZoneInfo) -> None:
+        self._zone = zone
         self._databases, self._shelf, self._folder = databases, shelf, folder
         self.title = "Knowledge" if folder else ""
         self._sources: list[list[Entry]] = []
@@ -110,7 +112,7 @@ class Recall(Toolset):
 
     def _line(self, entry: Entry) -> str:
         if entry.report:
-            sql = filled(entry.text, datetime.now(self._databases.settings.timezone).date())
+            sql = filled(entry.text, datetime.now(self._zone).date())
             dates = ", ".join(dict.fromkeys(each[0] for each in DATE.finditer(entry.text)))
             kept = dates and f" (its dates as {dates})"  # or saving it again would freeze them
             return f"- A checked query on {entry.database}, saved as /report {entry.report}{kept}: {sql}"

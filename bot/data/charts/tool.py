@@ -5,9 +5,10 @@ from bot.data.charts.drawing import MAX_ROWS, TOO_MANY, Colours, Kind, draw
 from bot.data.sql.databases import Databases
 from bot.data.sql.results import worded
 from bot.display.blocks import Table
+from bot.sandbox.launcher import Launcher
 
 
-def chart_tool(databases: Databases) -> Tool:
+def chart_tool(databases: Databases, launcher: Launcher) -> Tool:
     colours: dict[str, Colours] = {}  # by chat
 
     async def chart_query(
@@ -22,7 +23,7 @@ def chart_tool(databases: Databases) -> Tool:
         if found.truncated:  # a part would look like the whole
             raise ToolError(TOO_MANY)
         table, known = Table(found.columns, found.rows), colours.get(context.chat)
-        chart = await draw(databases.launcher, table, kind, title=title or "", language=context.language, colours=known)
+        chart = await draw(launcher, table, kind, title=title or "", language=context.language, colours=known)
         colours[context.chat] = chart.colours
         notice = "\n".join([*worded(found.remarks, context.language), chart.notice]).strip()
         return Result("\n".join([chart.summary, *worded(found.remarks)]), files=[chart.picture], notice=notice)

@@ -18,11 +18,12 @@ from bot.data.sql.catalog.cache import Catalog
 from bot.data.sql.driver import CONNECT_SECONDS
 from bot.data.sql.engines import ENGINES
 from bot.data.sql.gate import MAX_SQL
-from bot.data.sql.results import MAX_BYTES, Mask, Rows, finish, shorten, worded
+from bot.data.sql.results import MAX_BYTES, Rows, finish, shorten, worded
 from bot.data.sql.upload_filters import with_uploaded_values
 from bot.data.sql.urls import Source
 from bot.data.sql.worker import Target, timed_out
 from bot.display.blocks import Table, clip, well_formed
+from bot.masking import Secrets
 from bot.sandbox.launcher import ChildError, ChildTimeout, Launcher, Sandbox
 from bot.sandbox.slots import Slots
 from bot.settings import Settings, SetupError
@@ -34,6 +35,9 @@ SQLITE_RETRIES = 8  # a child cannot open a file, or a side file, that a writer 
 SQLITE_RETRIED = "unable to open database file", "cannot open the database: [Errno 13]"
 GRACE_SECONDS = 1  # for the engine to report its own timeout before its child is killed
 
+# Gives further lines for a schema, from the database's name and the tables that were shown with their columns.
+AboutTables = Callable[[Context, str, list[str]], Awaitable[str]]
+
 
 @dataclass(frozen=True)
 class Check:
@@ -44,8 +48,10 @@ class Check:
 
 
 class Databases:
-    def __init__(self, settings: Settings, launcher: Launcher, mask: Mask) -> None:
-        self.settings, self.launcher, self.mask = settings, launcher, mask
+    def __init__(self, settings: Settings, launcher: Launcher, secrets: Secrets) -> None:
+        self._settings = settings
+        self._launcher = launcher
+        self._secrets = secrets
         self.is_demo = not settings.database_urls
         self.sources = {name: _source(name, url) for name, url in settings.database_urls.items()}
         self.files = [Path(file) for source in self.sources.values() for file in _sqlite_files(source)]
@@ -55,20 +61,23 @@ class Databases:
         self._slots: dict[str, Slots] = defaultdict(lambda: Slots(MAX_QUERIES))
         bot = Context(Person(0, "owner"))
         self.catalogs = {name: self._catalog(name, bot) for name, s in self.sources.items() if s.engine != "redis"}
-        # Each adds lines to a schema, given the database and the tables that were shown with their columns.
-        self.annotators: list[Callable[[Context, str, list[str]], Awaitable[str]]] = []
         self._endings: set[asyncio.Task[None]] = set()
 
-    async def get_schema(self, context: Context, database: str | None = None, search: str | None = None) -> str:
-        """List tables with their columns, keys and comments. `search`: words in a table, column or comment."""
+    async def get_schema(
+        self,
+        context: Context,
+        database: str | None = None,
+        search: str | None = None,
+        about_tables: AboutTables | None = None,
+    ) -> str:
         name, source = self.resolve(database, context)
         if source.engine == "redis":
             scan = shlex.join(["SCAN", "0", "MATCH", f"*{search or ''}*"])
             keys = await self.query(scan, database, context, max_rows=30)
             return f"{redis_gate.GUIDE} Some of its keys:\n{keys.text}"
         text, tables = await (self.catalogs.get(name) or self._catalog(name, context)).describe(search or "")
-        notes = [await annotate(context, name, tables) for annotate in self.annotators]
-        return "\n".join(filter(None, [text, *notes]))
+        notes = await about_tables(context, name, tables) if about_tables else ""
+        return f"{text}\n{notes}" if notes else text
 
     async def query_db(self, context: Context, sql: str, database: str | None = None) -> Result:
         """Answer a question about the data by running one read-only SQL statement. Returns at most 100 rows."""
@@ -79,7 +88,7 @@ class Databases:
     async def query(self, sql: str, database: str | None, context: Context, *, max_rows: int = 100) -> Rows:
         size = MAX_BYTES * max(1, max_rows // 100)
         found = await self.call("query", database, context, sql=sql, max_rows=max_rows, max_bytes=size)
-        return await asyncio.to_thread(finish, self.mask, **found)
+        return await asyncio.to_thread(finish, self._secrets.mask, **found)
 
     async def call(
         self, function: str, database: str | None, context: Context, *, folder: str = "", **arguments: Any
@@ -91,7 +100,7 @@ class Databases:
         if sql and context.uploads and source.engine not in ("duck", "redis"):
             uploads = partial(self.query, database="uploads", context=context)
             arguments["sql"] = await with_uploaded_values(sql, source.engine, uploads)
-        seconds = self.settings.tool_timeout
+        seconds = self._settings.tool_timeout
         retries = SQLITE_RETRIES if source.engine == "sqlite" else 0
         while True:
             try:
@@ -101,7 +110,7 @@ class Databases:
                 raise ToolError(timed_out(seconds)) from None
             except ChildError as error:
                 if not (retries and any(words in str(error) for words in SQLITE_RETRIED)):
-                    raise ToolError(shorten(str(error), MAX_ERROR, self.mask)) from None
+                    raise ToolError(shorten(str(error), MAX_ERROR, self._secrets.mask)) from None
                 retries -= 1
 
     def names(self, context: Context) -> dict[str, str]:
@@ -126,7 +135,7 @@ class Databases:
         except ChildError as error:
             cause = "no answer" if isinstance(error, ChildTimeout) else str(error).partition("\n")[0]
             return Check(name, problem=f"Database {name}: {cause.rstrip('.')}. Check {_setting(name)}.")
-        if not statements or self.settings.database_allow_admin:
+        if not statements or self._settings.database_allow_admin:
             return Check(name, bool(statements), warning=warning and f"Database {name}: {warning}")
         problem = (
             f"{_setting(name)} uses an administrator's account. Create a read-only one, and put that in the URL:\n\n"
@@ -151,7 +160,7 @@ class Databases:
         async def read(function: str, **arguments: Any) -> Any:
             return await self.call(f"catalog.reader:{function}", name, context, **arguments)
 
-        return Catalog(read, self.settings.database_samples)
+        return Catalog(read, self._settings.database_samples)
 
     def _is_missing(self, source: Source) -> bool:
         return not self.is_demo and not os.path.isfile(source.options["path"])
@@ -163,7 +172,7 @@ class Databases:
         if context.uploads and (file := context.uploads / "uploads.duckdb").exists():
             copied = {mark.name.removeprefix(COPIED_FROM) for mark in context.uploads.glob(f"{COPIED_FROM}*")}
             if not allowed or copied <= set(allowed):  # in a group, someone with wider rights may have made a copy
-                sources["uploads"] = Source("duck", {"path": str(file), "timezone": self.settings.timezone.key})
+                sources["uploads"] = Source("duck", {"path": str(file), "timezone": self._settings.timezone.key})
         return sources
 
     def resolve(self, database: str | None, context: Context) -> tuple[str, Source]:
@@ -178,20 +187,20 @@ class Databases:
         self, source: Source, function: str, arguments: dict[str, Any], seconds: float, folder: str = "", chat: str = ""
     ) -> Any:
         if self.is_demo and source.engine == "sqlite":
-            today = datetime.now(self.settings.timezone).date()
+            today = datetime.now(self._settings.timezone).date()
             await asyncio.to_thread(demo.ensure, Path(source.options["path"]), today)
         target = Target(
             engine=source.engine,
             options=source.options,
             seconds=seconds,
-            timezone=self.settings.timezone.key,
-            allow_admin=self.settings.database_allow_admin,
-            hide=[] if source.engine in ("duck", "redis") else list(self.settings.database_hide),
+            timezone=self._settings.timezone.key,
+            allow_admin=self._settings.database_allow_admin,
+            hide=[] if source.engine in ("duck", "redis") else list(self._settings.database_hide),
         )
         modules = ["catalog.reader", source.engine, *(["hiding.rewrite"] if target["hide"] else [])]
         sessions: list[str | None] = [None]
         try:
-            return await self.launcher.call(
+            return await self._launcher.call(
                 f"bot.data.sql.{function}" if ":" in function else f"bot.data.sql.worker:{function}",
                 {"target": target, **arguments},
                 sandbox=replace(_sandbox(source), write=[folder] if folder else []),

@@ -5,6 +5,7 @@ import re
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
+from zoneinfo import ZoneInfo
 
 from bot.agent.tools import Context, Result, Tool, ToolError, tool_of
 from bot.data.scratch import scratch
@@ -12,23 +13,23 @@ from bot.data.sql.databases import Databases
 from bot.data.sql.results import worded
 from bot.data.sql.sheets import MAX_ROWS
 from bot.display.blocks import Attachment, clip
-from bot.sandbox.launcher import ChildError, Sandbox
+from bot.sandbox.launcher import ChildError, Launcher, Sandbox
 
 WRITE_SECONDS = 120
 MAX_STEM = 60
 
 
-def export_tool(databases: Databases) -> Tool:
+def export_tool(databases: Databases, launcher: Launcher, zone: ZoneInfo) -> Tool:
     async def export_query(
         context: Context, sql: str, format: Literal["csv", "xlsx"], database: str | None = None, name: str | None = None
     ) -> Result:
         """Send the user a query's whole result as a file. `name`: a short title in their language."""
-        name = f"{_stem(name, sql)}-{datetime.now(databases.settings.timezone):%Y%m%d-%H%M}.{format}"
+        name = f"{_stem(name, sql)}-{datetime.now(zone):%Y%m%d-%H%M}.{format}"
         with scratch() as folder:
             spool, file = f"{folder}/rows", Path(folder, f"export.{format}")
             found = await databases.call("spool", database, context, folder=folder, sql=sql, path=spool)
             try:
-                clipped = await databases.launcher.call(
+                clipped = await launcher.call(
                     "bot.data.sql.sheets:write",
                     {"source": spool, "target": str(file)},
                     sandbox=Sandbox(write=[folder]),

@@ -35,6 +35,7 @@ SEES_SESSIONS = r"GRANT .*\b(ALL PRIVILEGES|PROCESS)\b.* ON \*\.\* TO "
 class Connection(Server):
     def __init__(self, options: dict[str, str], seconds: float) -> None:
         super().__init__()
+        self.schemas: list[str] = []
         self.database, self.db = options.get("dbname"), _connect(options)
         ((self.session, self.version, modes),) = self.fetch("select connection_id(), version(), @@sql_mode")
         settings: dict[str, object] = {
@@ -77,6 +78,10 @@ class Connection(Server):
             note(None)
             if cursor.warning_count:
                 self._mark_warnings()
+
+    def may_read(self, schema: str) -> bool:
+        """Whether the person who asks may see this database of the server."""
+        return not self.schemas or schema in self.schemas
 
     def is_admin(self) -> bool:
         return self._has(ADMIN)

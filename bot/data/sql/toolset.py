@@ -10,10 +10,13 @@ from bot.agent.tools import Arguments, Context, Result, Tool, tool_of
 from bot.agent.toolset import Finding, Toolset
 from bot.data.scratch import sweep
 from bot.data.sql.catalog import cache
-from bot.data.sql.databases import Check, Databases
+from bot.data.sql.databases import AboutTables, Check, Databases
 from bot.data.sql.exports import export_tool
 from bot.data.sql.hiding.patterns import advice
+from bot.data.sql.results import Mask
 from bot.hosts.host import Home
+from bot.sandbox.launcher import Launcher
+from bot.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -40,10 +43,25 @@ class DatabaseTools(Toolset):
 class Sql(DatabaseTools):
     title = "Databases"
 
-    def __init__(self, databases: Databases, home: Home) -> None:
-        tools = tool_of(databases.get_schema), tool_of(databases.query_db), export_tool(databases)
-        super().__init__(databases, home, *tools)
+    def __init__(
+        self,
+        databases: Databases,
+        home: Home,
+        settings: Settings,
+        launcher: Launcher,
+        mask: Mask,
+        about_tables: AboutTables,
+    ) -> None:
+        export = export_tool(databases, launcher, settings.timezone)
+        super().__init__(databases, home, tool_of(self.get_schema), tool_of(databases.query_db), export)
         self.secrets = databases.secrets
+        self._settings = settings
+        self._mask = mask
+        self._about_tables = about_tables
+
+    async def get_schema(self, context: Context, database: str | None = None, search: str | None = None) -> str:
+        """List tables with their columns, keys and comments. `search`: words in a table, column or comment."""
+        return await self._databases.get_schema(context, database, search, self._about_tables)
 
     def example(self, context: Context) -> str:
         engines = {self._databases.sources[name].engine for name in self._databases.names(context)}
@@ -55,7 +73,7 @@ class Sql(DatabaseTools):
         schemas = await cache.prompt(
             {name: each for name, each in self._databases.catalogs.items() if name in readable}
         )
-        return f"Databases: {names or 'none'}\n{self._databases.mask(schemas)}".rstrip()
+        return f"Databases: {names or 'none'}\n{self._mask(schemas)}".rstrip()
 
     async def start(self) -> None:
         await asyncio.to_thread(sweep)
@@ -75,7 +93,7 @@ class Sql(DatabaseTools):
             databases.catalogs[each.name] for each in checks if each.name in databases.catalogs and not each.problem
         ]
         columns = [column for catalog in usable for column in await catalog.columns()]
-        hiding = advice(databases.settings.database_hide, columns, whole=len(usable) == len(databases.catalogs))
+        hiding = advice(self._settings.database_hide, columns, whole=len(usable) == len(databases.catalogs))
         return [*map(self._finding, checks), *(("note", line) for line in hiding)]
 
     def _finding(self, check: Check) -> Finding:

@@ -32,7 +32,7 @@ class Reports(Toolset):
         return _named(name, await self._library.readable(context))
 
     def call(self, report: Entry) -> Call:
-        sql = filled(report.text, datetime.now(self._library.databases.settings.timezone).date())
+        sql = filled(report.text, datetime.now(self._library.zone).date())
         look = {"title": report.report, "chart": report.chart, "format": report.format}
         return direct_call("show_query", sql=sql, database=report.database, **look)
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 from bot.agent.tools import Context, Person, ToolError
 from bot.data.charts import drawing, picture, tool
-from tests.databases import opened
+from tests.databases import launched
 
 COUNT = "with recursive n(i) as (select 0 union all select i + 1 from n where i < {}) "
 
@@ -20,8 +20,8 @@ COUNT = "with recursive n(i) as (select 0 union all select i + 1 from n where i 
 @pytest.fixture
 async def chart(tmp_path):
     sqlite3.connect(tmp_path / "a.db").execute("create table t(n)").connection.close()
-    async with opened(DATABASE_URL=f"sqlite:///{tmp_path}/a.db", POCKETOPS_HOME=tmp_path) as databases:
-        query = tool.chart_tool(databases)
+    async with launched(DATABASE_URL=f"sqlite:///{tmp_path}/a.db", POCKETOPS_HOME=tmp_path) as (databases, launcher):
+        query = tool.chart_tool(databases, launcher)
         yield lambda sql, kind, **more: query.run({"sql": sql, "kind": kind, **more}, Context(Person(1, "analyst")))
 
 

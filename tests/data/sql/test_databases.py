@@ -12,7 +12,7 @@ import pytest
 from bot.agent.tools import Context, Person, ToolError
 from bot.data.sql import demo
 from bot.settings import SetupError
-from tests.databases import OWNER, opened
+from tests.databases import OWNER, launched, opened
 
 
 @pytest.fixture
@@ -138,14 +138,14 @@ def test_the_bot_imports_no_driver():
 
 
 async def test_a_file_that_was_replaced_after_its_child_was_confined_is_read_all_the_same(tmp_path, monkeypatch):
-    async with opened(POCKETOPS_HOME=tmp_path) as databases:
-        call = databases.launcher.call
+    async with launched(POCKETOPS_HOME=tmp_path) as (databases, launcher):
+        call = launcher.call
 
         async def confined_to_the_old_file(*arguments, sandbox, **options):
-            monkeypatch.setattr(databases.launcher, "call", call)
+            monkeypatch.setattr(launcher, "call", call)
             return await call(*arguments, sandbox=dataclasses.replace(sandbox, read=[]), **options)
 
-        monkeypatch.setattr(databases.launcher, "call", confined_to_the_old_file)
+        monkeypatch.setattr(launcher, "call", confined_to_the_old_file)
         assert (await databases.query("select count(*) from games", None, OWNER)).rows == [["5"]]
 
 

@@ -11,8 +11,7 @@ from python_calamine import CalamineWorkbook
 
 from bot.agent.tools import ToolError
 from bot.data.scratch import scratch, sweep
-from bot.data.sql.exports import export_tool
-from tests.databases import OWNER, opened
+from tests.databases import OWNER, exporting
 
 TRICKY = """
 select '=1+1' as "@head", -98.5 as refund, 1234567890123456789 as id, '007' as code, '星海,"a"' as game, null as gap,
@@ -23,10 +22,8 @@ COUNT = "with n(i) as (select 1 union all select i + 1 from n) select {} from n"
 
 @pytest.fixture
 async def export(tmp_path):
-    async with opened(POCKETOPS_HOME=tmp_path) as databases:
-        yield lambda sql, format, context=OWNER, **more: export_tool(databases).run(
-            {"sql": sql, "format": format, **more}, context
-        )
+    async with exporting(POCKETOPS_HOME=tmp_path) as tool:
+        yield lambda sql, format, context=OWNER, **more: tool.run({"sql": sql, "format": format, **more}, context)
 
 
 async def test_csv_opens_in_excel_with_no_formula_and_no_lost_digit(export):

@@ -10,8 +10,7 @@ from python_calamine import CalamineWorkbook
 
 from bot.agent.tools import ToolError
 from bot.data.sql import mysql, urls
-from bot.data.sql.exports import export_tool
-from tests.databases import OWNER, mariadb, opened, pgbouncer, postgresql
+from tests.databases import OWNER, exporting, mariadb, opened, pgbouncer, postgresql
 
 READER = "reader:x"
 
@@ -60,7 +59,8 @@ async def test_row_level_security_is_told_exactly_where_it_applies(ask):
 async def test_row_level_security_is_told_at_the_start_and_with_an_export(postgres):
     async with opened(DATABASE_URL=postgres.url(READER)) as databases:
         (warning,) = await databases.start()
-        result = await export_tool(databases).run({"sql": "table secret", "format": "csv"}, OWNER)
+    async with exporting(DATABASE_URL=postgres.url(READER)) as tool:
+        result = await tool.run({"sql": "table secret", "format": "csv"}, OWNER)
     assert "secret" in warning and "ALTER ROLE reader BYPASSRLS" in warning and "Row-level" in result.notice
 
 
@@ -120,9 +120,9 @@ async def test_a_plan_is_the_one_that_the_application_gets(ask, postgres):
 
 async def test_only_dates_become_dates_in_xlsx(postgres, maria):
     for server in (postgres, maria):
-        async with opened(DATABASE_URL=server.url(READER)) as databases:
+        async with exporting(DATABASE_URL=server.url(READER)) as tool:
             arguments = {"sql": "select date '2026-03-04', '2026-03-04'", "format": "xlsx"}
-            (file,) = (await export_tool(databases).run(arguments, OWNER)).files
+            (file,) = (await tool.run(arguments, OWNER)).files
         rows = CalamineWorkbook.from_filelike(io.BytesIO(file.data)).get_sheet_by_index(0).to_python()
         assert rows[1] == [date(2026, 3, 4), "2026-03-04"]
 

@@ -7,7 +7,8 @@ import pytest
 
 from bot.agent.tools import Context, Person, ToolError
 from bot.data.sql.toolset import Sql
-from tests.databases import OWNER, mariadb, opened, postgresql
+from bot.settings import Settings
+from tests.databases import OWNER, launched, mariadb, opened, postgresql
 
 ORDERS = ", ".join(
     f"({n}, {n % 3}, '{'paid' if n < 1100 else 'void'}', 'gold', 'u{n}', 'k{n % 2}')" for n in range(1200)
@@ -77,8 +78,8 @@ async def test_a_result_says_which_columns_it_lacks(database):
 
 
 async def test_doctor_proposes_a_list_and_the_prompt_follows_the_askers_rights(database):
-    async with opened(DATABASE_URL=database[0], DATABASE_HIDE="order.tier") as databases:
-        toolset = Sql(databases, home=None)
+    async with launched(DATABASE_URL=database[0], DATABASE_HIDE="order.tier") as (databases, launcher):
+        toolset = Sql(databases, None, Settings(database_hide="order.tier"), launcher, str, None)
         findings = str(await toolset.check())
         assert "order.tier matches no column" in findings and "DATABASE_HIDE=order.tier, *.pwd" in findings
         prompt = await toolset.prompt(OWNER)
@@ -91,8 +92,9 @@ async def test_annotators_learn_which_tables_were_described(database):
         return f"about {name}: {tables}"
 
     async with opened(DATABASE_URL=database[0]) as databases:
-        databases.annotators.append(annotate)
-        assert (await databases.get_schema(OWNER, search="pwd")).endswith("\nabout main: ['orders']")
+        assert (await databases.get_schema(OWNER, search="pwd", about_tables=annotate)).endswith(
+            "\nabout main: ['orders']"
+        )
 
 
 async def test_a_materialized_view_neither_shows_hidden_values_nor_stops_the_others():
