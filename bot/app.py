@@ -57,6 +57,7 @@ from bot.store.chats import Transcript
 from bot.store.connection import DAY, Store
 from bot.store.format import open_data
 from bot.store.knowledge import Shelf
+from bot.store.outbox import resend_held
 from bot.store.people import People
 from bot.store.private_server import private_redis
 from bot.store.work import Work, exclusively
@@ -226,7 +227,10 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
         _announce(settings, bot.username, await team.pairing_link())
         background.spawn(publish_menu(bot, intake.commands))
 
-        duties = [Work(redis, jobs | {"send": partial(deliver, team, bot)}).run(), uploads.sweep_forever()]
+        duties = [
+            Work(redis, jobs | {"send": partial(deliver, team, bot), "resend": resend_held}).run(),
+            uploads.sweep_forever(),
+        ]
         if settings.command_host == settings.host_name:
             duties.append(serve_others(redis, here.local, readers.run, uploads.folder))
         if settings.alert_listen:

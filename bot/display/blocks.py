@@ -5,11 +5,21 @@ from typing import Literal
 
 
 @dataclass(frozen=True)
+class Marked:
+    """Words of a Text that are a link, or a time that an app may show in its reader's own zone."""
+
+    words: str
+    url: str = ""
+    at: float = 0
+
+
+@dataclass(frozen=True)
 class Text:
     """Only the style "markdown" is parsed; every other style shows the text exactly as it is."""
 
     text: str
     style: Literal["plain", "markdown", "code", "italic", "collapsed"] = "plain"
+    marks: tuple[Marked, ...] = ()  # in the order of their words
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,39 @@
-"""Messages on their way to a chat, and the rate windows that all processes share."""
+"""Messages on their way to a chat, and the rate windows that all processes share.
 
+A chat's outbox has lanes, each with a job `send:<lane>`: the chat's own, `<chat>#urgent`, to which the others give way,
+and one for each file that is being uploaded.
+"""
+
+import secrets
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from bot.display.blocks import Attachment, Block, Text
 from bot.display.texts import say
-from bot.store.chats import address
+from bot.store.chats import address, chat_of
 from bot.store.connection import DAY, Batch, Store, flattened
 from bot.store.work import Lease, LeaseLost
 
 TAG_SECONDS = 30 * DAY
+MAX_HELD = 200  # posts that no chat would take; the oldest make room
+HELD_SECONDS = 300  # between tries of those
+RESEND_JOB = "resend:held"
 
 
 class Button(NamedTuple):
     label: str
     data: str
+    style: Literal["", "success", "danger", "primary"] = ""  # its colour
+
+
+class Bounce(BaseModel):
+    """A chat that would not take a post."""
+
+    chat: str
+    reason: str
 
 
 class Post(BaseModel):
@@ -26,12 +42,29 @@ class Post(BaseModel):
     blocks: Sequence[Block] = ()
     buttons: Sequence[Sequence[Button]] = ()
     file: Attachment | None = None
-    language: str = "en"  # for saying that its file was refused
+    language: str = "en"  # for saying what became of it
     reply_to: int | None = None
     tag: str = ""  # a name for its message: a later post with the same one edits it
     under: str = ""  # the tag of the message that it replies to
     resets: int | None = None  # for a turn's posts, the chat's count of /reset; the next one voids them
     at: float = Field(default_factory=time.time)
+    silent: bool = False
+    urgent: bool = False  # it goes before all else that waits for its chat
+    creator: int | None = None  # if set, the post must reach somebody: the group, this person, or the owner
+    bounces: list[Bounce] = []  # the first is the chat that it was meant for
+
+    @property
+    def is_stale(self) -> bool:
+        """An answer is of no use after a day. What must reach somebody is tried for a week."""
+        days = 1 if self.creator is None else 7
+        return time.time() - self.at > days * DAY
+
+
+class Head(NamedTuple):
+    post: Post | None  # the oldest of a lane, unless it is void
+    sent: int  # how many of its pieces have gone out
+    waiting: int  # posts in the lane
+    has_refused: bool  # the chat would not take a post that is now held
 
 
 class Window(NamedTuple):
@@ -43,12 +76,27 @@ class Window(NamedTuple):
 
 
 def send(batch: Batch, chat: str, post: Post) -> None:
+    lane = _urgent_lane(chat) if post.urgent else chat
     if post.file:
         excuse = Text(say(post.language, "no_room_for_file", name=post.file.name, mb=len(post.file.data) / 1e6))
         lighter = post.model_copy(update={"file": None, "blocks": [excuse]})
-        batch.lighter[len(batch.commands)] = "RPUSH", f"outbox:{chat}", lighter.model_dump_json()
-    batch.add("RPUSH", f"outbox:{chat}", post.model_dump_json())
-    batch.wake(f"send:{chat}")
+        batch.lighter[len(batch.commands)] = "RPUSH", f"outbox:{lane}", lighter.model_dump_json()
+    _append(batch, lane, post)
+
+
+def upload(batch: Batch, chat: str, post: Post) -> str:
+    """Gives a file a lane of its own, so that it holds up nothing. Returns the lane."""
+    lane = f"{chat}#file-{secrets.token_hex(6)}"
+    _append(batch, lane, post)
+    return lane
+
+
+def is_upload(lane: str) -> bool:
+    return "#file-" in lane
+
+
+async def is_empty(store: Store, lane: str) -> bool:
+    return not await store.get("EXISTS", f"outbox:{lane}")
 
 
 def tag(batch: Batch, chat: str, name: str, message_id: int) -> None:
@@ -56,7 +104,9 @@ def tag(batch: Batch, chat: str, name: str, message_id: int) -> None:
 
 
 async def tagged(store: Store, chat: str, name: str) -> int | None:
-    return int(await store.get("GET", f"tag:{chat}:{name}") or 0) or None if name else None
+    if not name:
+        return None
+    return int(await store.get("GET", f"tag:{chat}:{name}") or 0) or None
 
 
 def interrupt(batch: Batch, chat: str) -> None:
@@ -64,13 +114,23 @@ def interrupt(batch: Batch, chat: str) -> None:
     batch.restart(f"send:{chat}")
 
 
-async def head(store: Store, chat: str) -> tuple[Post | None, int, int]:
-    """The oldest post unless it is void, how many of its pieces have gone out, and how many posts wait in all."""
-    key = f"outbox:{chat}"
-    commands = ("LINDEX", key, 0), ("HGET", "sent", chat), ("LLEN", key), ("HGET", f"chat:{chat}", "resets")
-    raw, sent, waiting, resets = await store.read(*commands)
+async def head(store: Store, lane: str) -> Head:
+    chat = chat_of(lane)
+    raw, sent, waiting, resets, has_refused = await store.read(
+        ("LINDEX", f"outbox:{lane}", 0),
+        ("HGET", "sent", lane),
+        ("LLEN", f"outbox:{lane}"),
+        ("HGET", f"chat:{chat}", "resets"),
+        ("SISMEMBER", "held:refused-by", chat),
+    )
     post = Post.model_validate_json(raw) if raw else None
-    return post if post and post.resets in (None, int(resets or 0)) else None, int(sent or 0), waiting
+    if post and _is_void(post, resets):
+        post = None
+    return Head(post, int(sent or 0), waiting, bool(has_refused))
+
+
+async def is_void(store: Store, chat: str, post: Post) -> bool:
+    return _is_void(post, await store.get("HGET", f"chat:{chat}", "resets"))
 
 
 async def mark_sent(lease: Lease, pieces: int) -> None:
@@ -82,15 +142,37 @@ async def mark_sent(lease: Lease, pieces: int) -> None:
 
 async def pop(lease: Lease, batch: Batch, last: bool) -> None:
     batch.drains = True
-    batch.add("LPOP", f"outbox:{lease.subject}")
-    batch.add("HDEL", "sent", lease.subject)
+    batch.put_first([("LPOP", f"outbox:{lease.subject}"), ("HDEL", "sent", lease.subject)])
     await lease.write(batch, release=last)
+
+
+def hold(batch: Batch, post: Post) -> None:
+    """Keeps a post that every chat refused, to try them all again."""
+    batch.add("RPUSH", "held", post.model_dump_json())
+    batch.add("LTRIM", "held", -MAX_HELD, -1)
+    batch.add("SADD", "held:refused-by", *(bounce.chat for bounce in post.bounces))
+    batch.add("ZADD", "alarms", "NX", time.time() + HELD_SECONDS, RESEND_JOB)
+
+
+async def resend_held(lease: Lease) -> None:
+    batch = Batch()
+    batch.drains = True
+    for raw in await lease.store.get("LRANGE", "held", 0, -1):
+        post = Post.model_validate_json(raw)
+        batch.add("LREM", "held", 1, raw)
+        send(batch, post.bounces[0].chat, post.model_copy(update={"bounces": []}))
+    batch.add("DEL", "held:refused-by")
+    await lease.write(batch, release=True)
 
 
 async def pace(lease: Lease, windows: Sequence[Window]) -> float:
     """Takes a place in every window and returns 0, or returns the seconds to wait."""
+    chat = chat_of(lease.subject)
+    urgent = _urgent_lane(chat)
+    gives_way_to = "nothing" if lease.subject == urgent else f"outbox:{urgent}"
+    pause_key = f"pause:{address(chat)[0]}"
     flat = flattened([(f"rate:{name}", most, ms) for name, most, ms in windows])
-    wait: int = await lease.store.script("pace", lease.job, lease.token, f"pause:{address(lease.subject)[0]}", *flat)
+    wait: int = await lease.store.script("pace", lease.job, lease.token, pause_key, gives_way_to, *flat)
     if wait < 0:
         raise LeaseLost
     return wait / 1000
@@ -107,3 +189,16 @@ async def remember_progress_message(store: Store, chat: str, message_id: int) ->
 
 async def progress_message(store: Store, chat: str) -> int | None:
     return int(await store.get("GET", f"progress:{chat}") or 0) or None
+
+
+def _urgent_lane(chat: str) -> str:
+    return f"{chat}#urgent"
+
+
+def _append(batch: Batch, lane: str, post: Post) -> None:
+    batch.add("RPUSH", f"outbox:{lane}", post.model_dump_json())
+    batch.wake(f"send:{lane}")
+
+
+def _is_void(post: Post, resets: bytes | None) -> bool:
+    return post.resets is not None and post.resets != int(resets or 0)

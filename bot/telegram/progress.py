@@ -25,8 +25,8 @@ from bot.store.chats import address
 from bot.store.outbox import Window
 from bot.store.work import Lease
 from bot.telegram.client import pause_after, retry_seconds
+from bot.telegram.courier import NO_LINK_PREVIEW
 from bot.telegram.render import Chunk, render
-from bot.telegram.send import NO_LINK_PREVIEW
 
 TICK_SECONDS = 0.8  # Telegram allows 40 drafts in 30 s, typing included
 DRAFT_REFRESH_SECONDS, TYPING_REFRESH_SECONDS = 20, 4  # they vanish after 30 s and 5 s

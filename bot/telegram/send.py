@@ -1,160 +1,106 @@
-"""The job `send:<chat>`: delivers the chat's outbox in order, piece by piece, within Telegram's flood limits."""
+"""The job `send:<lane>`: empties one lane of a chat's outbox in order, and finds a way for what the chat refuses."""
 
 import asyncio
 import logging
 import time
-from typing import Any
 
-from telegram import (
-    Bot,
-    InlineKeyboardButton,
-    InlineKeyboardMarkup,
-    InputFile,
-    LinkPreviewOptions,
-    MessageEntity,
-    ReplyParameters,
-)
-from telegram.error import BadRequest, ChatMigrated, Forbidden, RetryAfter, TelegramError
+from telegram import Bot
 
 from bot import metrics
 from bot.chat.team import Team
-from bot.display.blocks import Attachment, Text, clip
-from bot.display.tables import printable
-from bot.display.texts import say
+from bot.display.blocks import clip
 from bot.store import outbox
-from bot.store.chats import address
-from bot.store.connection import DAY, Batch
-from bot.store.outbox import Post, Window
+from bot.store.chats import address, chat_of
+from bot.store.connection import Batch, Store
+from bot.store.outbox import Bounce, Post, Window
+from bot.store.people import People
 from bot.store.work import Lease
-from bot.telegram.client import retry_seconds
-from bot.telegram.render import Chunk, render
+from bot.telegram.courier import Courier, Undeliverable
 
 log = logging.getLogger(__name__)
 
-MAX_MESSAGES = 4  # the rest of a longer post goes as a file
-KEEP_SECONDS = DAY
-SLOW_BYTES_PER_SECOND = 20_000
 CHAT_WINDOW_MS = 3000  # one message a second, in bursts of three
-NO_LINK_PREVIEW = LinkPreviewOptions(is_disabled=True)  # fetching one would send the URL's data to its host
-Piece = Chunk | Attachment
+UPLOAD_SECONDS = 4  # so long the posts behind a file wait for it, to keep their order
 
 
 def flood_limits(chat_id: int) -> list[Window]:
     limits = [Window("all", 30, 1000), Window(str(chat_id), 3, CHAT_WINDOW_MS)]
-    return [*limits, Window(str(chat_id), 20, 60_000)] if chat_id < 0 else limits
+    if chat_id < 0:
+        limits.append(Window(str(chat_id), 20, 60_000))
+    return limits
 
 
 async def deliver(team: Team, bot: Bot, lease: Lease) -> None:
+    lane = lease.subject
+    chat = chat_of(lane)
+    uploads_are_quick = True
     while not lease.released:
-        post, sent, waiting = await outbox.head(lease.store, lease.subject)
-        if not waiting:
+        head = await outbox.head(lease.store, lane)
+        if not head.waiting:
             return
         batch = Batch()
-        try:
-            if post and (message_id := await _Delivery(team, bot, lease, post).run(sent)) and post.tag:
-                outbox.tag(batch, lease.subject, post.tag, message_id)
-        except (_Undeliverable, Forbidden, BadRequest) as error:
-            log.warning("A message to %s was dropped: %s", lease.subject, error)
-            metrics.count("messages", result="dropped")
-        except Exception:  # one post that cannot be rendered must not block its chat
-            log.exception("A message to %s was dropped", lease.subject)
-            metrics.count("messages", result="dropped")
-        await outbox.pop(lease, batch, last=waiting == 1)
+        file = None
+        if head.post and head.post.file and not outbox.is_upload(lane):
+            file = head.post
+        elif head.post:
+            courier = Courier(team, bot, lease, head.post, flood_limits)
+            file = await _send(courier, batch, head, team.people)
+        if not file:
+            await outbox.pop(lease, batch, last=head.waiting == 1)
+            continue
+        upload = outbox.upload(batch, chat, file)
+        await outbox.pop(lease, batch, last=False)
+        if uploads_are_quick:
+            uploads_are_quick = await _empties_soon(lease.store, upload)
 
 
-def pieces(post: Post) -> list[Piece]:
-    if post.file:
-        return [post.file]
-    chunks = render(post.blocks) or render([Text("…")])
-    if len(chunks) <= MAX_MESSAGES:
-        return list(chunks)
-    rest = "\n".join(chunk.plain() for chunk in chunks[MAX_MESSAGES:])
-    return [*chunks[:MAX_MESSAGES], Attachment("rest.txt", rest.encode("utf-8-sig"))]
+async def _send(courier: Courier, batch: Batch, head: outbox.Head, people: People) -> Post | None:
+    """Returns the rest of a long post, which follows as a file."""
+    post = courier.post
+    try:
+        message_id = await courier.run(head.sent)
+    except Undeliverable as error:
+        await _bounce(batch, courier.chat, post, str(error), people)
+        return None
+    except Exception:  # one post that cannot be rendered must not block its chat
+        log.exception("A message to %s was dropped", courier.chat)
+        metrics.count("messages", result="dropped")
+        return None
+    if post.tag and message_id:
+        outbox.tag(batch, courier.chat, post.tag, message_id)
+    if head.has_refused:
+        batch.wake(outbox.RESEND_JOB)
+    return courier.rest
 
 
-class _Undeliverable(Exception):
-    pass
+async def _bounce(batch: Batch, chat: str, post: Post, reason: str, people: People) -> None:
+    """Passes a post that must reach somebody to the next chat, or holds it. Any other post is dropped."""
+    if post.creator is None or post.is_stale:
+        log.warning("A message to %s was dropped: %s", chat, reason)
+        metrics.count("messages", result="dropped")
+        return
+    log.warning("%s refused a message: %s", chat, reason)
+    metrics.count("messages", result="refused")
+    bounces = [*post.bounces, Bounce(chat=chat, reason=clip(reason, 120))]
+    bounced = post.model_copy(update={"bounces": bounces, "reply_to": None})
+    group, _ = address(bounces[0].chat)
+    candidates = [group]
+    if await people.find(post.creator):
+        candidates.append(post.creator)
+    if owner := await people.owner():
+        candidates.append(owner)
+    tried = {bounce.chat for bounce in bounces}
+    untried = [str(candidate) for candidate in candidates if str(candidate) not in tried]
+    if untried:
+        outbox.send(batch, untried[0], bounced)
+    else:
+        outbox.hold(batch, bounced)
 
 
-class _Delivery:
-    def __init__(self, team: Team, bot: Bot, lease: Lease, post: Post) -> None:
-        self._team, self._bot, self._lease, self._post = team, bot, lease, post
-        self._chat_id, self._topic = address(lease.subject)
-        self._edited: int | None = None
-
-    async def run(self, sent: int) -> int | None:
-        """Returns the id of the last message, which has the buttons."""
-        parts, store, chat, message_id = pieces(self._post), self._lease.store, self._lease.subject, None
-        reply_to = await outbox.tagged(store, chat, self._post.under) or self._post.reply_to
-        self._edited = await outbox.tagged(store, chat, self._post.tag) if len(parts) == 1 else None
-        for number, piece in enumerate(parts[sent:], sent + 1):
-            options: dict[str, Any] = {"message_thread_id": self._topic}
-            if number == 1 and reply_to:
-                options["reply_parameters"] = ReplyParameters(reply_to, allow_sending_without_reply=True)
-            if number == len(parts) and self._post.buttons:
-                rows = [
-                    [InlineKeyboardButton(b.label, callback_data=b.data) for b in row] for row in self._post.buttons
-                ]
-                options["reply_markup"] = InlineKeyboardMarkup(rows)
-            try:
-                message_id = await self._send_until_taken(piece, options)
-            except (_Undeliverable, Forbidden, BadRequest) as error:
-                if not isinstance(piece, Attachment):
-                    raise
-                words = say(self._post.language, "file_refused", name=clip(piece.name, 200), detail=error)
-                self._post.at = time.time()  # the file may have been given up for its age
-                message_id = await self._send_until_taken(render([Text(words)])[0], options)
-            metrics.count("messages", result="sent")
-            if number < len(parts):
-                await outbox.mark_sent(self._lease, number)
-        return message_id
-
-    async def _send_until_taken(self, piece: Piece, options: dict[str, Any]) -> int:
-        plain, failures = False, 0
-        while time.time() - self._post.at < KEEP_SECONDS:
-            if wait := await outbox.pace(self._lease, flood_limits(self._chat_id)):
-                await asyncio.sleep(wait)
-                continue
-            try:
-                return await self._send(piece, options, plain)
-            except RetryAfter as error:
-                await outbox.pause(self._lease.store, address(self._lease.subject)[0], retry_seconds(error))
-            except ChatMigrated as error:
-                if error.new_chat_id == self._chat_id:
-                    raise _Undeliverable(error) from None
-                await self._team.move_group(self._chat_id, error.new_chat_id)
-                self._chat_id, options["reply_parameters"] = error.new_chat_id, None
-            except BadRequest as error:
-                if self._edited:
-                    if "not modified" in error.message.lower():
-                        return self._edited
-                    self._edited = None  # it has been deleted, so the news needs a message of its own
-                    continue
-                if plain or "not found" in error.message.lower():
-                    raise
-                log.warning("Telegram refused a message (%s); sending it without formatting", error)
-                plain = True
-            except Forbidden:
-                raise
-            except TelegramError as error:
-                if "too large" in error.message.lower():
-                    raise _Undeliverable(error) from None
-                log.warning("Sending to %s failed: %s", self._lease.subject, error)
-                failures += 1
-                await asyncio.sleep(min(failures / 2, 5))
-        raise _Undeliverable("it waited for over a day")
-
-    async def _send(self, piece: Piece, options: dict[str, Any], plain: bool) -> int:
-        if isinstance(piece, Chunk):
-            entities = [] if plain else [MessageEntity(**entity) for entity in piece.entities]
-            text = piece.plain() if plain and len(piece.plain()) <= 4096 else piece.text
-            look: dict[str, Any] = {"entities": entities or None, "link_preview_options": NO_LINK_PREVIEW}
-            if self._edited:
-                look["reply_markup"] = options.get("reply_markup")
-                await self._bot.edit_message_text(text, self._chat_id, self._edited, **look)
-                return self._edited
-            return (await self._bot.send_message(self._chat_id, text, **look, **options)).message_id
-        send = self._bot.send_photo if piece.name.endswith(".png") and not plain else self._bot.send_document
-        file = InputFile(piece.data, " ".join(printable(piece.name).split()))
-        seconds = 120 + len(piece.data) // SLOW_BYTES_PER_SECOND
-        return (await send(self._chat_id, file, read_timeout=120, write_timeout=seconds, **options)).message_id
+async def _empties_soon(store: Store, lane: str) -> bool:
+    deadline = time.monotonic() + UPLOAD_SECONDS
+    while time.monotonic() < deadline:
+        await asyncio.sleep(0.02)
+        if await outbox.is_empty(store, lane):
+            return True
+    return False

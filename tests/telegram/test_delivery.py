@@ -1,17 +1,22 @@
 """The outbox, previews, polling and the webhook."""
 
 import asyncio
+import contextlib
 
 import aiohttp
 import pytest
 from aiohttp import web
 
 from bot import Attachment, Result
+from bot.display.blocks import Marked, Text
 from bot.settings import SetupError
+from bot.store import outbox
+from bot.store.connection import Batch, Store
+from bot.store.outbox import Button, Post
 from tests.databases import free_port
 from tests.stage import GROUP, OPERATOR, OWNER, until
 from tests.stand_ins.model import Step, use
-from tests.stand_ins.telegram import Refusal
+from tests.stand_ins.telegram import Refusal, buttons
 
 
 def refuse(stage, refusal, when):
@@ -221,3 +226,69 @@ async def test_a_poller_deletes_only_a_webhook_from_before_its_time(stage):
     await stage.ask("second")
     await stage.ask("third")
     assert not refusals and len(stage.telegram.calls("deleteWebhook")) == 1
+
+
+async def post_to(stage, chat, *posts):
+    batch = Batch()
+    for post in posts:
+        outbox.send(batch, str(chat), post)
+    async with contextlib.aclosing(Store(stage.values["REDIS_URL"], "7001")) as store:
+        await store.commit(batch)
+
+
+async def test_a_post_that_must_arrive_tries_the_group_the_creator_and_the_owner_and_is_then_held(bot):
+    closed = {}
+
+    async def before(method, parameters):
+        if refusal := closed.get((parameters.get("chat_id"), parameters.get("message_thread_id"))):
+            raise refusal
+
+    bot.telegram.before = before
+    refusals = [
+        ((GROUP, 7), Refusal(400, "Bad Request: TOPIC_CLOSED"), GROUP),
+        ((GROUP, None), Refusal(403, "Forbidden: bot was kicked from the supergroup chat"), OPERATOR),
+        ((OPERATOR, None), Refusal(403, "Forbidden: bot was blocked by the user"), OWNER),
+    ]
+    for place, refusal, reached in refusals:
+        closed[place] = refusal
+        versions = (Post(blocks=[Text(text)], tag=str(place), creator=OPERATOR) for text in ("firing", "over"))
+        await post_to(bot, f"{GROUP}/7", *versions)
+        await bot.shown("over", reached)
+        (text,) = bot.telegram.texts(reached)  # the edit followed it
+        assert "topic 7" in text and "topic_closed" in text.lower()
+
+    closed[OWNER, None] = Refusal(403, "Forbidden: bot was blocked by the user")
+    await post_to(bot, OWNER, Post(blocks=[Text("held")], creator=OWNER))
+    await bot.settled()
+    closed.clear()
+    await bot.say("/start", "held")
+
+
+async def test_an_urgent_post_goes_first_and_nothing_waits_behind_a_stuck_file(bot, monkeypatch):
+    monkeypatch.setattr("bot.telegram.send.UPLOAD_SECONDS", 0.1)
+    gate = asyncio.Event()
+
+    async def before(method, parameters):
+        if parameters.get("filename") == "stuck.txt":
+            await gate.wait()
+
+    bot.telegram.before = before
+    files = [Post(file=Attachment(name, b"x")) for name in ("stuck.txt", "next.txt")]
+    await post_to(bot, OWNER, Post(blocks=[Text("old")], silent=True), *files, Post(blocks=[Text("new")], urgent=True))
+    await until(lambda: len(bot.telegram.chats[OWNER]) == 3)
+    gate.set()
+    await bot.settled()
+    shown = bot.telegram.chats[OWNER]
+    assert [each.get("text") or each["filename"] for each in shown] == ["new", "old", "next.txt", "stuck.txt"]
+    assert [each.get("disable_notification", False) for each in shown[:2]] == [False, True]
+
+
+async def test_a_time_a_link_and_a_buttons_colour_travel_beside_plain_text(bot):
+    text = Text("🔴 since 03:14 · graph", marks=(Marked("03:14", at=1777629600), Marked("graph", "https://a.example")))
+    await post_to(bot, OWNER, Post(blocks=[text], buttons=[[Button("Yes", "yes:1", "success"), Button("No", "no:1")]]))
+    shown = await bot.shown(text.text)
+    assert shown["entities"] == [
+        {"type": "date_time", "offset": 9, "length": 5, "unix_time": 1777629600, "date_time_format": "dt"},
+        {"type": "text_link", "offset": 17, "length": 5, "url": "https://a.example"},
+    ]
+    assert [button.get("style") for button in buttons(shown)] == ["success", None]

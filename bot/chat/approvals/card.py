@@ -18,7 +18,10 @@ def ask(batch: Batch, approval: Approval, seconds: float) -> None:
     if approval.shown_in != approval.chat:
         heading = say(language, "approval_for_other", name=asker.name or asker.sender, hours=int(seconds // 3600))
         tell(batch, approval, Post(blocks=[Text(say(language, "approval_sent_on"))]))
-    buttons = [Button(say(language, verb), f"{verb}:{approval.id}") for verb in ("approve", "deny")]
+    buttons = [
+        Button(say(language, "approve"), f"approve:{approval.id}", "success"),
+        Button(say(language, "deny"), f"deny:{approval.id}", "danger"),
+    ]
     post = Post(blocks=_blocks(approval, heading, approval.prompt), buttons=[buttons], tag=approval.job)
     if approval.shown_in == approval.chat:
         tell(batch, approval, post)

@@ -1,9 +1,10 @@
 -- Takes a place in every rate window and returns 0, or returns the milliseconds to wait; -1 if the lease is lost.
-local job, token, pause = ARGV[2], ARGV[3], ARGV[4]
+local job, token, pause, gives_way_to = ARGV[2], ARGV[3], ARGV[4], ARGV[5]
 if redis.call('HGET', leases, job) ~= token then return -1 end
+if call('EXISTS', gives_way_to) == 1 then return math.max(call('PTTL', pause), 30) end
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local wait, windows = call('PTTL', pause), commands(5)
+local wait, windows = call('PTTL', pause), commands(6)
 for _, window in ipairs(windows) do
   local key, most, span = unpack(window)
   local oldest = call('LINDEX', key, most - 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bot.display.blocks import Block, Table
+from bot.display.blocks import Block, Marked, Table
 from bot.display.tables import printable
 from bot.telegram.render.chunks import Chunk, split
 from bot.telegram.render.runs import Mark, Run, table_runs
@@ -34,4 +34,16 @@ def _runs(block: Block) -> list[Run]:
         from bot.telegram.render.markdown import markdown_runs  # slow to import, and not needed to start
 
         return markdown_runs(text)
-    return [Run(text, _MARKS[block.style])]
+    style = _MARKS[block.style]
+    runs = []
+    for marked in block.marks:
+        before, words, text = text.partition(marked.words)
+        runs.append(Run(before, style))
+        runs.append(Run(words, (*style, _mark(marked))))
+    return [*runs, Run(text, style)]
+
+
+def _mark(marked: Marked) -> Mark:
+    if marked.url:
+        return Mark("text_link", url=marked.url)
+    return Mark("date_time", unix_time=int(marked.at), date_time_format="dt")  # a short date and a short time

@@ -10,6 +10,8 @@ class Mark(NamedTuple):
     type: str  # of a Bot API entity
     url: str = ""
     language: str = ""
+    unix_time: int = 0
+    date_time_format: str = ""
 
 
 class Run(NamedTuple):
