@@ -3,31 +3,36 @@
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
-VERSION = 1  # raised when a request, a response or the configuration changes its meaning
+VERSION = 2  # raised when a request, a response or the configuration changes its meaning
 
-Status = Literal["done", "refused", "needs_approval", "timed_out", "unknown"]
+Status = Literal["done", "refused", "unfollowable", "needs_approval", "timed_out", "unknown"]
 Record = TypeVar("Record")
 
 
 class Refused(Exception):
-    """Nothing ran. The message says why, and what to do instead."""
+    """There is no result. The message says why, and what to do instead."""
+
+
+class Unfollowable(Refused):
+    """The command may run, but its new lines cannot be told from its old ones."""
 
 
 @dataclass(frozen=True)
 class Request:
-    kind: Literal["command", "probe"]
-    text: str
+    kind: Literal["command", "probe", "task"]
+    text: str  # a command line, a probe's target or a task's name
     approval: str = ""  # the id of the approval that a person gave to exactly this text
-    may_probe: bool = False  # the bot vouches for a probe's target: its owner listed it, or a person approved it
     uploads: str = ""  # the folder of the chat's text uploads; only the bot's own machine may be told one
+    may_probe: bool = False  # the bot vouches for a probe's target: its owner listed it, or a person approved it
     asker: str = ""  # the chat, so that each gets a fair share of the host
-    watch: bool = False  # nobody is reading: complaints cannot be thrown away, and the response gets a digest
+    watch: bool = False  # nobody is reading: complaints are kept, output gets a digest, and a probe follows redirects
     cursor: str | None = None  # asks for new lines only: empty at first, and then the last response's
+    arguments: dict[str, Any] = field(default_factory=dict)  # a task's
 
 
 @dataclass(frozen=True)
 class Response:
-    """The streams hold bytes as UTF-8 with surrogate escapes, since only the bot guesses encodings."""
+    """The streams hold bytes as UTF-8 with surrogate escapes, since only the bot decodes."""
 
     status: Status
     text: str = ""  # why it is not done; or, to be approved, exactly what will run
@@ -36,28 +41,39 @@ class Response:
     exit_code: int = 0
     truncated: bool = False
     notes: list[str] = field(default_factory=list)  # what the output alone does not tell
-    blind: str = ""  # why the command may not have seen all that it was asked to
+    blind: str = ""  # why it may not have seen all that it was asked to
     failing: str = ""  # a probe's faults: no answer, an error status, a certificate that is invalid or near its end
+    summary: str = ""  # a probe's outcome in a few words
     digest: str = ""  # SHA-256 of the whole of stdout
     cursor: str = ""
-    new_lines: int = 0  # how many; stdout shows those that fit
+    new_lines: int = 0  # how many; stdout shows them, grouped by pattern if they are many
+    data: dict[str, Any] = field(default_factory=dict)  # what a task returned
 
 
 def read(kind: type[Record], data: Any) -> Record:
     """Builds a record from untrusted JSON, or raises ValueError. Keys that it does not know are left out."""
+    if not isinstance(data, dict):
+        raise ValueError(f"not a {kind.__name__}: it is no object")
     types = {each.name: each.type for each in fields(kind)}  # type: ignore[arg-type]
+    values = {name: value for name, value in data.items() if name in types}
+    for name, value in values.items():
+        if not _has_type(value, types[name]):
+            raise ValueError(f"not a {kind.__name__}: {name} has the wrong type")
     try:
-        values = {name: value for name, value in dict.items(data) if name in types}
-        if wrong := [name for name, value in values.items() if not _is(value, types[name])]:
-            raise TypeError(f"{wrong[0]} has the wrong type")
         return kind(**values)
     except TypeError as error:
         raise ValueError(f"not a {kind.__name__}: {error}") from None
 
 
-def _is(value: Any, kind: Any) -> bool:
-    if get_origin(kind) is Literal:
+def _has_type(value: Any, kind: Any) -> bool:
+    origin = get_origin(kind)
+    if origin is Literal:
         return value in get_args(kind)
-    if get_origin(kind) is list:
-        return isinstance(value, list) and all(_is(each, get_args(kind)[0]) for each in value)
-    return isinstance(value, dict if get_origin(kind) is dict else (int, float) if kind is float else kind)
+    if origin is list:
+        (item_kind,) = get_args(kind)
+        return isinstance(value, list) and all(_has_type(item, item_kind) for item in value)
+    if origin is dict:
+        return isinstance(value, dict)
+    if kind is float:
+        return isinstance(value, int | float)
+    return isinstance(value, kind)
