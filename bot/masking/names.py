@@ -1,0 +1,121 @@
+"""What the name of a column, field, variable or option says about its value."""
+
+import re
+from enum import Enum, auto
+from functools import lru_cache
+
+LONGEST_NAME = 100  # only this much of a name's end is read
+
+# Every name that may hold a credential has one of these in it, in lower case.
+HINT = "pass|pw|psw|secret|token|key|auth|cred|cookie|salt|psk|sig|sess|mi_?ma|miyao|kouling|_pat|codes"
+CHINESE = "密码|密碼|口令|密钥|秘钥|令牌"
+
+
+class Holds(Enum):
+    NOTHING = auto()
+    PERHAPS = auto()  # a credential only if the value looks like one
+    KEY = auto()  # a token or key, which a machine made
+    PASSWORD = auto()  # which a person may have chosen, so it can be any text
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[\u4e00-\u9fff]+")
+_PASSWORD = re.compile(
+    r"(pass(word|phrase|code)s?|passwd?|psw|pswd|pwd|pword|mima|kouling|(root|bind|^)pw|密码|密碼|口令)(hash|salt|md)?$"
+)
+_PASS = re.compile(r"(?<!by)(?<!com)(?<!sur)(?<!over)(?<!under)(?<!tres)(?<!low)(?<!high)(?<!ask)pass(hash)?$")
+_KEY = re.compile(
+    r"(secret|token|miyao|密钥|秘钥|令牌)(hash|key)?$"
+    r"|^(credentials?|creds|authorization|(set)?cookie|salt|psk|masterauth|jsessionid|phpsessid)$"
+)
+_TWO_WORDS = re.compile(
+    r"(api|access|secret|private|priv|app|application|auth|sign|signing|encrypt|encryption|crypt|crypto|cipher|aes|hmac"
+    r"|jwt|license|licence|master|client|session|account|shared|subscription|integration|deploy|consumer|webhook|admin"
+    r"|ssh|ssl|tls|rsa|nonce|loggedin|mch|merchant|pay|otp|mfa|security)keys?"
+    r"|(basic|http|proxy|redis|rediscli)auth|(recovery|backup)codes|(github|gh|gitlab|devops)pat|mima"
+    r"|password|passphrase|presharedkey|authenticationstring"
+)
+_RELATED = re.compile(r"passw(or)?d|secret|token|apikey|^(pwd|keys?|auth|sig|sign|signature|sessionid)$")
+
+# After the noun, these say only which copy of the credential it is, or how it is written.
+_FORMS = _set("""
+    hash hashed digest encrypted enc crypt crypted cipher ciphertext md sha bcrypt b base hex plain plaintext clear raw
+    value val str text data old new prev previous current confirm confirmation again tmp temp bak backup v
+    prod production live dev test staging ro rw 哈希""")
+# At a name's end, these make it a fact about a credential.
+_FACTS = _set("""
+    id ids uid uuid name names type kind at time date ts on by count used usage limit length len size ttl age days
+    expiry expires expire expired expiration lifetime timeout file path dir url uri endpoint host server address addr
+    ref arn header field prefix policy method mode algorithm alg scheme encoder encryption authentication provider
+    version status state error errors reason format enabled required fingerprint symbol class""")
+# Before the noun, these make it a switch or something that is done.
+_VERBS = _set("""
+    has is use uses no ask skip need needs allow enable show hide force change changed update reset forgot check get
+    fetch parse validate invalid bad wrong missing""")
+_OTHER_TOKENS = _set("""
+    page next continuation pagination cursor sync cancel cancellation max min num total input output prompt completion
+    cached first last per eos bos pad unk start end stop unexpected""")
+_OTHER_PASSES = _set("""
+    first second single multi one two battle season game day boarding gate exam test audit review qc qa render""")
+_NGINX_PASSES = _set("proxy fastcgi uwsgi scgi grpc memcached")
+_OTHER_KEYS = _set("""
+    primary foreign unique sort partition shard sharding row cache lock routing idempotency dedup group object s file
+    public pub host index meta option config setting message translation duplicate hash map redis issue project""")
+
+
+def is_credential_name(name: str) -> bool:
+    """True of `password_hash`, `apiKey` and `mima`. False of `tokens_used` and `password_changed_at`."""
+    return what_it_holds(name) in (Holds.KEY, Holds.PASSWORD)
+
+
+def what_it_holds(name: str) -> Holds:
+    return _judge(name[-LONGEST_NAME:])
+
+
+@lru_cache(maxsize=4096)
+def _judge(name: str) -> Holds:
+    words = [word.lower() for word in _WORD.findall(name)]
+    while len(words) > 1 and words[-1] in _FORMS:
+        words.pop()
+    if not words or words[-1] in _FACTS:
+        return Holds.NOTHING
+    noun = words[-1]
+    before = words[-2] if len(words) > 1 else ""
+    if _means_something_else(before, noun, name):
+        return Holds.NOTHING
+
+    holds = _by_its_end(words)
+    if holds is Holds.NOTHING:
+        return Holds.PERHAPS if any(_RELATED.search(word) for word in words) else Holds.NOTHING
+    if (before, noun) == ("reset", "token"):  # it opens an account, whereas reset_password is a page
+        return holds
+    if before in _VERBS or words[0] in ("has", "is"):
+        return Holds.PERHAPS
+    return holds
+
+
+def _means_something_else(before: str, noun: str, name: str) -> bool:
+    if noun == "token":
+        return before in _OTHER_TOKENS
+    if noun == "key":
+        return before in _OTHER_KEYS
+    if noun == "pass" and not name.isupper():  # PROXY_PASS in an environment is a password
+        return before in _OTHER_PASSES or before in _NGINX_PASSES
+    return noun == "nopasswd"  # in sudoers
+
+
+def _by_its_end(words: list[str]) -> Holds:
+    noun = words[-1]
+    if words == ["pass"]:  # also a count of tests, so a small number under it stays
+        return Holds.KEY
+    if _PASSWORD.search(noun) or _PASS.search(noun):
+        return Holds.PASSWORD
+    if _KEY.search(noun):
+        return Holds.KEY
+    for count in (1, 2, 3):
+        if _TWO_WORDS.fullmatch("".join(words[-count:])):
+            return Holds.KEY
+    return Holds.NOTHING
