@@ -34,13 +34,14 @@ from bot.hosts.fleet import Fleet
 from bot.hosts.host import Home
 from bot.hosts.local import LocalHost
 from bot.hosts.relay import RelayHost, serve_others
+from bot.knowledge.facts.notes import Notes
+from bot.knowledge.facts.teaching import Facts, Teach
 from bot.knowledge.library import Library
 from bot.knowledge.listing import Listing
-from bot.knowledge.notes import Notes
-from bot.knowledge.recall import Recall
+from bot.knowledge.recall.toolset import Recall
 from bot.knowledge.reports.chat import ReportCommands
 from bot.knowledge.reports.toolset import Reports
-from bot.knowledge.teaching import Facts, Teach
+from bot.knowledge.runbooks.folder import KnowledgeFolder, databases_ever_named
 from bot.masking import Secrets
 from bot.oncall.incidents.investigations import Investigations
 from bot.oncall.incidents.notices import Notices
@@ -99,11 +100,10 @@ async def machine(
         local = LocalHost(settings.host_name, outpost)
         home = RelayHost(settings, store) if store and settings.command_host not in ("", local.name) else local
         fleet = Fleet(settings, secrets, home)
+        database_names = databases_ever_named(settings.pocketops_home, databases.sources)
         folder = None
         if settings.knowledge_dir:
-            from bot.knowledge.folder import Folder
-
-            folder = Folder(settings.knowledge_dir, databases.sources, secrets.mask)
+            folder = KnowledgeFolder(settings.knowledge_dir, database_names, secrets.mask)
         recall = Recall(databases, shelf, folder, settings.timezone)
         toolsets: list[Toolset] = [
             Sql(databases, home, settings, launcher, secrets.mask, recall.about_tables),
@@ -200,7 +200,7 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
         approvals = Approvals(redis, people, access, helper.toolbox, here.home.name)
         conversation = Conversation(settings, secrets, redis, transcripts, approvals, uploads)
         investigations = Investigations(redis, secrets, settings.investigations_per_hour)
-        report_commands = ReportCommands(reports, listing, conversation, here.databases, transcripts)
+        report_commands = ReportCommands(reports, listing, conversation, settings.history_days * DAY)
         media = MediaReader(messenger, helper.provider, uploads)
         features: list[Feature] = [  # in the order of the menu
             conversation,
@@ -209,7 +209,7 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
             report_commands,
             listing,
             HostList(here.fleet),
-            Notes(secrets, listing),
+            Notes(library, listing, secrets),
             Teach(facts, conversation),
             Addresses(redis, settings, messenger),
             Notices(redis, investigations, here.fleet.name_of),

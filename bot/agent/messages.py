@@ -12,6 +12,7 @@ Cut = Literal["rounds", "time", "calls", "repeats", "length"]
 class Question:
     text: str
     images: tuple[str, ...] = ()  # data URLs, or references to them until the request is sent
+    notice: str = ""  # for the person: what could not be read to go with it
     kind: Literal["question"] = "question"
 
 

@@ -21,11 +21,8 @@ SUMMARISE = (
 )
 
 
-def system_prompt(sections: Sequence[str], notes: Sequence[str] = ()) -> str:
-    lines = [_RULES, *filter(None, sections)]
-    if notes:
-        lines += ["Notes from the team:", *(f"- {note}" for note in notes)]
-    return "\n".join(lines)
+def system_prompt(sections: Sequence[str]) -> str:
+    return "\n".join([_RULES, *filter(None, sections)])
 
 
 def dated(text: str, now: datetime, speaker: str = "") -> str:

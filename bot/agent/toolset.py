@@ -1,11 +1,18 @@
 """A toolset is one capability: all that the bot needs to know of it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 from bot.agent.tools import Context, Tool
 
 Finding = tuple[Literal["ok", "note", "FAIL"], str]
+
+
+@dataclass(frozen=True)
+class Recalled:
+    text: str = ""  # for the model
+    notice: str = ""  # for the person: what could not be read
 
 
 class Toolset:
@@ -24,9 +31,9 @@ class Toolset:
         """Its lines of the system prompt. They rarely change, so that the provider's cache lasts."""
         return ""
 
-    async def recall(self, context: Context, question: str) -> str:
-        """What the model should know for this one question."""
-        return ""
+    async def recall(self, context: Context, topics: Sequence[str]) -> Recalled:
+        """What the model should know for this one turn. A topic is a question, or one of the turn's alerts."""
+        return Recalled()
 
     async def start(self) -> None:
         """May raise SetupError."""

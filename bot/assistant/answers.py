@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from bot.agent.events import Answered
-from bot.agent.messages import Call, Message, Output
+from bot.agent.messages import Call, Message, Output, Question
 from bot.agent.model import ModelError
 from bot.agent.tools import Result
 from bot.assistant.figures import unsupported
@@ -22,7 +22,11 @@ _KINDS = dict.fromkeys(("query_db", "export_query", "chart_query", "copy_query")
 def answer(outcome: Answered, history: Sequence[Message], language: str) -> list[Block]:
     notices = [f"cut_{outcome.cut}"] if outcome.cut else []
     notices += ["figures_unsupported"] if unsupported(outcome.text, history) else []
-    return [Text(outcome.text, "markdown"), *(Text(say(language, key), "italic") for key in notices)]
+    blocks: list[Block] = [Text(outcome.text, "markdown"), *(Text(say(language, key), "italic") for key in notices)]
+    question = next((each for each in reversed(history) if isinstance(each, Question)), None)
+    if question and question.notice:
+        blocks.append(Text(question.notice, "italic"))
+    return blocks
 
 
 def failure(error: ModelError, language: str) -> list[Block]:

@@ -30,17 +30,17 @@ class Assistant:
     toolbox: Toolbox
 
     async def question(
-        self, context: Context, text: str, speaker: str = "", images: Sequence[str] = (), about: str = ""
+        self, context: Context, text: str, speaker: str = "", images: Sequence[str] = (), topics: tuple[str, ...] = ()
     ) -> Question:
-        """`about` is what to recall by, if not the whole text."""
-        whole = "\n\n".join(filter(None, [*await self.toolbox.recall(context, about or text), text]))
+        """`topics` are what to recall by, if not the whole text."""
+        recalled = await self.toolbox.recall(context, topics or (text,))
+        whole = "\n\n".join(filter(None, [*(each.text for each in recalled), text]))
+        notice = "\n".join(each.notice for each in recalled if each.notice)
         now = datetime.now(self.settings.timezone)
-        return Question(dated(self.secrets.mask_known(whole), now, speaker), tuple(images))
+        return Question(dated(self.secrets.mask_known(whole), now, speaker), tuple(images), notice)
 
-    async def loop(
-        self, context: Context, history: History, model: Model, run: Run, emit: Emit, notes: Sequence[str] = ()
-    ) -> Loop:
-        system = system_prompt(await self.toolbox.prompt(context), notes)
+    async def loop(self, context: Context, history: History, model: Model, run: Run, emit: Emit) -> Loop:
+        system = system_prompt(await self.toolbox.prompt(context))
         specs = [tool.spec for tool in self.toolbox.offered(context).values() if tool.listed]
         limits = Limits(self.settings.max_rounds, self.settings.turn_timeout, self.settings.llm_context_tokens)
         first_tools = [tool.name for tool in self.toolbox.offered(context).values() if tool.runs_first]

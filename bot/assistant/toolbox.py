@@ -9,7 +9,7 @@ from dataclasses import replace
 from bot import metrics
 from bot.agent.messages import Call
 from bot.agent.tools import Context, NeedsApproval, OutcomeUnknown, Place, Result, TimedOut, Tool, ToolError, deadline
-from bot.agent.toolset import Toolset
+from bot.agent.toolset import Recalled, Toolset
 from bot.display.blocks import Table, clip, well_formed
 from bot.display.texts import say
 from bot.masking import Secrets
@@ -41,8 +41,8 @@ class Toolbox:
     async def prompt(self, context: Context) -> list[str]:
         return [self._secrets.mask_known(await toolset.prompt(context)) for toolset in self.toolsets]
 
-    async def recall(self, context: Context, question: str) -> list[str]:
-        return [await toolset.recall(context, question) for toolset in self.toolsets]
+    async def recall(self, context: Context, topics: Sequence[str]) -> list[Recalled]:
+        return [await toolset.recall(context, topics) for toolset in self.toolsets]
 
     async def run(self, call: Call, context: Context) -> Result:
         """Raises nothing but ToolError and NeedsApproval."""

@@ -84,8 +84,6 @@ class Conversation(Feature):
 
     async def move(self, batch: Batch, old: str, new: str) -> None:
         before, after = await Chat.load(self.store, old), await Chat.load(self.store, new)
-        for id_, text in before.notes.items():
-            after.add_note(batch, id_ - 2**32, text)  # message ids start again in the new chat
         after.set_trace(batch, before.trace)
         if not after.turn and not await self.transcripts(new).messages():
             self.transcripts(new).rewrite(batch, await self.transcripts(old).messages())

@@ -1,4 +1,4 @@
-"""What is kept for a chat or forum topic: its inbox, turn, history, notes and switches."""
+"""What is kept for a chat or forum topic: its inbox, turn, history and switches."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -86,8 +86,6 @@ class Chat:
         values = pairs(fields)
         self.trace = values.get("trace") == b"1"
         self.resets = int(values.get("resets", 0))
-        notes = {int(name[5:]): text.decode() for name, text in values.items() if name.startswith("note:")}
-        self.notes = dict(sorted(notes.items(), key=lambda note: note[0]))
 
     @classmethod
     async def load(cls, store: Store, key: str) -> "Chat":
@@ -112,15 +110,9 @@ class Chat:
     def set_trace(self, batch: Batch, on: bool) -> None:
         batch.add("HSET", f"chat:{self.key}", "trace", int(on))
 
-    def add_note(self, batch: Batch, id_: int, text: str) -> None:
-        batch.add("HSET", f"chat:{self.key}", f"note:{id_}", text)
-
-    def delete_note(self, batch: Batch, id_: int) -> None:
-        batch.add("HDEL", f"chat:{self.key}", f"note:{id_}")
-
     def reset(self, batch: Batch) -> None:
         batch.add("HINCRBY", f"chat:{self.key}", "resets", 1)
-        for kind in ("history", "traces", "pictures"):
+        for kind in ("history", "traces", "queries", "pictures"):
             batch.add("DEL", f"{kind}:{self.key}")
 
 

@@ -1,53 +1,110 @@
-"""The team's facts and reports. Each process keeps a copy, and asks Redis only whether it has changed."""
+"""Facts and saved reports. Each process keeps a copy, and asks Redis only whether it has changed."""
 
 import asyncio
 import time
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import BaseModel
 
 from bot.store.connection import Batch, Store
 
-Chart = Literal["line", "bar", "stacked", "pie"]
-Format = Literal["csv", "xlsx"]
+ChartKind = Literal["line", "bar", "stacked", "pie"]
+FileFormat = Literal["csv", "xlsx"]
 
 
-class Entry(BaseModel):
-    text: str  # a fact, or a report's SQL
-    database: str = ""  # its subject is a database, a host, or with neither, everything
+class Fact(BaseModel):
+    """What the model should know. Its scope is a database, a host, one chat, or with none of those, everyone."""
+
+    text: str
+    database: str = ""
     host: str = ""
-    report: str = ""  # its name, if it is one
-    chart: Chart | None = None
-    format: Format | None = None
+    chat: str = ""  # such a fact is a note
     id: int = 0
     author: int = 0
-    by: str = ""  # the author's name, or the file that it is from
+    by: str = ""  # the author's name
     day: str = ""
+
+    @property
+    def for_operators(self) -> bool:
+        return bool(self.host)
+
+
+class Report(BaseModel):
+    name: str
+    sql: str
+    database: str
+    chart: ChartKind | None = None
+    format: FileFormat | None = None
+    id: int = 0  # facts and reports share one series of numbers
+    author: int = 0
+    by: str = ""
+    day: str = ""
+    in_doubt: bool = False  # a fact that it may rest on was replaced or deleted, and nobody has looked at it since
+
+    @property
+    def for_operators(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class ShelfContents:
+    """As of one moment, newest first."""
+
+    version: int = 0
+    facts: Sequence[Fact] = ()  # the team's
+    notes: Sequence[Fact] = ()
+    reports: Sequence[Report] = ()
+
+    @property
+    def next_id(self) -> int:
+        """Each change raises the version, so no id is ever used again."""
+        return self.version + 1
+
+    def notes_of(self, chat: str) -> list[Fact]:
+        """Oldest first."""
+        return [note for note in reversed(self.notes) if note.chat == chat]
 
 
 class Shelf:
     def __init__(self, store: Store) -> None:
-        self.store, self.version = store, 0
-        self.known: list[Entry] = []
+        self.store = store
+        self._contents = ShelfContents()
         self._read_at = float("-inf")
 
-    async def entries(self, max_age: float = 0) -> list[Entry]:
-        """Newest first, and the same list for as long as nothing changes."""
-        if time.monotonic() - self._read_at >= max_age:
-            if int(await self.store.get("GET", "knowledge:version") or 0) != self.version:
-                version, stored = await self.store.read(("GET", "knowledge:version"), ("HVALS", "knowledge"))
-                ordered = await asyncio.to_thread(sorted, map(Entry.model_validate_json, stored), key=lambda e: -e.id)
-                self.known, self.version = ordered, int(version or 0)
-            self._read_at = time.monotonic()
-        return self.known
+    async def read(self, max_age: float = 0) -> ShelfContents:
+        """The same object for as long as nothing changes."""
+        if time.monotonic() - self._read_at < max_age:
+            return self._contents
+        if int(await self.store.get("GET", "knowledge:version") or 0) != self._contents.version:
+            stored = await self.store.read(("GET", "knowledge:version"), ("HVALS", "facts"), ("HVALS", "reports"))
+            self._contents = await asyncio.to_thread(_parsed, *stored)
+        self._read_at = time.monotonic()
+        return self._contents
 
-    def change(self, batch: Batch, new: Entry | None, old: Entry | None) -> None:
-        """Call it straight after `entries`: the batch fails if they have changed. No id is ever reused."""
-        batch.expect(self.version or None, "GET", "knowledge:version")
+    def expect(self, batch: Batch, contents: ShelfContents) -> None:
+        """Makes the batch fail if anything has changed since the contents were read."""
+        batch.expect(contents.version or None, "GET", "knowledge:version")
+
+    def change(self, batch: Batch, save: Sequence[Fact | Report] = (), delete: Sequence[Fact | Report] = ()) -> None:
+        for each in save:
+            batch.add("HSET", _key(each), each.id, each.model_dump_json())
+        for each in delete:
+            batch.add("HDEL", _key(each), each.id)
         batch.add("INCR", "knowledge:version")
-        if new:
-            new.id = self.version + 1
-            batch.add("HSET", "knowledge", new.id, new.model_dump_json())
-        if old:
-            batch.add("HDEL", "knowledge", old.id)
         self._read_at = float("-inf")
+
+
+def _key(saved: Fact | Report) -> str:
+    return "facts" if isinstance(saved, Fact) else "reports"
+
+
+def _parsed(version: bytes | None, facts: list[bytes], reports: list[bytes]) -> ShelfContents:
+    every_fact = sorted(map(Fact.model_validate_json, facts), key=lambda fact: -fact.id)
+    return ShelfContents(
+        version=int(version or 0),
+        facts=[fact for fact in every_fact if not fact.chat],
+        notes=[fact for fact in every_fact if fact.chat],
+        reports=sorted(map(Report.model_validate_json, reports), key=lambda report: -report.id),
+    )

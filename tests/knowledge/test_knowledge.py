@@ -1,17 +1,19 @@
 import contextlib
 import random
+from datetime import date
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from bot.agent.prompt import as_data
-from bot.knowledge.folder import PASSAGE_CHARS, Folder
-from bot.knowledge.search import Index, terms
+from bot.knowledge.recall.index import WordIndex
+from bot.knowledge.recall.lines import ALL_TOPICS_BYTES, matches
+from bot.knowledge.words import terms
 from bot.oncall.watches.listing import clock
 from bot.store.connection import Batch, Store
-from bot.store.knowledge import Entry, Shelf
+from bot.store.knowledge import Fact, Shelf
 from tests.alerting import Sender, alert, under
-from tests.stage import NEWCOMER, OPERATOR, OWNER
+from tests.stage import GROUP, NEWCOMER, OPERATOR, OWNER
 from tests.stand_ins.model import use
 
 RUNBOOK = """# 磁盘 Disk
@@ -35,15 +37,9 @@ def chatter(count):
 
 
 async def stock(stage, facts):
-    entries = {n: Entry(id=n, text=text, database="main").model_dump_json() for n, text in enumerate(facts, 1)}
-    await stage.redis.hset("pocketops:7001:knowledge", mapping=entries)
+    entries = {n: Fact(id=n, text=text, database="main").model_dump_json() for n, text in enumerate(facts, 1)}
+    await stage.redis.hset("pocketops:7001:facts", mapping=entries)
     await stage.redis.set("pocketops:7001:knowledge:version", len(facts))
-
-
-def read(root):
-    folder = Folder(root, ["main", "hr"], str)
-    folder.refresh()
-    return folder
 
 
 @pytest.mark.parametrize(
@@ -58,60 +54,17 @@ def read(root):
     ],
 )
 def test_the_right_fact_is_the_best_of_a_thousand(question, fact):
-    entries = [Entry(id=1, text=text) for text in [*chatter(999), fact]]
-    assert Index(entries).search(dict(terms(question)), lambda _: True)[0] == 999
-
-
-@pytest.mark.parametrize(
-    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r"), ("gbk", "\n")]
-)
-def test_a_file_is_cut_at_its_headings_however_it_was_saved(tmp_path, encoding, newline):
-    (tmp_path / "ops.MD").write_text(
-        RUNBOOK.replace("## ", "##\xa0" if "utf" in encoding else "## "), encoding, newline=newline
-    )
-    first, second = read(tmp_path).entries
-    assert first.by == "ops.MD > 磁盘 Disk > High disk usage"
-    assert first.text.endswith("再清理。\n```\n# not a heading\n```")
-    assert (second.by, second.text) == ("ops.MD > 磁盘 Disk > Inodes", "## Inodes\nRun df -i.")
-
-
-def test_cutting_loses_no_word(tmp_path):
-    rng = random.Random(2)
-    for _ in range(40):
-        bits = ["\n", "\n\n", " ", "\n# ", "\n## ", "\n---\n", "\n```\n", "字" * 700]
-        text = "".join(f" w{n} {rng.choice(bits)}" for n in range(60))
-        (tmp_path / "a.md").write_text(text)
-        entries = read(tmp_path).entries
-        assert all(len(each.text) <= PASSAGE_CHARS + 2 for each in entries)
-        assert {f"w{n}" for n in range(60)} <= {word for each in entries for word in f"{each.by} {each.text}".split()}
-
-
-def test_a_path_gives_the_subject_and_no_link_leads_out(tmp_path):
-    root = tmp_path / "kb"
-    for name in ("terms.md", "HR.md", "databases/old/a.md", "runbooks/disk.md", ".git/x.md", "../secret.md"):
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_text(name)
-    (root / "link.md").symlink_to("../secret.md")
-    folder = read(root)
-    subjects = {each.text: each.database or each.host for each in folder.entries}
-    assert subjects == {"terms.md": "", "HR.md": "hr", "databases/old/a.md": "old", "runbooks/disk.md": "*"}
-    assert "link.md is left out" in folder.problems[0]
-    assert "No such file" in read(tmp_path / "absent").problems[0]
-
-
-def test_a_folder_of_databases_may_lie_deeper(tmp_path):
-    (tmp_path / "docs/databases").mkdir(parents=True)
-    (tmp_path / "docs/databases/old.md").write_text("Bonuses are banded.")
-    assert [each.database for each in read(tmp_path).entries] == ["old"]
+    entries = [Fact(id=1, text=text) for text in [*chatter(999), fact]]
+    assert WordIndex(entries).search(terms(question), lambda _: True)[0] == 999
 
 
 def test_a_new_fact_does_not_have_the_others_cut_into_terms_again(monkeypatch):
-    entries, cut = [Entry(text="refunds take a week", by="terms.md")], []
-    earlier = Index(entries)
-    monkeypatch.setattr("bot.knowledge.search.terms", lambda text: cut.append(text) or terms(text))
-    index = Index([Entry(text="amounts are in fen", id=1), *entries], earlier)
+    entries, cut = [Fact(text="refunds take a week")], []
+    earlier = WordIndex(entries)
+    monkeypatch.setattr("bot.knowledge.recall.index.terms", lambda text: cut.append(text) or terms(text))
+    index = WordIndex([Fact(text="amounts are in fen", id=1), *entries], earlier)
     assert [text for text in cut if text.strip()] == ["amounts are in fen"]
-    assert index.search(dict(terms("refund")), bool) == [1]
+    assert index.search(terms("refund"), bool) == [1]
 
 
 async def test_doctor_counts_the_passages_and_names_a_file_that_nobody_reads(stage):
@@ -120,7 +73,7 @@ async def test_doctor_counts_the_passages_and_names_a_file_that_nobody_reads(sta
     (stage.logs / "databases").mkdir()
     (stage.logs / "databases/mian.md").write_text("Amounts are in fen.")
     code, printed = await stage.run("doctor", KNOWLEDGE_DIR=stage.logs)
-    assert code and "nobody reads databases/mian" in printed
+    assert code and "nobody reads the files about mian" in printed
 
 
 async def test_a_fact_from_another_process_is_known_and_its_number_is_not_reused(bot):
@@ -128,12 +81,15 @@ async def test_a_fact_from_another_process_is_known_and_its_number_is_not_reused
     await bot.ask("first")
     async with contextlib.aclosing(Store(bot.values["REDIS_URL"], "7001")) as store:
         shelf, late = Shelf(store), Batch()
-        (old,) = await shelf.entries()
-        shelf.change(late, Entry(text="Too late."), None)
+        first = await shelf.read()
+        shelf.expect(late, first)
+        shelf.change(late, save=[Fact(id=first.next_id, text="Too late.")])
         await bot.say("/teach Weeks start on Monday.", "#2")
         assert not await store.commit(late)
-        await shelf.entries()
-        shelf.change(batch := Batch(), Entry(text="Years start in July."), old)
+        batch = Batch()
+        shelf.change(
+            batch, save=[Fact(id=(await shelf.read()).next_id, text="Years start in July.")], delete=first.facts
+        )
         assert await store.commit(batch)
     await bot.ask("second")
     assert "[#3] Years start in July" in bot.model.seen() and "April" not in bot.model.seen()
@@ -232,8 +188,8 @@ async def test_an_alert_brings_its_runbook_and_an_edit_needs_no_restart(stage):
     "when", ["Firing for 240 d 17 h.", "Firing for 23 min 45 s.", f"{clock(1798372708, ZoneInfo('UTC'))}\nnow"]
 )
 def test_the_hour_and_age_of_an_alert_pick_no_runbook_but_its_status_code_does(when):
-    index = Index([Entry(text=f"Case {n}") for n in range(600)])
-    assert index.search(dict(terms(as_data("Alert", f"HTTP 502\n{when}"))), bool) == [502]
+    index = WordIndex([Fact(text=f"Case {n}") for n in range(600)])
+    assert index.search(terms(as_data("Alert", f"HTTP 502\n{when}")), bool) == [502]
 
 
 async def test_the_terminal_reads_the_folder(stage):
@@ -241,3 +197,24 @@ async def test_the_terminal_reads_the_folder(stage):
     code, _ = await stage.run("ask", "hello", KNOWLEDGE_DIR=stage.logs, REDIS_URL=None)
     assert code == 0
     assert "A whale pays" in stage.model.seen()
+
+
+def test_each_alert_of_an_incident_gets_its_own_runbook_within_a_bound():
+    names = ["SiteDown", *(f"Queue{word}IsGrowingFast" for word in ("Mail", "Print", "Billing", "Export", "Audit"))]
+    known = [Fact(host=name, text=f"{name} step {n}. {'x' * 350}") for name in names for n in range(12)]
+    index = WordIndex(known)
+    lines = matches(known, [index.search(terms(name), bool) for name in [*names[1:] * 3, names[0]]], date.today())
+    assert all(f"{name} step {n}." in "".join(lines) for name in names for n in range(4))
+    assert len("".join(lines[:-1])) <= ALL_TOPICS_BYTES and "left out" in lines[-1]
+
+
+async def test_a_note_is_a_fact_of_one_chat_and_follows_its_group(bot):
+    await bot.say("/note@pocket_bot tabs,\nnot spaces", "Noted", chat=GROUP)
+    await bot.say("/notes", "No notes")
+    await bot.say("/teach replace #1 spaces", "not found")
+    await bot.ask("tabs or spaces?")
+    assert "not spaces" not in bot.model.seen()
+    bot.telegram.write(OWNER, chat=GROUP, migrate_to_chat_id=-1009)
+    await bot.settled()
+    await bot.say("/ask@pocket_bot and here", "re: and here", chat=-1009)
+    assert "not spaces" in bot.model.seen()

@@ -2,8 +2,11 @@ import io
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import pytest
 from python_calamine import CalamineWorkbook
 
+from bot.knowledge.doubts import resting_on
+from bot.store.knowledge import Fact, Report
 from tests.stage import GROUP, NEWCOMER, OPERATOR, OWNER, until
 from tests.stand_ins.model import use
 from tests.stand_ins.telegram import buttons
@@ -102,3 +105,45 @@ async def test_reports_and_buttons_follow_the_rights_of_whoever_asks_or_taps(sta
     assert labels(await stage.say("/sql select game from orders", "星海")) == ["📄 Spreadsheet"]
     await stage.say("/reset@pocket_bot", "cleared", chat=GROUP)
     assert "no longer kept" in await stage.tap(result, "📈 Chart")
+
+
+@pytest.mark.parametrize(
+    ("old", "expected"),
+    [
+        (Fact(id=9, database="main", text="Revenue is orders.amount where status is paid"), ["takings"]),
+        (Fact(id=9, text="Amounts are in fen"), ["takings", "wages"]),
+        (Fact(id=9, database="main", text="日活不含测试账号"), ["日活"]),
+        (Fact(id=9, database="main", text="t_login_YYYYMM has one row a session"), ["日活"]),
+        (Fact(id=1, database="main", text="Leave the testers out"), ["takings", "日活"]),
+        (Fact(id=9, database="main", text="Leave the testers out"), []),
+        (Fact(id=1, database="main", text="A count of stock.shelf is a sum"), []),
+        (Fact(id=1, host="web1", text="orders are logged in /var/log"), []),
+    ],
+)
+def test_the_reports_that_may_rest_on_a_fact(old, expected):
+    reports = [
+        Report(id=2, name="takings", database="main", sql="select sum(amount) from orders where status = 'paid'"),
+        Report(id=3, name="日活", database="main", sql="select count(*) from t_login_{today:%Y%m} order by 1"),
+        Report(id=4, name="wages", database="hr", sql="select sum(amount) from staff"),
+    ]
+    assert [report.name for report in resting_on(old, None, reports)] == expected
+    assert resting_on(old, old, reports) == []
+
+
+async def test_a_report_is_in_doubt_from_a_facts_change_until_someone_confirms_it(bot):
+    await bot.say("/teach @main Revenue is orders.amount where status is paid", "#1")
+    fixed = f"{datetime.now():%Y}-01-01"
+    assert f"stay the same at every run: {fixed}" in await save(
+        bot, "keep", name="takings", sql=f"select sum(amount) from orders where status = 'paid' and '{fixed}' > ''"
+    )
+    await bot.say("/teach replace #1 Revenue is orders.amount, refunded or not", "• takings")
+    await bot.ask("amount of orders?", user=OPERATOR)
+    assert "takings" not in bot.model.seen()
+    await bot.ask("mend takings", user=OPERATOR)
+    assert "may now be wrong: select sum" in bot.model.seen() and "checked query" not in bot.model.seen()
+    assert "has changed" in (await bot.say("/report takings", "130"))["text"]
+
+    await bot.tap(await bot.say("/report", "has changed"), "#2 is still right")
+    assert "has changed" not in (await bot.say("/report takings", "130"))["text"]
+    await bot.tap(await bot.say("/notes", "Revenue"), "Delete #3")
+    assert "• takings" in (await bot.shown("Deleted #3"))["text"]

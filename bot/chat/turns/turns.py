@@ -130,10 +130,9 @@ class _Turn:
             go_on = await (self._unpark(self.first.outcome) if self.first.outcome else self._ask(context))
             if not go_on:
                 return await self._end(Batch(), "no_question")
-        chat = self.lane if self.lane.key == self.chat else await Chat.load(self.lease.store, self.chat)
         seeing = SeeingModel(self.assistant.provider, self.lease.store, self.lane.key)
         model = BudgetedModel(seeing, self.assistant.settings, self.lease, context)
-        loop = await self.assistant.loop(context, self.history, model, tools.run, emit, list(chat.notes.values()))
+        loop = await self.assistant.loop(context, self.history, model, tools.run, emit)
         outcome = await loop.run()
         if isinstance(outcome, Waiting):
             return await self._park(outcome, context)
@@ -172,7 +171,7 @@ class _Turn:
             zone = self.assistant.settings.timezone
             parts[:0] = filter(None, [await recollection.last_time(store, self.chat, self.first.origin.subject, zone)])
         facts = self.first.text.rpartition("\n")[2]  # an investigation's last line, after the usual instructions
-        about = f"{facts} {self.first.origin.subject}" if self.investigates else ""
+        about = (self.first.origin.subject, facts) if self.investigates else ()
         question = await self.assistant.question(context, "\n".join(parts), speaker, images, about)
         asks = any(item.text or (item.media and item.media.kind != "document") for item in items)
         messages: list[Message] = [*earlier, question] if asks else [*earlier, question, Reply("Received.")]

@@ -84,7 +84,7 @@ class WatchTools(Toolset):
         replaced = await self._make_room(name, schedule, context)
         if report:
             require_shown(saved := await self._checks.reports.require(report, context), context)
-            check = direct_call("report", report=saved.report, database=saved.database, version=f"#{saved.id}")
+            check = direct_call("report", report=saved.name, database=saved.database, version=f"#{saved.id}")
         readings = await self._checks.read(check, condition, replace(context, grant=None), {}, bool(context.approval))
         if all(reading.blind for reading in readings.values()):
             raise ToolError(f"the check cannot see what it should watch: {_preview(readings)}")
@@ -93,7 +93,7 @@ class WatchTools(Toolset):
         if not context.approval:
             language, fields = context.language, {"name": name, "first": first, "value": _preview(readings)}
             fields |= {"schedule": schedule, "when": condition.worded(language), "check": arguments_of(check)}
-            fields["check"] += f"\n{saved.text}" if report else ""
+            fields["check"] += f"\n{saved.sql}" if report else ""
             few_lines = condition.kind == "new_lines" and _FEW_LINES.search(command or "")
             remarks = {"watch_preview": True, "watch_few_lines": few_lines, "watch_investigates": investigate}
             lines = [say(language, key, **fields) for key, applies in remarks.items() if applies]
