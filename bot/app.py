@@ -16,13 +16,17 @@ from bot.assistant.assistant import Assistant
 from bot.assistant.toolbox import Toolbox
 from bot.chat.access import Access
 from bot.chat.approvals.approvals import Approvals
+from bot.chat.approvals.runs import ApprovalRuns
 from bot.chat.conversation import Conversation
 from bot.chat.feature import Feature
 from bot.chat.hosts import HostList
 from bot.chat.intake import Intake
 from bot.chat.media import MediaReader
+from bot.chat.origin import Origins
+from bot.chat.questions import Questions
 from bot.chat.sentinel import Sentinel
 from bot.chat.team import PAIRING_MINUTES, Team
+from bot.chat.turns.running import Means
 from bot.chat.turns.turns import Turns
 from bot.chat.uploads import Uploads
 from bot.data.charts.tool import chart_tool
@@ -43,8 +47,10 @@ from bot.knowledge.reports.chat import ReportCommands
 from bot.knowledge.reports.toolset import Reports
 from bot.knowledge.runbooks.folder import KnowledgeFolder, databases_ever_named
 from bot.masking import Secrets
+from bot.oncall.incidents import recollection
 from bot.oncall.incidents.investigations import Investigations
 from bot.oncall.incidents.notices import Notices
+from bot.oncall.incidents.origin import Investigation
 from bot.oncall.watches.checks import Checks
 from bot.oncall.watches.listing import WatchList
 from bot.oncall.watches.runs import WatchRuns
@@ -197,7 +203,11 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
         checks = Checks(readers, here.fleet, secrets.mask, reports)
         toolsets = [*reading, facts, reports, WatchTools(settings, redis, checks, here.databases), Added(added)]
         helper = await stack.enter_async_context(assistant(settings, secrets, toolsets))
-        approvals = Approvals(redis, people, access, helper.toolbox, here.home.name)
+        origins: Origins = {
+            "message": Questions(messenger, partial(recollection.untold, redis)),
+            "investigation": Investigation(redis, settings.timezone),
+        }
+        approvals = Approvals(redis, people, origins, here.home.name)
         conversation = Conversation(settings, secrets, redis, transcripts, approvals, uploads)
         investigations = Investigations(redis, secrets, settings.investigations_per_hour)
         report_commands = ReportCommands(reports, listing, conversation, settings.history_days * DAY)
@@ -205,7 +215,8 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
         features: list[Feature] = [  # in the order of the menu
             conversation,
             approvals,
-            Turns(helper, access, approvals, media, messenger, transcripts, report_commands.buttons),
+            ApprovalRuns(redis, access, helper.toolbox, origins, here.home.name),
+            Turns(Means(helper, access, approvals, media, origins, transcripts, report_commands.buttons)),
             report_commands,
             listing,
             HostList(here.fleet),

@@ -64,7 +64,7 @@ def without_last_turn(messages: Sequence[Message]) -> list[Message]:
 
 def without_images(message: Message) -> Message:
     if isinstance(message, Question) and message.images:
-        return Question(f"{message.text}\n(A picture was here.)")
+        return replace(message, text=f"{message.text}\n(A picture was here.)", images=())
     return message
 
 

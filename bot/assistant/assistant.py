@@ -29,6 +29,10 @@ class Assistant:
     provider: Provider
     toolbox: Toolbox
 
+    @property
+    def is_demo(self) -> bool:
+        return not self.settings.database_urls
+
     async def question(
         self, context: Context, text: str, speaker: str = "", images: Sequence[str] = (), topics: tuple[str, ...] = ()
     ) -> Question:

@@ -6,6 +6,8 @@ from datetime import datetime
 
 from bot import background
 from bot.agent.messages import Call, Usage
+from bot.agent.tools import Person
+from bot.assistant import answers
 from bot.assistant.assistant import typed_call
 from bot.chat import media
 from bot.chat.approvals.approvals import Approvals
@@ -16,7 +18,7 @@ from bot.display.blocks import Text
 from bot.masking import Secrets
 from bot.settings import Settings
 from bot.store import ledger, outbox, uploads
-from bot.store.chats import Chat, Item, Transcripts, chats_with_turn_of, enqueue
+from bot.store.chats import Chat, Item, Transcripts, chat_of, chats_with_turn_of, enqueue
 from bot.store.connection import Batch, Store
 
 MAX_WAITING, MAX_UNSENT = 50, 100
@@ -78,9 +80,13 @@ class Conversation(Feature):
         )
         enqueue(exchange.batch, exchange.chat.key, item)
 
-    async def forget(self, batch: Batch, person: int) -> None:
-        for key in await chats_with_turn_of(self.store, person):
-            _end_work(batch, await Chat.load(self.store, key), person)
+    async def forget(self, exchange: Exchange, person: Person) -> None:
+        for key in await chats_with_turn_of(self.store, person.id):
+            lane = await Chat.load(self.store, key)
+            if key == chat_of(key):
+                _end_work(exchange.batch, lane, person.id)
+            else:  # it will find its rights gone, and tell its origin
+                exchange.batch.restart(lane.job)
 
     async def move(self, batch: Batch, old: str, new: str) -> None:
         before, after = await Chat.load(self.store, old), await Chat.load(self.store, new)
@@ -123,9 +129,12 @@ class Conversation(Feature):
         exchange.tell("trace_on" if on else "trace_off")
 
     async def _steps(self, exchange: Exchange) -> None:
-        record = await self.transcripts(exchange.chat.key).trace(exchange.incoming.text)
-        exchange.require(record is not None, "steps_gone")
-        exchange.show(Text(record or "", "collapsed"))
+        trace = await self.transcripts(exchange.chat.key).steps_of(exchange.incoming.text)
+        if not trace:
+            raise Refused(exchange.words("steps_gone"))
+        if trace.asker != exchange.person.id:  # they were made with somebody else's rights
+            exchange.require_operator_in_groups()
+        exchange.show(Text(answers.trace(trace.steps, exchange.incoming.language, trace.first), "collapsed"))
 
     async def _usage(self, exchange: Exchange) -> None:
         prices, budget, words = self.settings.llm_prices, self.settings.daily_token_budget, exchange.words
@@ -139,7 +148,11 @@ class Conversation(Feature):
 
         today = datetime.now(self.settings.timezone).date()
         counts = await ledger.usage(self.store, exchange.chat.key, exchange.person.id, today)
-        lines = list(map(describe, ("span_turn", "span_today", "span_chat"), counts))
+        lines = [
+            describe("span_turn", counts.turn),
+            describe("span_today", counts.today),
+            describe("span_chat", counts.chat),
+        ]
         exchange.show(*lines, *([Text(words("budget", budget=budget))] if budget else []))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 
+from bot.agent.tools import Person
 from bot.chat.exchange import Exchange
 from bot.store.connection import Batch
 from bot.store.work import Handler
@@ -14,8 +15,8 @@ class Feature:
     taps: Mapping[str, Command] = {}  # by the verb of a button's data, `verb:subject`
     jobs: Mapping[str, Handler] = {}  # by the kind of a job, `kind:subject`
 
-    async def forget(self, batch: Batch, person: int) -> None:
-        """Ends all that would run with the rights of a person who is being revoked."""
+    async def forget(self, exchange: Exchange, person: Person) -> None:
+        """Ends all that would run with a revoked person's rights. The exchange is the owner's, who can be told."""
 
     async def move(self, batch: Batch, old: str, new: str) -> None:
         """Follows a group to its new id."""

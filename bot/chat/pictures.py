@@ -42,7 +42,7 @@ async def make_room(
         return None
     stored, kept, after = await pictures.stored(store, chat), list(new), list(messages)
     for age, (place, question) in enumerate(reversed(questions)):
-        present = all(each in stored or pictures.is_inline(each) for each in question.images)
+        present = all(each in stored for each in question.images)
         if present and age < FOLLOW_UPS and _fit([*map(pictures.size, [*kept, *question.images])]):
             kept += question.images
         else:

@@ -99,10 +99,10 @@ class Team(Feature):
         if not person or person.role == "owner":
             raise Refused(exchange.words("already_gone"))
         self.people.revoke(exchange.batch, person.id)
-        for feature in self.features:
-            await feature.forget(exchange.batch, person.id)
         exchange.audit("revoked", f"{person.name} {person.id}".strip())
         exchange.tell("revoked", name=person.name or person.id)
+        for feature in self.features:
+            await feature.forget(exchange, person)
 
     async def _audit(self, exchange: Exchange) -> None:
         _require_owner_in_private(exchange)

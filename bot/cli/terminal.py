@@ -14,7 +14,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from bot.agent.events import Answered, Event, Running
-from bot.agent.messages import Call, Message, Reply, Usage, split_turns, steps
+from bot.agent.messages import Call, Message, Reply, Step, Usage, split_turns, steps
 from bot.agent.model import ModelError
 from bot.agent.tools import Approved, Context, NeedsApproval, Person, Result, ToolError
 from bot.agent.window import without_last_turn
@@ -35,7 +35,7 @@ class Answer:
     turn: Sequence[Message] = ()
 
     @property
-    def steps(self) -> answers.Steps:
+    def steps(self) -> list[Step]:
         return steps(self.turn)
 
     @property
@@ -70,9 +70,9 @@ class Conversation:
             turn = split_turns(self.messages)[-1]
             if error.blames_the_turn:
                 self.messages = without_last_turn(self.messages)
-            return Answer(answers.failure(error, self.language), False, turn)
+            return Answer([Text(answers.advice(error, self.language))], False, turn)
         assert isinstance(outcome, Answered)  # approvals are settled in `run`
-        blocks = answers.answer(outcome, self.messages, self.language)
+        blocks = answers.answer(outcome, self.messages, self.language, loop.system)
         return Answer(blocks, not outcome.cut, split_turns(self.messages)[-1])
 
     async def append(self, message: Message, files: Sequence[Attachment] = ()) -> None:

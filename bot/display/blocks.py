@@ -15,10 +15,10 @@ class Marked:
 
 @dataclass(frozen=True)
 class Text:
-    """Only the style "markdown" is parsed; every other style shows the text exactly as it is."""
+    """Only "markdown" and "answer" are parsed; an answer also folds what follows its conclusion."""
 
     text: str
-    style: Literal["plain", "markdown", "code", "italic", "collapsed"] = "plain"
+    style: Literal["plain", "markdown", "answer", "code", "italic", "collapsed"] = "plain"
     marks: tuple[Marked, ...] = ()  # in the order of their words
 
 

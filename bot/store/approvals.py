@@ -9,23 +9,29 @@ from bot.agent.tools import Scope
 from bot.store.chats import Item, chat_of
 from bot.store.connection import Batch, Store
 
+# How an approval ended. In the first four its call was started.
+Verdict = Literal["succeeded", "failed", "timed_out", "unknown", "denied", "expired", "cancelled"]
+
 
 class Approval(BaseModel):
+    """A tap allows `call` within `scope`, and nothing else. The `prompt` only shows those to people."""
+
     id: str
     lane: str  # where the turn that asked is kept
     shown_in: str  # the chat that has the buttons
     asker: Item
     call: Call
-    prompt: str  # shows exactly what will run
-    scope: Scope = Scope()  # the hosts and entries that it is bound to
+    scope: Scope = Scope()
+    prompt: str
     home: str = ""  # the machine whose process asked
     reason: str = ""  # the model's
-    by_operator: bool = False
+    by_operator: bool = False  # if so, an analyst cannot approve it even though they asked
     expires: float
+    warned: bool = False  # its origin has heard that it is about to expire
     state: Literal["waiting", "approved", "started", "denied", "cancelled"] = "waiting"
     decider: str = ""
     decided: float = 0
-    stopped: bool = False  # /stop or /reset came after its start, so no turn will go on with its result
+    stopped: bool = False  # /stop or /reset came, so no turn will go on with its result
     _stored: bytes | None = PrivateAttr(None)
 
     @property
@@ -35,6 +41,11 @@ class Approval(BaseModel):
     @property
     def chat(self) -> str:
         return chat_of(self.lane)
+
+    @property
+    def was_sent_on(self) -> bool:
+        """Nobody in the asker's chat could approve it, so it went to the owner."""
+        return self.by_operator and self.shown_in != self.chat
 
 
 async def find(store: Store, id_: str) -> Approval | None:
@@ -51,7 +62,7 @@ def save(batch: Batch, approval: Approval) -> None:
 
 
 def change(batch: Batch, approval: Approval) -> None:
-    """For anyone but its job: the batch fails if another got in first."""
+    """For anyone but its job. The batch fails if the approval has changed since it was read."""
     batch.expect(approval._stored, "HGET", "approvals", approval.id)
     save(batch, approval)
 

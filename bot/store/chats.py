@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from bot.agent.messages import Call, Message, Output
+from bot.agent.messages import Call, Message, Output, Step
 from bot.store.connection import Batch, Store, pairs
 
 KEPT_TRACES = 20
@@ -26,15 +26,15 @@ class Reading(BaseModel):
     image: str = ""  # a reference from store/pictures.py
 
 
-class Origin(BaseModel):
-    """Why a turn runs. One that nobody typed has a lane of its own, so that it never holds up a question."""
+class Cause(BaseModel):
+    """Why a turn runs."""
 
-    kind: Literal["message", "alert", "watch"] = "message"
-    tag: str = ""  # of the post that its answer goes under
-    subject: str = ""  # the same for each investigation of one thing
+    kind: str = "message"  # names its origin
+    tag: str = ""  # of the post that its messages go under
+    subject: str = ""  # what its origin knows it by
 
 
-class Outcome(BaseModel):
+class LateOutput(BaseModel):
     """What became of a call that a turn was parked on."""
 
     call: Call
@@ -54,12 +54,12 @@ class Item(BaseModel):
     reading: Reading | None = None  # of the media, once that is done
     call: Call | None = None  # for /sql and /run
     hold_until: float = 0  # the rest of a paste or an album may follow
-    origin: Origin = Origin()
-    outcome: Outcome | None = None
+    cause: Cause = Cause()
+    outcome: LateOutput | None = None
 
     @property
     def is_question(self) -> bool:
-        return self.origin.kind == "message" and not self.call and not self.outcome
+        return self.cause.kind == "message" and not self.call and not self.outcome
 
 
 class Turn(BaseModel):
@@ -73,11 +73,24 @@ class Turn(BaseModel):
         return self.items[0].sender
 
 
+class Trace(BaseModel):
+    """What a Steps button shows."""
+
+    id: int  # of the item that was answered
+    asker: int = 0
+    steps: list[Step]
+    first: int = 0  # the place of the step to lead with
+
+
 class Chat:
-    """A chat's state as it was read, and the writes to it. Its key is `id` or `id/topic`; a lane adds `#name`."""
+    """A chat's state as it was read, and the writes to it.
+
+    Its key is `id` or `id/topic`. A side lane, for turns that must not hold up a question, adds `#name`.
+    """
 
     def __init__(self, key: str, turn: bytes | None, inbox: list[bytes], fields: list[bytes], unsent: int) -> None:
-        self.key, self.job = key, f"turn:{key}"
+        self.key = key
+        self.job = f"turn:{key}"
         self.unsent = unsent  # posts in its outbox
         self._stored_turn = turn
         self.turn = Turn.model_validate_json(turn) if turn else None
@@ -91,6 +104,10 @@ class Chat:
     async def load(cls, store: Store, key: str) -> "Chat":
         commands = ("HGET", "turns", key), ("LRANGE", f"inbox:{key}", 0, -1), ("HGETALL", f"chat:{key}")
         return cls(key, *await store.read(*commands, ("LLEN", f"outbox:{key}")))
+
+    def history_key(self, item: Item) -> str:
+        """Each turn of a side lane has a history of its own."""
+        return self.key if self.key == chat_of(self.key) else f"{self.key}:{item.id}"
 
     def expect_same_turn(self, batch: Batch) -> None:
         batch.expect(self._stored_turn, "HGET", "turns", self.key)
@@ -112,7 +129,7 @@ class Chat:
 
     def reset(self, batch: Batch) -> None:
         batch.add("HINCRBY", f"chat:{self.key}", "resets", 1)
-        for kind in ("history", "traces", "queries", "pictures"):
+        for kind in ("history", "steps", "queries", "pictures"):
             batch.add("DEL", f"{kind}:{self.key}")
 
 
@@ -136,14 +153,17 @@ class Transcript:
         batch.add("DEL", f"history:{self.key}")
         self.append(batch, *messages)
 
-    def keep_trace(self, batch: Batch, id_: int, trace: str) -> None:
-        batch.add("LPUSH", f"traces:{self.key}", f"{id_} {trace}")
-        batch.add("LTRIM", f"traces:{self.key}", 0, KEPT_TRACES - 1)
-        batch.add("EXPIRE", f"traces:{self.key}", self.keep_seconds)
+    def keep_steps(self, batch: Batch, trace: Trace) -> None:
+        batch.add("LPUSH", f"steps:{self.key}", trace.model_dump_json())
+        batch.add("LTRIM", f"steps:{self.key}", 0, KEPT_TRACES - 1)
+        batch.add("EXPIRE", f"steps:{self.key}", self.keep_seconds)
 
-    async def trace(self, id_: str) -> str | None:
-        entries = (raw.decode().partition(" ") for raw in await self.store.get("LRANGE", f"traces:{self.key}", 0, -1))
-        return next((trace for name, _, trace in entries if name == id_), None)
+    async def steps_of(self, id_: str) -> Trace | None:
+        for raw in await self.store.get("LRANGE", f"steps:{self.key}", 0, -1):
+            trace = Trace.model_validate_json(raw)
+            if str(trace.id) == id_:
+                return trace
+        return None
 
 
 Transcripts = Callable[[str], Transcript]
@@ -165,6 +185,11 @@ def chat_key(chat: int, topic: int | None) -> str:
 
 def chat_of(lane: str) -> str:
     return lane.partition("#")[0]
+
+
+def moved_lane(lane: str, chat: str) -> str:
+    """The same lane of another chat."""
+    return chat + lane.removeprefix(chat_of(lane))
 
 
 def address(key: str) -> tuple[int, int | None]:

@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import logging
+import os
 import re
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -101,6 +103,16 @@ class Store:
     async def get(self, *command: Value) -> Any:
         """Reads one thing."""
         return (await self.read(command))[0]
+
+    async def keys(self, pattern: str) -> list[str]:
+        """Without the prefix. It walks the whole server, so it is for migrations."""
+        found: set[str] = set()
+        cursor = 0
+        while True:
+            cursor, page = await self.patiently(partial(self.redis.scan, cursor, self.prefix + pattern, 1000))
+            found.update(os.fsdecode(key).removeprefix(self.prefix) for key in page)
+            if not cursor:
+                return sorted(found)
 
     async def write(self, *commands: Command) -> None:
         """For small writes that do no harm when an outage repeats them. They pass `maxmemory`."""

@@ -11,6 +11,7 @@ _UPGRADES = {1: to_2.upgrade, 2: to_3.upgrade}
 async def open_data(store: Store) -> None:
     while (stored := await check_format(store)) < FORMAT:
         batch = Batch()
+        batch.drains = True  # a full Redis must not keep the bot from starting, and so from draining it
         batch.expect(stored, "GET", "format")
         await _UPGRADES[stored](store, batch)
         batch.add("SET", "format", stored + 1)

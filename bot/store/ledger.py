@@ -1,7 +1,7 @@
 """The audit log and token counts. /reset leaves both alone."""
 
 import time
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from datetime import date
 
 from pydantic import BaseModel
@@ -13,7 +13,7 @@ from bot.store.connection import DAY, Batch, Store, pairs
 KEPT_ENTRIES = 10_000
 
 
-class Entry(BaseModel):
+class AuditEntry(BaseModel):
     at: float
     person: int
     name: str
@@ -22,14 +22,21 @@ class Entry(BaseModel):
     what: str
 
 
+@dataclass(frozen=True)
+class Spending:
+    turn: Usage  # the chat's last
+    today: Usage  # the person's
+    chat: Usage  # in all
+
+
 def audit(batch: Batch, person: int, name: str, chat: str, verb: str, what: str) -> None:
-    entry = Entry(at=time.time(), person=person, name=name, chat=chat, verb=verb, what=clip(what, 1000))
+    entry = AuditEntry(at=time.time(), person=person, name=name, chat=chat, verb=verb, what=clip(what, 1000))
     batch.add("LPUSH", "audit", entry.model_dump_json())
     batch.add("LTRIM", "audit", 0, KEPT_ENTRIES - 1)
 
 
-async def audit_entries(store: Store, count: int) -> list[Entry]:
-    return [Entry.model_validate_json(raw) for raw in reversed(await store.get("LRANGE", "audit", 0, count - 1))]
+async def audit_entries(store: Store, count: int) -> list[AuditEntry]:
+    return [AuditEntry.model_validate_json(raw) for raw in reversed(await store.get("LRANGE", "audit", 0, count - 1))]
 
 
 def begin_turn(batch: Batch, chat: str) -> None:
@@ -43,10 +50,13 @@ def count(batch: Batch, usage: Usage, chat: str, person: int, day: date) -> None
     batch.add("EXPIRE", _usage_keys(chat, person, day)[1], 2 * DAY)
 
 
-async def usage(store: Store, chat: str, person: int, day: date) -> list[Usage]:
-    """Of the chat's last turn, of the person's day, and of the whole chat."""
+async def usage(store: Store, chat: str, person: int, day: date) -> Spending:
     counts = await store.read(*(("HGETALL", key) for key in _usage_keys(chat, person, day)))
-    return [Usage(**{name: int(tokens) for name, tokens in pairs(flat).items()}) for flat in counts]
+    return Spending(*map(_usage, counts))
+
+
+def _usage(flat: list[bytes]) -> Usage:
+    return Usage(**{name: int(tokens) for name, tokens in pairs(flat).items()})
 
 
 def _usage_keys(chat: str, person: int, day: date) -> tuple[str, str, str]:

@@ -1,4 +1,4 @@
-"""A chat's pictures, each stored once. Histories hold references, or from format 1 the data URLs themselves."""
+"""A chat's pictures, each stored once. Histories hold references to them."""
 
 import hashlib
 from collections.abc import Collection
@@ -7,26 +7,20 @@ from bot.store.connection import DAY, Batch, Store
 
 
 def keep(batch: Batch, chat: str, url: str) -> str:
-    """Returns the reference."""
+    """Takes a data URL, and returns the reference."""
     reference = f"{len(url)}:{hashlib.sha256(url.encode()).hexdigest()[:32]}"
     batch.add("HSET", f"pictures:{chat}", reference, url)
     batch.add("EXPIRE", f"pictures:{chat}", DAY)
     return reference
 
 
-def is_inline(reference: str) -> bool:
-    return reference.startswith("data:")
-
-
 def size(reference: str) -> int:
     """Of the file, which base64 makes a third larger."""
-    return (len(reference) if is_inline(reference) else int(reference.partition(":")[0])) * 3 // 4
+    return int(reference.partition(":")[0]) * 3 // 4
 
 
 async def url_of(store: Store, chat: str, reference: str) -> str:
     """Empty once it has expired."""
-    if is_inline(reference):
-        return reference
     return (await store.get("HGET", f"pictures:{chat}", reference) or b"").decode()
 
 

@@ -96,7 +96,7 @@ async def test_the_bot_itself_says_that_an_action_failed(bot):
 
 
 async def test_an_action_runs_only_on_the_host_that_was_shown(bot, monkeypatch):
-    monkeypatch.setattr("bot.chat.approvals.approvals.HAND_ON_SECONDS", 0.2)
+    monkeypatch.setattr("bot.chat.approvals.runs.HAND_ON_SECONDS", 0.2)
     prompt = await bot.approval("make it", ONE)
     await bot.start(COMMAND_ACTIONS=ACTIONS, HOST_NAME="web-2")
     await bot.tap(prompt, "Approve")
@@ -153,7 +153,7 @@ async def test_stop_and_reset_let_a_running_action_finish(bot, command):
 
 
 async def test_an_action_that_takes_too_long_is_called_timed_out(stage, monkeypatch):
-    monkeypatch.setattr("bot.chat.approvals.approvals.SLOW_SECONDS", 0.01)
+    monkeypatch.setattr("bot.chat.approvals.runs.SLOW_SECONDS", 0.01)
     await stage.start(COMMAND_ACTIONS=ACTIONS, ACTION_TIMEOUT=0.3)
     await start_blocked_action(stage)
     await stage.shown("re: write")

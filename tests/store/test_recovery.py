@@ -70,7 +70,7 @@ async def test_a_turn_that_keeps_crashing_ends_with_a_notice(stage, monkeypatch)
     monkeypatch.setattr("bot.store.work.LEASE_MS", 1000)
     await stage.start()
     with monkeypatch.context() as broken:
-        broken.setattr("bot.chat.turns.turns._Turn._run", crash)
+        broken.setattr("bot.chat.turns.running.RunningTurn._run", crash)
         await stage.say("poison", "crashed several times")
     await stage.ask("next")
 

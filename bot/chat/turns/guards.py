@@ -2,18 +2,18 @@
 
 import asyncio
 import contextlib
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from bot import metrics
 from bot.agent.events import Emit
-from bot.agent.messages import Call, Reply
+from bot.agent.messages import Call, Message, Output, Question, Reply, Step, split_turns
 from bot.agent.model import Model, ModelError, Request
-from bot.agent.tools import Context, Result
+from bot.agent.tools import Context, NeedsApproval, Result, ToolError
 from bot.assistant.answers import arguments_of
-from bot.assistant.toolbox import Toolbox
+from bot.assistant.assistant import Assistant
 from bot.chat.access import Access
-from bot.masking import Secrets
 from bot.settings import Settings
 from bot.store import ledger
 from bot.store.connection import Batch
@@ -30,37 +30,82 @@ class BudgetedModel:
     context: Context
 
     async def reply(self, request: Request, emit: Emit) -> Reply:
-        account = self.context.chat, self.context.person.id, datetime.now(self.settings.timezone).date()
+        chat = self.context.chat
+        person = self.context.person.id
+        today = datetime.now(self.settings.timezone).date()
         if budget := self.settings.daily_token_budget:
-            _, spent, _ = await ledger.usage(self.lease.store, *account)
+            spent = (await ledger.usage(self.lease.store, chat, person, today)).today
             if spent.input + spent.output >= budget:
                 raise ModelError("budget", f"{budget:,}")
         reply = await self.model.reply(request, emit)
         metrics.count("tokens", reply.usage.input, kind="input")
         metrics.count("tokens", reply.usage.output, kind="output")
         batch = Batch()
-        ledger.count(batch, reply.usage, *account)
+        ledger.count(batch, reply.usage, chat, person, today)
         self.lease.defer(batch)
         return reply
 
 
-@dataclass
+@dataclass(frozen=True)
+class DiscreetModel:
+    """For an analyst in a group. Others' turns ran with other rights, so the model gets only what the group saw."""
+
+    model: Model
+    analyst: int
+
+    async def reply(self, request: Request, emit: Emit) -> Reply:
+        *earlier, current = split_turns(request.messages)
+        messages = [message for turn in earlier for message in self._allowed(turn)]
+        return await self.model.reply(replace(request, messages=[*messages, *current]), emit)
+
+    def _allowed(self, turn: list[Message]) -> list[Message]:
+        question = turn[0]
+        if not isinstance(question, Question):  # a summary mixes everybody's results
+            return []
+        if question.asker == self.analyst:
+            return turn
+        answers = [each for each in turn if isinstance(each, Reply) and not each.calls]
+        if not answers:
+            return []
+        asked = Question(question.public or "(Somebody else's question.)", question.images)
+        return [asked, Reply(answers[-1].text)]
+
+
 class AuditedTools:
     """Each call is put in the audit log, and then runs with the asker's present rights."""
 
-    toolbox: Toolbox
-    access: Access
-    secrets: Secrets
-    lease: Lease
-    context: Context
-    pace: asyncio.Semaphore | None = None  # held for each call
+    def __init__(
+        self, assistant: Assistant, access: Access, lease: Lease, context: Context, at_once: int | None
+    ) -> None:
+        self.context = context
+        self._toolbox = assistant.toolbox
+        self._secrets = assistant.secrets
+        self._access = access
+        self._lease = lease
+        self._pace = asyncio.Semaphore(at_once) if at_once else contextlib.nullcontext()
 
     async def run(self, call: Call) -> Result:
-        chat, person = self.context.chat, self.context.person
-        async with self.pace or contextlib.nullcontext():
-            context = await self.access.context(chat, person.id, self.context.language, person.name)
-            verb = "called" if call.name in self.toolbox.offered(context) else "refused"
-            what = self.secrets.mask(f"{call.name} {arguments_of(call)}".strip())
-            ledger.audit(batch := Batch(), person.id, person.name, chat, verb, what)
-            await self.lease.write(batch)
-            return await self.toolbox.run(call, context)
+        async with self._pace:
+            return await self._run(call)
+
+    async def step(self, call: Call) -> Step:
+        """For a call that the bot makes by itself. It is not paced, since the turn's opening waits for it."""
+        began = time.monotonic()
+        try:
+            result = await self._run(call)
+        except ToolError as error:
+            return Step(call, Output(call.id, f"Error: {error}", failed=True, seconds=time.monotonic() - began))
+        except NeedsApproval:
+            return Step(call, Output(call.id, "Error: not run, since it needs an approval.", failed=True))
+        return Step(call, result.output(call, time.monotonic() - began))
+
+    async def _run(self, call: Call) -> Result:
+        chat = self.context.chat
+        person = self.context.person
+        context = await self._access.context(chat, person.id, self.context.language, person.name)
+        verb = "called" if call.name in self._toolbox.offered(context) else "refused"
+        what = self._secrets.mask(f"{call.name} {arguments_of(call)}".strip())
+        batch = Batch()
+        ledger.audit(batch, person.id, person.name, chat, verb, what)
+        await self._lease.write(batch)
+        return await self._toolbox.run(call, context)

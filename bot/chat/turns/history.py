@@ -1,36 +1,43 @@
-"""A running turn's side of Redis. Every write goes through the lease, so a worker that lost it writes nothing."""
+"""A running turn's history. Every write goes through the lease, so a worker that lost it writes nothing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from bot.agent.messages import Message, Reply
-from bot.display.blocks import Attachment, Block
-from bot.store import outbox
-from bot.store.chats import Chat, Transcript, Turn, chat_of, is_group
+from bot.agent.messages import Message, Reply, split_turns
+from bot.chat.turns.voice import Voice
+from bot.display.blocks import Attachment
+from bot.store.chats import Chat, Transcript, Turn
 from bot.store.connection import Batch
-from bot.store.outbox import Button, Post
 from bot.store.work import Lease
 
 
 @dataclass
 class TurnHistory:
-    """The loop's History, and what the turn says in the chat."""
+    """The loop's History."""
 
     lease: Lease
     transcript: Transcript
-    chat: Chat
+    lane: Chat
     turn: Turn
+    voice: Voice
     messages: list[Message] = field(default_factory=list)
+
+    @property
+    def current(self) -> list[Message]:
+        """This turn's own messages. Until it has been asked, the history ends with an earlier turn's."""
+        if not (self.turn.asked and self.messages):
+            return []
+        return split_turns(self.messages)[-1]
 
     async def append(self, message: Message, files: Sequence[Attachment] = ()) -> None:
         batch = Batch()
         self.transcript.append(batch, message)
         for file in files:
-            self.post(batch, file=file)
+            self.voice.send_file(batch, file)
         if self.turn.crashes:
             self.turn.crashes = 0
-            self.chat.save_turn(batch, self.turn)
-        if isinstance(message, Reply):  # a call's audit entry or the answer comes next, before any effect
+            self.lane.save_turn(batch, self.turn)
+        if isinstance(message, Reply):  # a call's audit entry or the answer is written next, before any effect
             self.lease.defer(batch)
         else:
             await self.lease.write(batch)
@@ -38,20 +45,17 @@ class TurnHistory:
 
     async def rewrite(self, messages: list[Message]) -> None:
         batch = Batch()
-        self.transcript.rewrite(batch, messages)
+        self.replace(batch, messages)
         await self.lease.write(batch)
+
+    def add(self, batch: Batch, *messages: Message) -> None:
+        self.transcript.append(batch, *messages)
+        self.messages += messages
+
+    def replace(self, batch: Batch, messages: list[Message]) -> None:
+        self.transcript.rewrite(batch, messages)
         self.messages = messages
 
     async def save(self, batch: Batch) -> None:
-        self.chat.save_turn(batch, self.turn)
+        self.lane.save_turn(batch, self.turn)
         await self.lease.write(batch)
-
-    def post(
-        self, batch: Batch, *blocks: Block, buttons: Sequence[Button] = (), file: Attachment | None = None
-    ) -> None:
-        first = self.turn.items[0]
-        post = Post(blocks=blocks, buttons=[buttons] if buttons else [], file=file, under=first.origin.tag)
-        post.language = first.language
-        if first.origin.kind == "message":
-            post.reply_to, post.resets = first.id if is_group(self.chat.key) else None, self.chat.resets
-        outbox.send(batch, chat_of(self.chat.key), post)

@@ -14,7 +14,7 @@ from bot.oncall.incidents.investigations import Investigations
 from bot.oncall.incidents.wording import MAX_IN_FULL, by_name, in_full, listing
 from bot.store import alerts, outbox
 from bot.store.alerts import Address, Delivery, Feed, Notice, Record
-from bot.store.chats import Origin
+from bot.store.chats import Cause
 from bot.store.connection import Batch, Store
 from bot.store.outbox import Button, Post
 from bot.store.work import Lease
@@ -149,8 +149,8 @@ def _withheld(came: list[Delivery], language: str) -> str:
     return say(language, "alerts_withheld", count=sum(counts.values()), names=names) if counts else ""
 
 
-def _origin(notice: Notice, records: list[Record]) -> Origin:
-    return Origin(kind="alert", tag=notice.id, subject=records[0].alert.name)
+def _origin(notice: Notice, records: list[Record]) -> Cause:
+    return Cause(kind="investigation", tag=notice.id, subject=records[0].alert.name)
 
 
 def _buttons(notice: Notice, address: Address) -> list[list[Button]]:

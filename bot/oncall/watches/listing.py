@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from bot.agent.tools import Person
 from bot.assistant.answers import arguments_of
 from bot.chat.exchange import Exchange, Refused
 from bot.chat.feature import Feature
@@ -13,7 +14,7 @@ from bot.display.texts import say
 from bot.oncall.incidents.investigations import Investigations
 from bot.oncall.watches.rules import Condition, next_run
 from bot.store import outbox, watches
-from bot.store.chats import Origin
+from bot.store.chats import Cause
 from bot.store.connection import Batch, Store
 from bot.store.outbox import Button, Post
 from bot.store.watches import Watch
@@ -28,10 +29,10 @@ class WatchList(Feature):
         self.taps = dict.fromkeys(["pause", "resume", "unwatch", "run_watch"], self._change)
         self.taps |= {"snooze": self._snooze, "look_into": self._investigate}
 
-    async def forget(self, batch: Batch, person: int) -> None:
+    async def forget(self, exchange: Exchange, person: Person) -> None:
         for watch in await watches.every(self._store):
-            if watch.creator == person:
-                watches.delete(batch, watch)
+            if watch.creator == person.id:
+                watches.delete(exchange.batch, watch)
 
     async def move(self, batch: Batch, old: str, new: str) -> None:
         for watch in await watches.of_chat(self._store, old):
@@ -113,8 +114,8 @@ def alert_buttons(watch: Watch, snooze: bool) -> list[list[Button]]:
     return [*rows, later] if snooze else rows
 
 
-def origin_of(watch: Watch, tag: str) -> Origin:
-    return Origin(kind="watch", tag=tag, subject=f"watch {watch.name}")
+def origin_of(watch: Watch, tag: str) -> Cause:
+    return Cause(kind="investigation", tag=tag, subject=f"watch {watch.name}")
 
 
 def clock(at: float, zone: ZoneInfo) -> str:

@@ -6,6 +6,7 @@ import secrets
 import time
 from dataclasses import dataclass
 
+from bot.agent.tools import Person
 from bot.chat.exchange import Exchange, Refused
 from bot.chat.feature import Feature
 from bot.chat.messenger import Messenger
@@ -45,11 +46,11 @@ class Addresses(Feature):
         self.taps = dict.fromkeys(["unaddress", "alerts_on", "alerts_off"], self._change)
         self.jobs = {"address": self._issue}
 
-    async def forget(self, batch: Batch, person: int) -> None:
+    async def forget(self, exchange: Exchange, person: Person) -> None:
         for address in await alerts.addresses(self.store):
-            if address.creator == person:
-                Feed(self.store, address.id).revoke(batch)
-                _tell(batch, address, "address_orphaned")
+            if address.creator == person.id:
+                Feed(self.store, address.id).revoke(exchange.batch)
+                _tell(exchange.batch, address, "address_orphaned")
 
     async def move(self, batch: Batch, old: str, new: str) -> None:
         for address in await alerts.addresses(self.store, old):

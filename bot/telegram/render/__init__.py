@@ -30,10 +30,10 @@ def _runs(block: Block) -> list[Run]:
     if isinstance(block, Table):
         return table_runs(block)
     text = printable(block.text).strip("\n")
-    if block.style == "markdown":
+    if block.style in ("markdown", "answer"):
         from bot.telegram.render.markdown import markdown_runs  # slow to import, and not needed to start
 
-        return markdown_runs(text)
+        return markdown_runs(text, fold=block.style == "answer")
     style = _MARKS[block.style]
     runs = []
     for marked in block.marks:

@@ -9,6 +9,7 @@ from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
 
 from bot.display.blocks import Table
+from bot.telegram.render.folding import Kind, Piece, folded, joined
 from bot.telegram.render.inline import CODE_SPAN, inline_runs
 from bot.telegram.render.runs import BOLD, Mark, Run, marked, table_runs
 
@@ -31,15 +32,23 @@ _TABLE_RULE = re.compile(r"\|?+ *+:?-++:? *+(?>(\| *+:?-++:? *+)*)\|?")
 _CELL_BORDER = re.compile(CODE_SPAN + r"|\\\||(?P<border>\|)")
 
 
-def markdown_runs(text: str) -> list[Run]:
-    head, tail = text[:MAX_PARSED], text[MAX_PARSED:]
-    lines = head.split("\n")
-    runs: list[Run] = []
+def markdown_runs(text: str, fold: bool = False) -> list[Run]:
+    head = text[:MAX_PARSED]
+    pieces = _pieces(head)
+    if tail := text[MAX_PARSED:]:
+        pieces.append(Piece("prose", Run(head[len(head.rstrip()) :]), [Run(tail)]))
+    return folded(pieces) if fold else joined(pieces)
+
+
+def _pieces(text: str) -> list[Piece]:
+    lines = text.split("\n")
+    pieces: list[Piece] = []
     indents = [""]  # of the list items that are open
     bullets = ""  # of items whose first line is still to come
     quotes: list[Token] = []
-    last_quote, last_line = None, 0
-    for token in _parser().parse(head):
+    last_quote = None
+    last_line = 0
+    for token in _parser().parse(text):
         match token.type:
             case "blockquote_open":
                 quotes.append(token)
@@ -55,16 +64,23 @@ def markdown_runs(text: str) -> list[Run]:
                 opener = token
             case "inline" | "fence" | "code_block" | "hr" | "table" if token.map:
                 quote = quotes[0] if quotes else None
-                if runs:
-                    gap = "\n" if token.map[0] == last_line else "\n\n"
-                    runs.append(Run(gap, (_QUOTE,) if quote and quote is last_quote else ()))
+                gap = Run("\n" if token.map[0] == last_line else "\n\n")
+                if quote and quote is last_quote:
+                    gap = Run(gap.text, (_QUOTE,))
+                kind: Kind = "item" if indents[-1] else "prose"
                 if token.type == "inline":
                     body = [Run(bullets or indents[-1]), *_prose(token, opener, lines, indents[-1])]
+                    if opener.type == "heading_open":
+                        kind = "heading"
                 else:
-                    body = [Run(bullets and f"{bullets}\n"), *_figure(token)]
-                runs += marked(body, _QUOTE) if quote else body
-                bullets, last_quote, last_line = "", quote, token.map[1]
-    return [*runs, Run(head[len(head.rstrip()) :] + tail if tail else "")]
+                    body = [Run(f"{bullets}\n" if bullets else ""), *_figure(token)]
+                    if token.type == "table":
+                        kind = "table"
+                pieces.append(Piece(kind, gap, marked(body, _QUOTE) if quote else body))
+                bullets = ""
+                last_quote = quote
+                last_line = token.map[1]
+    return pieces
 
 
 def _prose(token: Token, opener: Token, lines: list[str], indent: str) -> list[Run]:

@@ -3,12 +3,14 @@
 from collections.abc import Awaitable, Callable
 
 from bot.store.connection import Batch, Store
-from bot.store.migrations.to_3 import approval_scopes, knowledge
+from bot.store.migrations.to_3 import approvals, knowledge, steps, turns
 
 # All steps read format 2 and share one batch, so no two may rewrite the same value.
 STEPS: list[Callable[[Store, Batch], Awaitable[None]]] = [
-    approval_scopes.upgrade,
+    approvals.upgrade,
     knowledge.upgrade,
+    steps.upgrade,
+    turns.upgrade,
 ]
 
 

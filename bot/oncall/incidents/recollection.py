@@ -4,9 +4,10 @@ import time
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from bot.agent.messages import Message, Question, Reply, steps
+from bot.agent.messages import Message, Question, Reply
 from bot.agent.prompt import as_data
 from bot.assistant.answers import trace
+from bot.chat.origin import Answer
 from bot.display.blocks import both_ends
 from bot.store import findings
 from bot.store.chats import Chat
@@ -16,12 +17,17 @@ from bot.store.findings import Finding
 MAX_CHARS = 3000  # of each part
 
 
-async def keep(store: Store, batch: Batch, chat: str, subject: str, messages: list[Message]) -> None:
-    asked = next((each.text for each in messages if isinstance(each, Question)), "")
-    said = "\n".join(each.text for each in messages if isinstance(each, Reply) and each.text) or "(I wrote nothing.)"
-    record = both_ends(trace(done, "en"), MAX_CHARS) if (done := steps(messages)) else "none"
-    finding = Finding(at=time.time(), question=asked[-MAX_CHARS:], answer=said[-MAX_CHARS:], steps=record)
+async def keep(store: Store, batch: Batch, chat: str, subject: str, answer: Answer) -> None:
+    said = answer.said or "(I wrote nothing.)"
+    record = both_ends(trace(answer.steps, "en"), MAX_CHARS) or "none"
+    finding = Finding(at=time.time(), question=answer.question[-MAX_CHARS:], answer=said[-MAX_CHARS:], steps=record)
     await findings.keep(store, batch, await Chat.load(store, chat), subject, finding)
+
+
+async def add_outcome(store: Store, batch: Batch, chat: str, subject: str, output: str) -> None:
+    if found := await findings.last(store, chat, subject):
+        found.steps += f"\n\nWhat became of the approval:\n{both_ends(output, MAX_CHARS)}"
+        await findings.keep(store, batch, await Chat.load(store, chat), subject, found)
 
 
 async def last_time(store: Store, chat: str, subject: str, zone: ZoneInfo) -> str:

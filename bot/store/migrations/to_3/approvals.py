@@ -4,6 +4,7 @@ import json
 import re
 
 from bot.store.connection import Batch, Store, pairs
+from bot.store.migrations.to_3.turns import upgrade_item
 
 
 async def upgrade(store: Store, batch: Batch) -> None:
@@ -13,4 +14,5 @@ async def upgrade(store: Store, batch: Batch) -> None:
         hosts = [name for name in approval.pop("host", "").split(", ") if name]
         entries = [int(number) for number in re.findall(r"#(\d{1,18})\b", approval["prompt"], re.ASCII)]
         approval["scope"] = {"hosts": hosts, "entries": entries}
+        upgrade_item(batch, approval["lane"], approval["asker"])
         batch.add("HSET", "approvals", id_, json.dumps(approval))
