@@ -8,7 +8,8 @@ from bot.agent.model import ModelError
 from bot.agent.prompt import as_data
 from bot.chat.messenger import DownloadError, Messenger
 from bot.chat.uploads import Uploads
-from bot.data.uploads.loader import MAX_MB, UploadError, accepts
+from bot.data.uploads.loader import UploadError, accepts
+from bot.data.uploads.names import MAX_MB
 from bot.display.texts import say
 from bot.provider.provider import Provider
 from bot.settings import Settings

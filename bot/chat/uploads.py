@@ -8,11 +8,12 @@ import shutil
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
 from bot.data.copies.toolset import load_copy
-from bot.data.uploads.loader import UploadError, load
+from bot.data.uploads.loader import UnfitUpload, UploadError, load
+from bot.data.uploads.names import ARCHIVE
 from bot.display.texts import say
 from bot.sandbox.launcher import Launcher
 from bot.store import uploads as stored
@@ -21,13 +22,15 @@ from bot.store.uploads import Upload
 
 log = logging.getLogger(__name__)
 
-QUOTA_MB, QUOTA_FILES = 60, 20
+QUOTA_MB = 60
+QUOTA_FILES = 20
 SWEEP_SECONDS = 60
 
 
 class Uploads:
     def __init__(self, store: Store, launcher: Launcher, home: Path) -> None:
-        self._store, self._launcher = store, launcher
+        self._store = store
+        self._launcher = launcher
         self._loading = asyncio.Semaphore(2)  # a large file takes half a gigabyte to parse
         self._copying = defaultdict[str, asyncio.Lock](asyncio.Lock)  # by chat: calls of one round run together
         self._root = home / "uploads" / hashlib.sha256(store.prefix.encode()).hexdigest()[:8]
@@ -35,7 +38,7 @@ class Uploads:
     async def add(self, batch: Batch, chat: str, name: str, data: bytes, language: str) -> str:
         """Returns what was understood, or raises UploadError. A file of the same name is replaced."""
         earlier = await stored.listing(self._store, chat)
-        upload = Upload(name, len(data), hashlib.sha256(data).hexdigest(), legacy=False)
+        upload = Upload(name, len(data), hashlib.sha256(data).hexdigest())
         report = await self._extend(batch, chat, earlier, upload, data, language)
         replaced = say(language, "upload_text_replaced")
         is_unsaid = any(each.name == name for each in earlier) and replaced not in report
@@ -43,9 +46,10 @@ class Uploads:
 
     async def add_copy(self, chat: str, table: str, source: str, rows: bytes) -> str:
         """Returns the table's definition, or raises UploadError."""
-        copy = Upload(f"copy:{table}", len(rows), hashlib.sha256(rows).hexdigest(), False, source)
+        copy = Upload(f"copy:{table}", len(rows), hashlib.sha256(rows).hexdigest(), source)
         async with self._copying[chat]:
-            earlier = await stored.listing(self._store, chat, unchanged_for=(batch := Batch()))
+            batch = Batch()
+            earlier = await stored.listing(self._store, chat, unchanged_for=batch)
             definition = await self._extend(batch, chat, earlier, copy, rows, "en")
             with contextlib.suppress(NoRoom):
                 if await self._store.commit(batch):
@@ -55,10 +59,14 @@ class Uploads:
     async def _extend(
         self, batch: Batch, chat: str, earlier: Sequence[Upload], upload: Upload, data: bytes, language: str
     ) -> str:
-        uploads = [*(each for each in earlier if each.name != upload.name), upload]
+        others = [each for each in earlier if each.name != upload.name]
+        uploads = [*others, upload]
         if len(uploads) > QUOTA_FILES or sum(each.size for each in uploads) > QUOTA_MB << 20:
             raise UploadError(say(language, "uploads_quota", files=QUOTA_FILES, mb=QUOTA_MB))
-        report = await self._build(chat, earlier, uploads, data, language)
+        # A file takes its earlier tables with it, but an archive may now lack files that it had.
+        base = others if ARCHIVE.search(upload.name) else earlier
+        async with self._draft(chat, base, uploads) as draft:
+            report = await self._load(upload, data, draft, language)
         stored.save(batch, chat, uploads, data)
         return report
 
@@ -87,32 +95,42 @@ class Uploads:
     async def _ensure(self, chat: str, uploads: Sequence[Upload]) -> Path | None:
         if not uploads:
             return None
-        if not (path := self._path(chat, uploads)).exists():
-            data = await stored.content(self._store, chat, uploads[-1]) or b""
-            await self._build(chat, uploads[:-1], uploads, data, "en")
+        path = self._path(chat, uploads)
+        if path.exists():
+            return path
+        newest = uploads[-1]
+        data = await stored.content(self._store, chat, newest) or b""
+        async with self._draft(chat, uploads[:-1], uploads) as draft:
+            try:
+                await self._load(newest, data, draft, "en")
+            except UnfitUpload as refusal:  # the checks have grown stricter since it came, and the others must open
+                log.warning("The upload %s of %s is left out: %s", newest.name, chat, refusal)
         return path
 
-    async def _build(
-        self, chat: str, base: Sequence[Upload], uploads: Sequence[Upload], data: bytes, language: str
-    ) -> str:
-        """A finished folder never changes, so queries need no lock: the next one is built beside it.
+    @contextlib.asynccontextmanager
+    async def _draft(self, chat: str, base: Sequence[Upload], uploads: Sequence[Upload]) -> AsyncIterator[Path]:
+        """A copy of the folder of `base`, which becomes that of `uploads` if the block ends well.
 
-        Only the newest file is parsed. If `base` has one of its name, that one's tables are dropped."""
-        earlier, path, newest = await self._ensure(chat, base), self._path(chat, uploads), uploads[-1]
+        A finished folder never changes, so queries need no lock."""
+        earlier = await self._ensure(chat, base)
+        path = self._path(chat, uploads)
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent, ignore_cleanup_errors=True) as scratch:
             draft = Path(scratch, "draft")
             if earlier:
                 await asyncio.to_thread(shutil.copytree, earlier, draft)
-            async with self._loading:
-                if newest.source:
-                    report = await load_copy(self._launcher, newest.name.partition(":")[2], newest.source, data, draft)
-                else:
-                    report = await load(self._launcher, newest.name, data, draft, language, newest.legacy)
+            draft.mkdir(exist_ok=True)
+            yield draft
             draft.touch()
             with contextlib.suppress(OSError):  # another task has built the same
                 draft.rename(path)
-        return report
+
+    async def _load(self, upload: Upload, data: bytes, folder: Path, language: str) -> str:
+        async with self._loading:
+            if upload.source:
+                table = upload.name.removeprefix("copy:")
+                return await load_copy(self._launcher, table, upload.source, data, folder)
+            return await load(self._launcher, upload.name, data, folder, language, dict(upload.known_names))
 
     def _path(self, chat: str, uploads: Sequence[Upload]) -> Path:
         return self._chat_folder(chat) / hashlib.sha256(repr(list(uploads)).encode()).hexdigest()[:16]

@@ -1,6 +1,6 @@
 """Uploaded files as they came, so that every process can have them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from pydantic import TypeAdapter
@@ -14,15 +14,16 @@ class Upload(NamedTuple):
     name: str
     size: int
     digest: str
-    legacy: bool = True  # the first release took it, and it keeps the table and column names that it had
     source: str = ""  # for a copy of a query's rows, their database
+    known_names: Mapping[str, list[str]] = {}  # by table, column names that the chat knows and a rebuild must keep
 
 
 _listing = TypeAdapter(list[Upload])
 
 
 async def listing(store: Store, chat: str, unchanged_for: Batch | None = None) -> list[Upload]:
-    raw = await store.get(*(command := ("HGET", f"uploads:{chat}", "listing")))
+    command = "HGET", f"uploads:{chat}", "listing"
+    raw = await store.get(*command)
     if unchanged_for:
         unchanged_for.expect(raw, *command)
     return _listing.validate_json(raw or "[]")

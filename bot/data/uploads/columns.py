@@ -29,12 +29,9 @@ class Column(NamedTuple):
     type: str
     values: Sequence[str]  # an empty one is NULL
 
-
-def decimal_mark(columns: Sequence[Sequence[str]], separator: str) -> str:
-    """The mark that the table's unambiguous numbers use or, failing that, the one that goes with its separator."""
-    sample = [cell for cells in columns for cell in cells[:100]]
-    lead = sum(bool(number(cell, ",")) - bool(number(cell, ".")) for cell in sample)
-    return "," if lead > 0 or (lead == 0 and separator == ";") else "."
+    @property
+    def is_numeric(self) -> bool:
+        return self.type.startswith(("BIGINT", "DECIMAL", "DOUBLE"))
 
 
 def read_column(name: str, cells: Sequence[str], rows: list[int], mark: str, in_sheet: bool, notes: Notes) -> Column:
@@ -58,13 +55,13 @@ def read_column(name: str, cells: Sequence[str], rows: list[int], mark: str, in_
         elif shapes["date"] >= max(1, shapes["text"]):
             typed = _dates(name, present, notes)
     except _Code as code:
-        notes.add("ids", f"{name} ({code})")
+        notes.add("upload_ids", f"{name} ({code})")
     except _Misfit as misfit:
-        notes.add_row("mixed", rows[cells.index(misfit.args[0])], [f"{name} = {misfit.args[0]}"])
+        notes.add_row("upload_mixed", rows[cells.index(misfit.args[0])], [f"{name} = {misfit.args[0]}"])
     if not typed:  # in text, NA may be a region and None an answer
         missing = {cell: None for cell in missing if cell in ("NULL", "null", "\\N")}
     if markers := list(filter(None, missing)):
-        notes.add("nulls", f"{name} ({', '.join(markers)})")
+        notes.add("upload_nulls", f"{name} ({', '.join(markers)})")
     kind, values = typed or ("VARCHAR", {})
     cells = _converted(name, cells, values, notes)
     return Column(name, kind, ["" if cell in markers else cell for cell in cells] if markers else cells)
@@ -75,7 +72,7 @@ def _converted(name: str, cells: Sequence[str], values: dict[str, str], notes: N
     if not (changed := {cell: value for cell, value in values.items() if cell != value}):
         return cells
     example = max(changed, key=len)
-    notes.add("converted", f"{name} ({example} → {changed[example]})")
+    notes.add("upload_converted", f"{name} ({example} → {changed[example]})")
     return [changed.get(cell, cell) for cell in cells]
 
 
@@ -105,7 +102,7 @@ def _readings(cells: list[str], read: Callable[[str, str], T | None], styles: Se
 def _numbers(name: str, cells: list[str], usual_mark: str, in_sheet: bool, notes: Notes) -> Typed:
     padded = all(re.fullmatch(r"\d{15}0+", cell) for cell in cells)
     if example := next((cell for cell in cells if padded or _ROUNDED_ID.fullmatch(cell)), None):
-        notes.add("rounded", f"{name} ({example})")
+        notes.add("upload_rounded", f"{name} ({example})")
     dotted = _DOTTED_NAME.fullmatch(name)
     if example := next((cell for cell in cells if _ID.fullmatch(cell) or (dotted and "." in cell)), None):
         raise _Code(example)
@@ -129,9 +126,9 @@ def _numbers(name: str, cells: list[str], usual_mark: str, in_sheet: bool, notes
         raise _Misfit(max(cells, key=lambda cell: len(values[cell])))
     if len(readings) > 1 or (mark == "," and usual_mark == "."):
         example = next(cell for cell in cells if "." in cell or "," in cell)
-        notes.add("ambiguous_number", f"{name} ({example} → {values[example]})")
+        notes.add("upload_ambiguous_number", f"{name} ({example} → {values[example]})")
     if _DATE_NAME.search(name) and all(25_000 < float(digits) < 60_000 for digits in values.values()):
-        notes.add("serial_dates", f"{name} ({cells[0]})")
+        notes.add("upload_serial_dates", f"{name} ({cells[0]})")
     return kind, values
 
 
@@ -141,7 +138,9 @@ def number_type(numbers: list[str]) -> str | None:
     scale = max(len(digits.partition(".")[2]) for digits in numbers)
     if scale > 10 and all(Decimal(repr(float(digits))) == Decimal(digits) for digits in numbers):
         return "DOUBLE"  # computed ratios, whose products would overflow a decimal
-    return None if whole + scale > 38 else f"DECIMAL(38,{scale})" if scale or whole > 18 else "BIGINT"
+    if whole + scale > 38:
+        return None
+    return f"DECIMAL(38,{scale})" if scale or whole > 18 else "BIGINT"
 
 
 def _dates(name: str, cells: list[str], notes: Notes) -> Typed | None:
@@ -150,11 +149,11 @@ def _dates(name: str, cells: list[str], notes: Notes) -> Typed | None:
     moments, *others = _readings(cells, moment, DATE_ORDERS).values()
     if any(other != moments for other in others):
         example = next(cell for i, cell in enumerate(cells) if any(other[i] != moments[i] for other in others))
-        notes.add("ambiguous_date", f"{name} ({example})")
+        notes.add("upload_ambiguous_date", f"{name} ({example})")
         return None
     for cell, each in zip(cells, moments, strict=True):
         if each.year >= 2040 and str(each.year) not in cell:
-            notes.add("century", f"{name} ({cell} → {each.year})")
+            notes.add("upload_century", f"{name} ({cell} → {each.year})")
             break
     offsets = {each.utcoffset(): cell for each, cell in zip(moments, cells, strict=True)}
     if len(offsets) > 1:
@@ -162,7 +161,7 @@ def _dates(name: str, cells: list[str], notes: Notes) -> Typed | None:
             raise _Misfit(offsets[None])
         moments = [each.astimezone(UTC) for each in moments]
     if None not in offsets:
-        notes.add("zone", f"{name} ({moments[0].tzname()})")
+        notes.add("upload_zone", f"{name} ({moments[0].tzname()})")
         moments = [each.replace(tzinfo=None) for each in moments]
     timed = any(":" in cell or "时" in cell for cell in cells)
     pairs = zip(cells, moments, strict=True)

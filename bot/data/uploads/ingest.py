@@ -1,116 +1,161 @@
-"""Runs in the confined child: turns one file into tables or a text file, inside a scratch folder."""
+"""Runs in the confined child: turns one upload into tables and text files, inside a scratch folder."""
 
-import csv
 import gc
 import re
 import shutil
+from collections import Counter
 from pathlib import Path
 
-import duckdb
-
-from bot.data.uploads import grids, names
-from bot.data.uploads.columns import Column
-from bot.data.uploads.layout import read_table
+from bot.data.uploads import archives, delimited, layout, names, tables, workbooks
+from bot.data.uploads.archives import Member
 from bot.data.uploads.report import Notes, Refusal
+from bot.data.uploads.rows import Row
+from bot.data.uploads.tables import NewTable
 from bot.display.decoding import decode, plain_lines
 from bot.display.texts import say
-from bot.outpost.secret_files import holds_private_key
+from bot.outpost.secret_files import holds_private_key, is_secret
 
-MAX_COLUMNS_SHOWN = 60  # in the whole report
-Tables = dict[str, tuple[list[Column], Notes]]
+# Colour codes, and the hole that a log starts with after it was truncated in use. They would make it look binary.
+_NOT_TEXT = re.compile(rb"^\0+|\x1b\[[\d;:]*[mK]")
+_MARKUP = re.compile(rb"\W*<(!doctype|html|table|\?xml)", re.I)
 
 
-def ingest(name: str, source: str, target: str, database: str, language: str, legacy: bool) -> dict[str, str]:
-    """Writes `target`: the text as UTF-8, or a copy of `database` that has the new tables."""
+def ingest(name: str, scratch: str, folder: str, language: str, known_names: dict[str, list[str]]) -> dict[str, str]:
+    """Reads the file `source` in `scratch`, and writes there what is to replace its like in the chat's `folder`."""
     gc.disable()  # millions of cells and no cycles: collecting would only cost time
-    data, notes = Path(source).read_bytes(), Notes(language)
+    reader = _Reader(Path(scratch), Path(folder), language)
+    data = Path(scratch, "source").read_bytes()
     try:
-        if names.TABLE.search(name):
-            tables = _read_tables(name, data, notes, legacy)
-            if Path(database).exists():
-                shutil.copyfile(database, target)
-            parts = _store(tables, name, Path(target), language)
+        if names.ARCHIVE.search(name):
+            reader.read_archive(name, data)
         else:
-            text = plain_lines(_decode(data, notes, saved=False))
-            if not legacy and holds_private_key(text.encode()):
-                raise Refusal("secret")
-            Path(target).write_bytes(text.encode())
-            lines = text.count("\n") + (not text.endswith("\n"))
-            parts = [say(language, "upload_text", name=names.file_name(name), lines=lines)]
+            reader.read_file(name, data)
     except Refusal as refusal:
         return {"refusal": say(language, refusal.key, **refusal.values)}
-    return {"report": "\n\n".join([*parts, "\n".join(notes.lines())]).strip()}
+    return {"report": reader.finish(name, known_names)}
 
 
-def _decode(data: bytes, notes: Notes, saved: bool) -> str:
-    # Colour codes, and the hole that a log starts with after it was truncated in use, would make it look binary.
-    text, encoding = decode(re.sub(rb"^\0+|\x1b\[[\d;:]*[mK]", b"", data), saved=saved)
-    if text.count("\0") + text.count("\ufffd") > len(text) / 5 or not text.strip():
-        raise Refusal("not_text" if text.strip() else "empty")
-    if (damage := text.find("\ufffd")) >= 0:
-        notes.add("damaged", text[max(damage - 15, 0) : damage + 15])
-    if not encoding.startswith("UTF") and (sample := re.search(r"[^\0-\x7f][^\r\n]{0,15}", text)):
-        notes.add("guessed_encoding", f"{encoding} ({sample[0]})")
-    else:
-        notes.add("encoding", encoding)
-    return text
+class _Reader:
+    def __init__(self, scratch: Path, folder: Path, language: str) -> None:
+        self._scratch = scratch
+        self._folder = folder
+        self._language = language
+        self._notes = Notes(language)
+        self._tables: list[NewTable] = []
+        self._texts: list[tuple[str, str]] = []  # each with its file's name
 
+    def read_archive(self, name: str, data: bytes) -> None:
+        """A file that cannot be read is named, and the others are kept. A secret refuses the whole archive."""
+        members = archives.unpack(name, data)
+        if any(is_secret(member.path) or holds_private_key(member.data) for member in members):
+            raise Refusal("upload_secret")
+        refusals = []
+        for member_name, member in zip(_short_names(members), members, strict=True):
+            try:
+                self.read_file(member_name, member.data)
+            except Refusal as refusal:
+                if refusal.key == "upload_secret":
+                    raise
+                refusals.append(refusal)
+                cause = say(self._language, refusal.key, **refusal.values)
+                self._notes.add("upload_left_packed", f"{member_name} ({cause})")
+        if len(refusals) == len(members):
+            raise refusals[0] if refusals else Refusal("upload_empty")
 
-def _read_tables(name: str, data: bytes, notes: Notes, legacy: bool) -> Tables:
-    stem, _, suffix = name.lower().rpartition(".")
-    # Exports often name a workbook .csv, or delimited text .xls.
-    if data.startswith((grids.ZIP, grids.OLE)):
-        sheets, separator = grids.read_workbook(data, notes, legacy), ""
-    elif suffix in ("csv", "tsv", "xls") and not re.search(rb"(?i)^\W*<(!doctype|html|table|\?xml)", data[:200]):
-        rows, separator = grids.read_csv(_decode(data, notes, saved=True), legacy)
-        sheets = {"": rows}
-        for number, cells in rows:
-            if any("\n" in cell and cell.count(separator) >= max(1, len(cells) - 1) for cell in cells):
-                notes.add_row("spanning", number, cells)
-    else:
-        raise Refusal("corrupt")
-    found = {}
-    for sheet, rows in sheets.items():
-        own = Notes(notes.language)
-        if columns := read_table(rows, separator, own, legacy, alone=len(sheets) == 1):
-            found[sheet] = columns, own
+    def read_file(self, name: str, data: bytes) -> None:
+        if names.BINARY.search(name) or names.ARCHIVE.search(name):
+            raise Refusal("upload_not_text")
+        if names.TABLE.search(name):
+            self._tables += self._read_tables(name, data)
+            return
+        text = plain_lines(self._decode(data, saved=False))
+        if holds_private_key(text.encode()):
+            raise Refusal("upload_secret")
+        self._texts.append((names.file_name(name), text))
+
+    def finish(self, origin: str, known_names: dict[str, list[str]]) -> str:
+        """Writes all that was read, and returns the report."""
+        parts = []
+        if self._tables:
+            database = self._scratch / names.DATABASE
+            if (self._folder / names.DATABASE).exists():
+                shutil.copyfile(self._folder / names.DATABASE, database)
+            table_names = names.unique(table.name for table in self._tables)
+            named = [table._replace(name=name) for table, name in zip(self._tables, table_names, strict=True)]
+            parts += tables.store(named, origin, database, known_names)
+        file_names = names.unique(name for name, _ in self._texts)
+        for name, (_, text) in zip(file_names, self._texts, strict=True):
+            parts.append(self._write_text(name, text))
+        parts.append("\n".join(self._notes.lines()))
+        return "\n\n".join(parts).strip()
+
+    def _write_text(self, name: str, text: str) -> str:
+        (self._scratch / names.TEXTS).mkdir(exist_ok=True)
+        (self._scratch / names.TEXTS / name).write_bytes(text.encode())
+        lines = text.removesuffix("\n").count("\n") + 1
+        report = say(self._language, "upload_text", name=name, lines=lines)
+        if (self._folder / names.TEXTS / name).exists():
+            report += "\n• " + say(self._language, "upload_text_replaced")
+        return report
+
+    def _read_tables(self, name: str, data: bytes) -> list[NewTable]:
+        stem, _, suffix = name.lower().rpartition(".")
+        # Exports often name a workbook .csv, or delimited text .xls.
+        if workbooks.is_workbook(data):
+            sheets = workbooks.read_sheets(data, self._notes)
+            separator = ""
+        elif suffix in ("csv", "tsv", "xls") and not _MARKUP.match(data[:200]):
+            rows, separator = delimited.read_rows(self._decode(data, saved=True), self._scratch, self._notes)
+            sheets = {"": rows}
         else:
-            notes.add("no_table", sheet)
-    if not found:
-        raise Refusal("no_rows")
-    stem = names.identifier(stem) or "upload"
-    wanted = [f"{stem}_{names.identifier(sheet) or 'sheet'}" for sheet in found] if len(found) > 1 else [stem]
-    return dict(zip(names.unique(wanted), found.values(), strict=True))
+            raise Refusal("upload_corrupt")
+
+        found = {sheet: self._sheet_tables(sheet, rows, separator, len(sheets) == 1) for sheet, rows in sheets.items()}
+        filled = [sheet for sheet in found if found[sheet]]
+        if not filled:
+            raise Refusal("upload_no_rows")
+        stem = names.identifier(stem) or "upload"
+        named = []
+        for sheet in filled:
+            table_name = f"{stem}_{names.identifier(sheet) or 'sheet'}" if len(filled) > 1 else stem
+            named += [table._replace(name=table_name) for table in found[sheet]]
+        return named
+
+    def _sheet_tables(self, sheet: str, rows: list[Row], separator: str, only_sheet: bool) -> list[NewTable]:
+        found = []
+        for part in layout.stacked_tables(rows):
+            notes = Notes(self._language)
+            if columns := layout.read_table(part, separator, notes, only_sheet):
+                found.append(NewTable(sheet, columns, notes))
+            elif len(part) == len(rows):
+                self._notes.add("upload_no_table", sheet)
+            else:
+                for row in part:
+                    self._notes.add_row("upload_footer" if found else "upload_titles", *row)
+        return found
+
+    def _decode(self, data: bytes, saved: bool) -> str:
+        text, encoding = decode(_NOT_TEXT.sub(b"", data), saved=saved)
+        if not text.strip():
+            raise Refusal("upload_empty")
+        if text.count("\0") + text.count("\ufffd") > len(text) / 5:
+            raise Refusal("upload_not_text")
+        damage = text.find("\ufffd")
+        if damage >= 0:
+            self._notes.add("upload_damaged", text[max(damage - 15, 0) : damage + 15])
+        sample = re.search(r"[^\0-\x7f][^\r\n]{0,15}", text)
+        if sample and not encoding.startswith("UTF"):
+            self._notes.add("upload_guessed_encoding", f"{encoding} ({sample[0]})")
+        else:
+            self._notes.add("upload_encoding", encoding)
+        return text
 
 
-def _store(tables: Tables, origin: str, database: Path, language: str) -> list[str]:
-    """Returns each table's part of the report. A table's comment names its file, which may be sent again."""
-    staged, parts = database.with_name("rows.csv"), []
-    config = {"threads": "1", "memory_limit": "500MB", "autoinstall_known_extensions": "false"}
-    with duckdb.connect(database, config={**config}) as db:
-        for (old,) in db.execute("select table_name from duckdb_tables() where comment = ?", [origin]).fetchall():
-            db.execute(f'drop table "{old}"')
-        existing = {name for (name,) in db.execute("show tables").fetchall()}
-        keywords = "select keyword_name from duckdb_keywords() where keyword_category in ('reserved', 'type_function')"
-        reserved = {word for (word,) in db.execute(keywords).fetchall()}
-
-        def spelled(name: str) -> str:
-            return f'"{name}"' if name in reserved or name[0].isdigit() else name
-
-        for table, (columns, notes) in tables.items():
-            with staged.open("w", encoding="utf-8", newline="") as file:
-                rows = zip(*(column.values for column in columns), strict=True)
-                csv.writer(file, lineterminator="\n").writerows(rows)
-            db.execute(
-                f'create or replace table "{table}" as from read_csv(?, columns = ?, auto_detect = false, '
-                """header = false, delim = ',', quote = '"', escape = '"', max_line_size = 64000000, """
-                "buffer_size = 64000000)",
-                [str(staged), {column.name: column.type for column in columns}],
-            )
-            db.execute(f'comment on table "{table}" is {duckdb.ConstantExpression(origin)}')
-            key = "upload_table_replaced" if table in existing else "upload_table"
-            listed = [f"  {spelled(column.name)}: {column.type.partition('(')[0].lower()}" for column in columns]
-            heading = say(language, key, name=spelled(table), rows=len(columns[0].values))
-            shown = notes.some(listed, max(MAX_COLUMNS_SHOWN // len(tables), 5), "\n")
-            parts.append("\n".join([heading, shown, *notes.lines()]))
-    return parts
+def _short_names(members: list[Member]) -> list[str]:
+    """Each file's own name. Files that share one keep their folders in it, as in web1_app.log."""
+    counts = Counter(names.base_name(member.path) for member in members)
+    short = []
+    for member in members:
+        name = names.base_name(member.path)
+        short.append(name if counts[name] == 1 else re.sub(r"[/\\]", "_", member.path))
+    return short

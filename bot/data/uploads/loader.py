@@ -6,16 +6,23 @@ import tempfile
 from pathlib import Path
 
 from bot.data.uploads import names
+from bot.data.uploads.names import MAX_MB
 from bot.display.texts import say
 from bot.outpost.secret_files import is_secret
 from bot.sandbox.launcher import ChildError, ChildTimeout, Launcher, Sandbox
 
-MAX_MB, MEMORY_MB, SECONDS = 20, 2048, 120
+MEMORY_MB = 2048
+SECONDS = 120
+
 log = logging.getLogger(__name__)
 
 
 class UploadError(Exception):
-    """The file was refused and nothing changed. The message is for the person, in their language."""
+    """The file was not taken and nothing changed. The message is for the person, in their language."""
+
+
+class UnfitUpload(UploadError):
+    """It was refused for what it is, so another try would end the same way."""
 
 
 def accepts(name: str) -> bool:
@@ -23,28 +30,26 @@ def accepts(name: str) -> bool:
     return not names.BINARY.search(names.base_name(name))
 
 
-async def load(launcher: Launcher, name: str, data: bytes, folder: Path, language: str, legacy: bool = False) -> str:
-    """Returns a report of what was understood. `legacy`: the first release took this file, so keep its names."""
+async def load(
+    launcher: Launcher,
+    name: str,
+    data: bytes,
+    folder: Path,
+    language: str,
+    known_names: dict[str, list[str]] | None = None,
+) -> str:
+    """Returns a report of what was understood. `known_names` are the names to give to the columns of some tables."""
     name = names.base_name(name)
-    if not accepts(name):
-        raise UploadError(say(language, "upload_not_text"))
-    if not legacy and is_secret(name):
-        raise UploadError(say(language, "upload_secret"))
-    if not data:
-        raise UploadError(say(language, "upload_empty"))
-    if len(data) > MAX_MB << 20:
-        raise UploadError(say(language, "upload_over_limit", limit=MAX_MB))
+    _check(name, data, language)
     folder = folder.absolute()
     folder.mkdir(parents=True, exist_ok=True)
-    database = folder / "uploads.duckdb"
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        source, target = Path(scratch, "source"), Path(scratch, "target.duckdb")
-        await asyncio.to_thread(source.write_bytes, data)
-        paths = {"source": str(source), "target": str(target), "database": str(database)}
+        await asyncio.to_thread(Path(scratch, "source").write_bytes, data)
+        arguments = {"name": name, "scratch": scratch, "folder": str(folder), "language": language}
         try:
             answer: dict[str, str] = await launcher.call(
                 "bot.data.uploads.ingest:ingest",
-                {"name": name, "language": language, "legacy": legacy, **paths},
+                {**arguments, "known_names": known_names or {}},
                 sandbox=Sandbox(read=(str(folder),), write=(scratch,), memory_mb=MEMORY_MB),
                 timeout=SECONDS,
             )
@@ -54,9 +59,26 @@ async def load(launcher: Launcher, name: str, data: bytes, folder: Path, languag
             log.warning("An upload could not be read: %.200s", error)
             raise UploadError(say(language, "upload_unreadable")) from None
         if "refusal" in answer:
-            raise UploadError(answer["refusal"])
-        place = database if names.TABLE.search(name) else folder / "text" / names.file_name(name)
-        replaced = place != database and place.exists()
-        place.parent.mkdir(exist_ok=True)
-        target.replace(place)
-    return answer["report"] + ("\n• " + say(language, "upload_text_replaced") if replaced else "")
+            raise UnfitUpload(answer["refusal"])
+        _move_in(Path(scratch), folder)
+    return answer["report"]
+
+
+def _check(name: str, data: bytes, language: str) -> None:
+    if not accepts(name):
+        raise UnfitUpload(say(language, "upload_not_text"))
+    if is_secret(name):
+        raise UnfitUpload(say(language, "upload_secret"))
+    if not data:
+        raise UnfitUpload(say(language, "upload_empty"))
+    if len(data) > MAX_MB << 20:
+        raise UnfitUpload(say(language, "upload_over_limit", limit=MAX_MB))
+
+
+def _move_in(scratch: Path, folder: Path) -> None:
+    """The child has read a stranger's file, so no link that it left is followed."""
+    for made in [scratch / names.DATABASE, *scratch.glob(f"{names.TEXTS}/*")]:
+        if made.is_file() and not made.is_symlink() and not made.parent.is_symlink():
+            place = folder / made.relative_to(scratch)
+            place.parent.mkdir(exist_ok=True)
+            made.replace(place)

@@ -4,9 +4,14 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+MAX_MB = 20  # of a file, and of all that an archive holds
+DATABASE = "uploads.duckdb"  # in a chat's folder
+TEXTS = "text"  # the folder beside it
+
+ARCHIVE = re.compile(r"\.(zip|t?gz|tar)$", re.I)
 TABLE = re.compile(r"\.(csv|tsv|xlsx|xlsm|xlsb|xls|ods)$", re.I)
 BINARY = re.compile(
-    r"\.(pdf|docx?|pptx?|od[tp]|rtf|epub|numbers|pages|wps|et|zip|rar|7z|tar|t?gz|bz2|xz|zst|lz4|jar|war|apk|ipa|deb|rpm"
+    r"\.(pdf|docx?|pptx?|od[tp]|rtf|epub|numbers|pages|wps|et|rar|7z|bz2|xz|zst|lz4|jar|war|apk|ipa|deb|rpm"
     r"|dmg|iso|img|exe|msi|dll|so|bin|class|pyc|db|sqlite3?|duckdb|rdb|parquet|pcap(ng)?|p12|pfx|jks|[ot]tf|woff2?"
     r"|png|jpe?g|gif|webp|bmp|tiff?|heic|ico|psd|mp[34]|m4a|wav|og[ag]|flac|mov|avi|mkv|webm)$",
     re.I,
@@ -28,9 +33,11 @@ def identifier(text: str) -> str:
 
 
 def unique(names: Iterable[str]) -> list[str]:
-    wanted, given = list(names), list[str]()
+    wanted = list(names)
+    given: list[str] = []
     for name in wanted:
-        candidate, count = name, 1
+        candidate = name
+        count = 1
         while candidate in given or (count > 1 and candidate in wanted):
             count += 1
             candidate = f"{name}_{count}"

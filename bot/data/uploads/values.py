@@ -98,3 +98,7 @@ def shape(text: str) -> Shape:
     if number(text, ".") or number(text, ","):
         return "number"
     return "date" if any(moment(text, order) for order in DATE_ORDERS) else "text"
+
+
+def is_value(text: str) -> bool:
+    return shape(text) in ("number", "date")

@@ -1,4 +1,6 @@
+import gzip
 import io
+import tarfile
 import zipfile
 from datetime import date
 from decimal import Decimal
@@ -109,6 +111,30 @@ async def test_long_cells_do_not_stall_the_patterns(send, tmp_path):
     assert query(tmp_path, "select a from t") == [(cell,) for cell in cells]
 
 
+def zipped(files, flag_bits=0):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+        archive.filelist[0].flag_bits |= flag_bits
+    return file.getvalue()
+
+
+async def test_packed_files_are_read_like_the_files_themselves(send, tmp_path):
+    files = {"12345678.csv": "n\n5\n", "web1/app.log": "one", "../web2/app.log": "two", "a.pdf": "%", "x/._a.csv": "\0"}
+    report = await send("bill.zip", zipped(files).replace(b"12345678", "支付账单".encode("gbk")))
+    assert query(tmp_path, "from 支付账单") == [(5,)] and "not read: a.pdf (" in report and "._a" not in report
+    await send("fees.csv.gz", gzip.compress(b"k,n\na,1\n\nday,out\n2026-01-01,2\n"))
+    assert query(tmp_path, "select n, out from fees, fees_2") == [(1, 2)]
+    await send("app.log.2.gz", gzip.compress(b"three"))
+    file = io.BytesIO()
+    with tarfile.open(fileobj=file, mode="w:gz") as archive:
+        archive.add(tmp_path / "text" / "app.log.2", "/var/log/syslog")
+    await send("logs.tar.gz", file.getvalue())
+    texts = {path.name: path.read_text() for path in (tmp_path / "text").iterdir()}
+    assert texts == {"web1_app.log": "one", "web2_app.log": "two", "app.log.2": "three", "syslog": "three"}
+
+
 def bomb():
     with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", "x")
@@ -136,6 +162,13 @@ async def test_a_refusal_names_its_cause_and_changes_nothing(send, tmp_path):
         ("a.xlsx", far("ZZ9"), "stray cell"),
         ("a.xlsx", workbook({f"s{n}": [] for n in range(51)}), "50 sheets"),
         ("core", b"\x7fELF\x02\x01" + bytes(99), "cannot read"),
+        ("a.log.gz", gzip.compress(bytes(1 << 20)) * 2000, "unpacks to more than the limit of 20 MB"),
+        ("a.zip", zipped({"a.log": bytes(11 << 20), "b.log": bytes(11 << 20)}), "20 MB"),
+        ("a.zip", zipped({f"{n}.log": "x" for n in range(21)}), "20 files"),
+        ("a.zip", zipped({"a.csv": "n\n2\n"}, flag_bits=1), "has a password"),
+        ("a.zip", zipped({"a.csv": "n\n2\n", "app/.env": "A=1"}), "passwords"),
+        ("a.zip", zipped({"inner.zip": zipped({"a.log": "x"})}), "packed once"),
+        ("a.log.gz", gzip.compress(b"line\n" * 99)[:-9], "damaged"),
         ("a.pdf", b"%PDF", "cannot read"),
         (".env.production", b"A=1", "passwords"),
         ("keys/id_ed25519", b"x", "private key"),
@@ -147,5 +180,5 @@ async def test_a_refusal_names_its_cause_and_changes_nothing(send, tmp_path):
 
 
 def test_which_names_are_worth_downloading():
-    assert all(map(accepts, ["app.log.1", "syslog", "nginx.conf", "a.json", "A.XLSX", ""]))
-    assert not any(map(accepts, ["a.PDF", "a.csv.zip", "setup.exe ", "app.log.2.gz"]))
+    assert all(map(accepts, ["app.log.1", "syslog", "nginx.conf", "a.json", "A.XLSX", "", "a.csv.zip", "app.log.2.gz"]))
+    assert not any(map(accepts, ["a.PDF", "a.rar", "setup.exe "]))

@@ -3,28 +3,38 @@
 import csv
 import io
 import random
+import tempfile
 from datetime import datetime
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
-from bot.data.uploads import grids
-from bot.data.uploads.layout import read_table
+from bot.data.uploads.delimited import read_rows
+from bot.data.uploads.layout import read_table, stacked_tables
 from bot.data.uploads.report import Notes, Refusal
+from bot.data.uploads.rows import Row, plain
 
 
-def read(text, legacy=False):
+def rows_of(text, notes):
+    with tempfile.TemporaryDirectory() as scratch:
+        return read_rows(text, Path(scratch), notes)
+
+
+def read(text):
+    return typed(*rows_of(text, Notes("en")), Notes("en"))
+
+
+def typed(rows, separator, notes):
     """The table, and the report's doubts. That a conversion is reported is tested in test_lossless.py."""
-    notes = Notes("en")
-    columns = read_table(*grids.read_csv(text, legacy), notes, legacy)
+    columns = read_table(rows, separator, notes)
     doubts = [line for line in notes.lines() if not line.startswith("• Converted")]
     return {name: (kind, list(values)) for name, kind, values in columns}, "\n".join(doubts)
 
 
 def column(*cells, name="v"):
-    file = io.StringIO()
-    csv.writer(file).writerows([("k", name), *(("x", cell) for cell in cells)])
-    table, notes = read(file.getvalue())
+    lines = [["k", name], *(["x", plain(cell)] for cell in cells)]
+    table, notes = typed([Row(number, line) for number, line in enumerate(lines, 1)], ",", Notes("en"))
     return *table[name], notes
 
 
@@ -96,10 +106,17 @@ def test_every_layout_gives_the_clean_table(text, named):
         ("Owner,Finance\nYear,2026\ngame,day,n\nGo,2026-01-01,1\n", "game day n", 1, "row 1 (Owner | Finance); row 2"),
         ("game,Q1,,Q2,\n,in,out,in,out\nMaze,1,2,3,4\n", "game q1_in q1_out q2_in q2_out", 1, "group names"),
         ("game,n\nTotal War,5\nGo,n/a\nMaze,\n", "game n", 3, "NULL: n (n/a)"),
-        ("metric,n\ntotal,9\nused,4\nfree,5\n", "metric n", 3, "may be a total"),
-        ("game,n\nGo,4\nMaze,5\nIn all,9\n", "game n", 3, "may be a total that sums would count twice: row 4"),
-        ("game,n\n全部,160\nGo,100\nMaze,60\n", "game n", 3, "count twice: row 2"),
-        ("game,n,rate\nGo,100.33,0.1\nMaze,60.66,0.2\nYhteensä,161,0.15\n", "game n rate", 3, "count twice: row 4"),
+        ("metric,n\ntotal,8\nused,4\nfree,5\n", "metric n", 3, "may be a total"),
+        ("game,n\nGo,10\nMaze,20\nAxe,30\n", "game n", 3, "may be a total that sums would count twice: row 4"),
+        ("day,n\n2026-01-01,12.5\n2026-01-02,30.25\n2026-01-03,42.75\n", "day n", 3, "may be a total"),
+        ("k,n\nA,10\n,20\n,30\nB,7\n", "k n", 4, ""),
+        ("2026-03-14;Cafe;7,80\n", "column_1 column_2 column_3", 1, "No header"),
+        ("20260314\tCafe\t2000\n", "column_1 column_2 column_3", 1, "No header"),
+        ("Statement\nCafe|2026\n", "column_1 column_2", 1, "No header"),
+        ("web-1,10.0.0.1\n", "column_1 column_2", 1, "No header"),
+        ("ann@example.org,Oslo\nbo@example.org,Lima\n", "column_1 column_2", 2, "No header"),
+        ("SO-1001\nSO-1002\n", "column_1", 2, "No header"),
+        ("sku,FY2026\nAB100,closed\n", "sku fy2026", 1, ""),
         ("a,b,c,d\nx,5,1,y\n总单数,总金额,退款总金额\n1,5,1\n", "a b c d", 1, "below the data: row 3"),
         ("id,game\n1,Go\n2,Maze\n3,Axe\n", "id game", 3, ""),
         ('id,trace\n1,"Error\n\tat a\n\tat b\n\tat c"\n', "id trace", 1, ""),
@@ -192,16 +209,70 @@ def test_an_open_quote_is_refused_but_a_line_break_in_quotes_is_not():
 
 
 @pytest.mark.parametrize(
-    ("text", "names"),
+    "body",
     [
-        ("game,202601,202602\nMaze,5,6\n", "column_1 column_2 column_3"),
-        ("k,In,,Out,\n,2025,2026,2025,2026\nx,1,5,3,4\n", "k in column_3 out column_5"),
-        ("By,Sales,Seen\nk,n,day\nx,2,2026-01-01\n", "by sales seen"),
-        ("a,b\n1\t,2,\n3\t,4,\n", "column_1 column_2"),
+        "Total,1309.75\na,1200.5\nb,100\nc,9.25",
+        "全部,1309.75\na,1200.5\nb,100\nc,9.25",
+        "a,1200.5\nb,100\nc,9.25\nIn all,1309.75",
+        "a,1200.5\nb,100\nc,9.25\nYhteensä,1309.75",
+        "a,1200.5\nb,100\nc,9.25\n,1309.75",
+        "a,1200.5\nb,100\nc,9.25\nTotal,1309.75\nAverage,436.58",
+        "a,1200.5\nb,100\nEast Total,1300.5\nc,9.25\nWest Total,9.25\nTotal,1309.75",
+        "华东小计,1300.5\na,1200.5\nb,100\n华南小计,9.25\nc,9.25",
+        "a,1200.5\nb,100\n,1300.5\nc,9.25",
+        "a,1200.5\nb,100\nTotal for May,1300.5\nc,9.25",
     ],
 )
-def test_a_file_that_the_first_release_took_keeps_its_names(text, names):
-    assert list(read(text, legacy=True)[0]) == names.split() != list(read(text)[0])
+def test_a_total_is_never_added_to_its_parts(body):
+    table, notes = read("k,n\n" + body)
+    assert table == {"k": ("VARCHAR", ["a", "b", "c"]), "n": ("DECIMAL(38,2)", ["1200.5", "100", "9.25"])}
+    assert notes.startswith("• Skipped as a total") and "\n" not in notes
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("k;n\na;19\nb;13,591\n", ["19", "13591"]),
+        ("k;n\n" + "a;19\n" * 400 + "b;13,591\n", ["19", "13591"]),
+        ("k;m;n\na;4;1,250\nb;2,400;13,591\n", ["1250", "13591"]),
+        ("tags\tn\n1,2\t19\n1,2,3\t13,591\n", ["19", "13591"]),
+        ("k\tn\na\t19\nb\t2.400\n", ["19", "2400"]),
+        ("k,n\na,19\nb,13.591\n", ["19", "13.591"]),
+        ("k;n\na;1,250\nb;13,591\n", ["1.250", "13.591"]),
+        ("k;m;n\na;0,5;19\nb;2;13,591\n", ["19", "13.591"]),
+    ],
+)
+def test_a_mark_before_three_digits_is_read_by_its_neighbours_and_named(text, values):
+    table, notes = read(text)
+    assert table["n"][1][-2:] == values and "Ambiguous" in notes
+
+
+def test_commas_in_numbers_prose_and_titles_do_not_hide_the_separator():
+    chance = random.Random(5)
+    kinds = [["7", "42"], ["Al", "Bo"], ["good, fast, cheap", "ok"], ["3,5", "12,25"], ["1,234,567", "2,500"]]
+    for _ in range(40):
+        separator = chance.choice(",;\t|")
+        columns = chance.choices(kinds, k=chance.randint(2, 5))
+        file = io.StringIO()
+        file.write(chance.choice(["", "Report\n", "Report, May\n\n"]))
+        writer = csv.writer(file, delimiter=separator)
+        writer.writerow("abcde"[: len(columns)])
+        writer.writerows(map(chance.choice, columns) for _ in range(chance.randint(2, 9)))
+        assert rows_of(file.getvalue(), Notes("en"))[1] == separator, file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("rest", "starts"),
+    [
+        ("\nday,in\n2026-01-01,1\n", [1, 5]),
+        ("\nRefunds\nwho,fee\nAl,3\n", [1, 5]),
+        ("\ngame,n\nAxe,3\n", [1]),
+        ("\nUp,absent\nAxe,3\n", [1]),
+    ],
+)
+def test_a_table_under_another_is_a_table_of_its_own(rest, starts):
+    rows, _ = rows_of("game,n\nGo,4\nMaze,6\n" + rest, Notes("en"))
+    assert [part[0].number for part in stacked_tables(rows)] == starts
 
 
 def test_numbers_and_dates_survive_every_local_form():
@@ -221,7 +292,7 @@ def test_no_row_of_a_jumbled_file_is_lost_without_a_word():
     pieces = ["", "", "a", "b", "Total", "合计", "1", "2.5", "1,5", "n/a", "2026-01-01", "(kg)", "Note: x", "-", "# c"]
     for _ in range(3000):
         lines = [chance.choices(pieces, k=chance.randint(1, 4)) for _ in range(chance.randint(1, 6))]
-        rows = [grids.Row(number, cells) for number, cells in enumerate(lines, 1) if any(cells)]
+        rows = [Row(number, cells) for number, cells in enumerate(lines, 1) if any(cells)]
         notes = Notes("zh")
         if columns := read_table(rows, ",", notes):
             (count,) = {len(each.values) for each in columns}

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from bot.store.connection import Batch, Store
-from bot.store.migrations.to_3 import approvals, knowledge, steps, turns
+from bot.store.migrations.to_3 import approvals, knowledge, steps, turns, uploads
 
 # All steps read format 2 and share one batch, so no two may rewrite the same value.
 STEPS: list[Callable[[Store, Batch], Awaitable[None]]] = [
@@ -11,6 +11,7 @@ STEPS: list[Callable[[Store, Batch], Awaitable[None]]] = [
     knowledge.upgrade,
     steps.upgrade,
     turns.upgrade,
+    uploads.upgrade,
 ]
 
 
