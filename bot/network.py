@@ -2,14 +2,8 @@
 
 import contextlib
 from collections.abc import Iterator
-from urllib.request import getproxies
 
 from bot.settings import SetupError
-
-
-def is_proxied(proxy: str | None) -> bool:
-    """By a setting, or by HTTPS_PROXY and the like. The SDKs' own, slower clients know every kind of proxy."""
-    return bool(proxy or getproxies().keys() & {"http", "https", "all"})
 
 
 @contextlib.contextmanager

@@ -53,7 +53,7 @@ def _endpoint(url: str) -> str:
     if "@" in urlsplit(url).netloc:
         raise ValueError("must hold no user or password, which would take the place of the API key")
     base, mark, query = url.partition("?")
-    return re.sub("/(chat/completions|audio/transcriptions)$", "", base.rstrip("/")) + mark + query
+    return re.sub("/(chat/completions|responses|audio/transcriptions)$", "", base.rstrip("/")) + mark + query
 
 
 def _unambiguous(number: Any) -> Any:

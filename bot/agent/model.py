@@ -11,8 +11,9 @@ Fault = Literal["no_key", "key", "balance", "model", "overflow", "rejected", "un
 
 
 class ModelError(Exception):
-    def __init__(self, kind: Fault, detail: str = "", retry_after: float = 0) -> None:
+    def __init__(self, kind: Fault, detail: str = "", retry_after: float = 0, setting: str = "") -> None:
         super().__init__(f"{kind}: {detail}")
+        self.setting = setting  # the one that would cure it
         self.kind, self.detail, self.retry_after = kind, detail, retry_after
 
     @property

@@ -57,7 +57,10 @@ def answer(outcome: Answered, history: Sequence[Message], language: str, system:
 
 
 def advice(error: ModelError, language: str) -> str:
-    return say(language, _ADVICE[error.kind], detail=error.detail.rstrip(". "))
+    detail = error.detail.rstrip(". ")
+    if error.setting:
+        return say(language, "model_setting", detail=detail, setting=error.setting)
+    return say(language, _ADVICE[error.kind], detail=detail)
 
 
 def footer(steps: Sequence[Step], language: str, demo: bool) -> list[Block]:

@@ -1,41 +1,43 @@
-"""One attempt at one OpenAI-compatible endpoint."""
+"""One model at one OpenAI-compatible address."""
 
-import asyncio
 import re
 from dataclasses import replace
-from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-import aiohttp
-import httpx2
 import openai
 
 from bot.agent import window
-from bot.agent.events import Asking, Emit, Wrote
+from bot.agent.events import Asking, Emit
 from bot.agent.messages import Question, Reply, Usage
 from bot.agent.model import ModelError, Request
-from bot.network import building_a_client, is_proxied
-from bot.provider.assembly import Assembly
-from bot.provider.errors import model_error
-from bot.provider.stream import events
-from bot.provider.wire import REASONING, wire_messages
+from bot.network import building_a_client
+from bot.provider import chat, responses
+from bot.provider.dialect import REASONING, Dialect, own_replies
+from bot.provider.errors import Refusal, explained
+from bot.provider.streaming import receive
 from bot.settings import OPENAI_URL, Settings
+
+CONNECT_SECONDS = 10
+MAX_STALE = 20_000  # past it they are forgotten, which costs each chat one more refusal
+
+_DEMANDS_REASONING = re.compile("deepseek|kimi|moonshot|glm", re.IGNORECASE)
 
 
 def connect(url: str, key: str, proxy: str | None) -> openai.AsyncOpenAI:
     with building_a_client():
-        http = openai.DefaultAsyncHttpx2Client(proxy=proxy) if is_proxied(proxy) else openai.DefaultAioHttpClient()
-    url, _, query = url.partition("?")
+        http = openai.DefaultAsyncHttpxClient(proxy=proxy)
+    base_url, _, query = url.partition("?")
     client = openai.AsyncOpenAI(
-        base_url=url,
+        base_url=base_url,
         default_query=dict(parse_qsl(query)),
         api_key=key or "none",
         max_retries=0,
-        timeout=openai.Timeout(None, connect=10),
+        timeout=openai.Timeout(None, connect=CONNECT_SECONDS),
         http_client=http,
     )
-    if url != OPENAI_URL:  # the SDK takes these from the environment, where they are meant for OpenAI
-        client.organization = client.project = None
+    if base_url != OPENAI_URL:  # the SDK takes these from the environment, where they are meant for OpenAI
+        client.organization = None
+        client.project = None
         client._custom_headers = {"api-key": key} if "api-version=" in query else {}  # as Azure takes it
     return client
 
@@ -44,75 +46,60 @@ class Endpoint:
     def __init__(self, settings: Settings) -> None:
         self.client = connect(settings.llm_base_url, settings.llm_api_key, settings.llm_proxy)
         self.source = f"{settings.llm_model}@{urlsplit(settings.llm_base_url).hostname}"
-        body = {"model": settings.llm_model, "stream_options": {"include_usage": True}} | settings.llm_extra_body
-        self._body = {key: value for key, value in body.items() if value is not None} | {"stream": True}
-        self._silence = settings.llm_timeout
-        # Whether assistant messages need the reasoning field. None: only once the model has sent one.
-        self._reasoning = True if re.search("deepseek|kimi|moonshot|glm", self.source, re.IGNORECASE) else None
-        self._refused: set[str] = set()  # optional fields that the provider has named in a refusal
+        self._settings = settings
+        self._learnt = Dialect(self.source)
+        # Whether assistant messages need the reasoning field. None means: once the model has sent one.
+        self._reasoning = True if _DEMANDS_REASONING.search(self.source) else None
 
     async def reply(self, request: Request, emit: Emit) -> Reply:
-        """When a refusal names an optional field, tries the other way, and keeps to it if that works."""
-        own = [message for message in request.messages if isinstance(message, Reply) and message.source == self.source]
-        usual = any(REASONING in reply.extra for reply in own) if self._reasoning is None else self._reasoning
-        extras = [*(reply.extra for reply in own), *(call.extra for reply in own for call in reply.calls)]
-        optional, refused = {REASONING, "stream_options"}.union(*extras), set[str]()
+        """After a refusal it asks in another way, if there is one, and keeps to the way that works."""
+        dialect = replace(self._learnt, reasoning=self._needs_reasoning(request))
+        refusals: list[Refusal] = []
         while True:
-            reasoning = usual != (REASONING in refused)  # some providers demand it and some forbid it
             try:
-                reply = await self._stream(request, reasoning, self._refused | refused, emit)
-                break
-            except ModelError as error:
-                named = optional.intersection(re.findall(r"\w+", error.detail)) - refused
-                if error.kind != "rejected" or not named:
-                    raise
-                refused |= named
-        self._refused |= refused - {REASONING}
-        self._reasoning = reasoning if REASONING in refused else self._reasoning
-        return reply
+                reply = await self._ask(request, dialect, emit)
+            except Refusal as refusal:
+                refusals.append(refusal)
+                other = dialect.after(refusal, request)
+                if other is None:
+                    raise self._explained(refusals, request) from None
+                dialect = other
+            else:
+                self._learn(dialect)
+                return reply
 
-    async def _post(self, body: dict[str, Any]) -> openai.AsyncStream[Any]:
-        """With plain dicts, which skips the SDK's typed transformation of every message."""
-        return await self.client.post(
-            "/chat/completions", body=body, cast_to=object, stream=True, stream_cls=openai.AsyncStream[Any]
-        )
-
-    async def _stream(self, request: Request, reasoning: bool, refused: set[str], emit: Emit) -> Reply:
-        body = {key: value for key, value in self._body.items() if key not in refused}
-        body["messages"] = wire_messages(request, self.source, reasoning, refused)
-        if request.tools:
-            body["tools"] = [{"type": "function", "function": spec} for spec in request.tools]
+    async def _ask(self, request: Request, dialect: Dialect, emit: Emit) -> Reply:
+        api = responses if dialect.responses else chat
+        fields = {"model": self._settings.llm_model} | api.body(request, dialect, self._settings.llm_extra_body)
+        body = {name: value for name, value in fields.items() if value is not None} | {"stream": True}
         emit(Asking())
-        pictured = any(isinstance(message, Question) and message.images for message in request.messages)
-        assembly, clock = Assembly(pictured), asyncio.get_running_loop()
-        try:
-            async with asyncio.timeout(self._silence) as silence:
-                try:
-                    stream = await self._post(body)
-                except openai.APIConnectionError:  # llama.cpp closes a connection just as the next round reuses it
-                    stream = await self._post(body)
-                async with stream:
-                    async for chunks in events(stream.response.aiter_bytes()):
-                        size = assembly.size
-                        if piece := "".join(map(assembly.add, chunks)):
-                            emit(Wrote(piece))
-                        if assembly.is_full:
-                            break
-                        if assembly.size > size:
-                            silence.reschedule(clock.time() + self._silence)
-        except openai.APIError as error:
-            raise model_error(error, pictured) from None
-        except TimeoutError:
-            if not assembly.finish_reason:
-                raise ModelError("unavailable", f"the model sent nothing for {self._silence:g} s") from None
-        except (httpx2.RequestError, aiohttp.ClientError, OSError) as error:
-            if not assembly.finish_reason:
-                raise ModelError("unavailable", f"the connection broke ({type(error).__name__})") from None
-        except (ValueError, TypeError, AttributeError, LookupError) as error:
-            if not assembly.finish_reason:
-                raise ModelError("unavailable", f"the reply was malformed ({type(error).__name__})") from None
+        assembly = await receive(self.client, api.PATH, body, api.read, self._settings.llm_timeout, emit)
         reply = assembly.reply(self.source)
         if reply.usage == Usage():  # a budget must hold even where the provider counts nothing
             estimate = window.overhead(request) + window.tokens(request.messages)
             return replace(reply, usage=Usage(estimate, 0, window.tokens([reply])))
         return reply
+
+    def _needs_reasoning(self, request: Request) -> bool:
+        if self._reasoning is None:
+            return any(REASONING in reply.extra for reply in own_replies(request, self.source))
+        return self._reasoning
+
+    def _learn(self, dialect: Dialect) -> None:
+        """Adds to what is known, since other chats may have learnt something meanwhile."""
+        if REASONING in dialect.refused:
+            self._reasoning = dialect.reasoning
+        stale = self._learnt.stale | dialect.stale
+        self._learnt = Dialect(
+            self.source,
+            responses=self._learnt.responses or dialect.responses,
+            refused=(self._learnt.refused | dialect.refused) - {REASONING},
+            stale=stale if len(stale) <= MAX_STALE else frozenset(),
+        )
+
+    def _explained(self, refusals: list[Refusal], request: Request) -> ModelError:
+        refusal = refusals[-1]
+        if refusal.status in (404, 405):  # a gateway may have no Responses API, and the first refusal says more
+            refusal = refusals[0]
+        pictured = any(isinstance(message, Question) and message.images for message in request.messages)
+        return explained(refusal, pictured, self._settings.llm_extra_body)

@@ -24,15 +24,21 @@ RETRIES_BEFORE_FALLBACK = 2
 
 class Provider:
     def __init__(self, settings: Settings, secrets: Secrets) -> None:
-        self._settings, self._secrets = settings, secrets
-        models = [settings, settings.as_fallback()] if settings.llm_fallback_model else [settings]
-        self.endpoints = [Endpoint(each) for each in models if settings.llm_api_key]
+        self._settings = settings
+        self._secrets = secrets
+        self.endpoints: list[Endpoint] = []
+        if settings.llm_api_key:
+            self.endpoints.append(Endpoint(settings))
+        if settings.llm_api_key and settings.llm_fallback_model:
+            self.endpoints.append(Endpoint(settings.as_fallback()))
 
     async def aclose(self) -> None:
         for endpoint in self.endpoints:
             await endpoint.client.close()
 
     async def reply(self, request: Request, emit: Emit) -> Reply:
+        if not self.endpoints:
+            raise ModelError("no_key")
         errors: list[ModelError] = []
         for endpoint in self.endpoints:
             backoff = BACKOFF if endpoint is self.endpoints[-1] else BACKOFF[:RETRIES_BEFORE_FALLBACK]
@@ -42,7 +48,7 @@ class Provider:
                 if error.kind == "overflow":
                     raise
                 errors.append(error)
-        raise self._masked(errors[0]) if errors else ModelError("no_key")
+        raise self._masked(errors[0])
 
     async def transcribe(self, name: str, audio: bytes) -> str:
         settings = self._settings
@@ -74,4 +80,4 @@ class Provider:
             await asyncio.sleep(wait)
 
     def _masked(self, error: ModelError) -> ModelError:
-        return ModelError(error.kind, self._secrets.mask(error.detail))
+        return ModelError(error.kind, self._secrets.mask(error.detail), setting=error.setting)

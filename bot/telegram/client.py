@@ -4,20 +4,43 @@ import asyncio
 import logging
 import warnings
 from collections.abc import Collection
+from typing import Any
 
 from telegram import Bot, BotCommand
-from telegram.error import InvalidToken, RetryAfter, TelegramError
+from telegram.error import InvalidToken, NetworkError, RetryAfter, TelegramError
+from telegram.request import HTTPXRequest
 
 from bot.display.texts import say
+from bot.network import building_a_client
 from bot.settings import Settings, SetupError
-from bot.telegram.transport import new_request
 
 log = logging.getLogger(__name__)
+
+CONNECT_SECONDS = 10
+READ_SECONDS = 30
+UPLOAD_SECONDS = 120
+
+
+class _Request(HTTPXRequest):
+    async def do_request(self, url: str, method: str, *arguments: Any, **options: Any) -> tuple[int, bytes]:
+        """A gateway's 401 or 403 says nothing about the token or the chat, so it counts as an outage."""
+        status, body = await super().do_request(url, method, *arguments, **options)
+        if method == "POST" and status != 413 and b'"ok"' not in body:
+            raise NetworkError(f"something other than Telegram answered, with status {status}")
+        return status, body
 
 
 def new_bot(settings: Settings) -> Bot:
     warnings.filterwarnings("ignore", ".*`retry_after`")  # it will become a timedelta; retry_seconds takes both
-    request = new_request(settings.telegram_proxy)
+    with building_a_client():
+        request = _Request(
+            proxy=settings.telegram_proxy,
+            connect_timeout=CONNECT_SECONDS,
+            read_timeout=READ_SECONDS,
+            write_timeout=READ_SECONDS,
+            media_write_timeout=UPLOAD_SECONDS,
+            pool_timeout=None,
+        )
     return Bot(
         settings.telegram_bot_token,
         base_url=f"{settings.telegram_api_url}/bot",

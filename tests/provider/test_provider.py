@@ -10,14 +10,16 @@ from aiohttp import web
 from bot.agent.events import ignore
 from bot.agent.messages import Call, Output, Question, Reply, Usage
 from bot.agent.model import ModelError, Request
+from bot.assistant.answers import advice
 from bot.masking import Secrets
+from bot.provider import chat
 from bot.provider.assembly import MAX_CALLS, Assembly
 from bot.provider.provider import Provider
-from bot.provider.stream import DONE, events
 from bot.settings import SetupError
 from tests.stand_ins.model import KEY, Model, Step, chunk, in_turn
 
 HELLO = Request("system", [Question("[now]\nhello")])
+USAGE = {"choices": [], "usage": {"prompt_tokens": 5, "completion_tokens": 1}}
 
 
 async def reply(stage, request=HELLO, **changes):
@@ -29,7 +31,7 @@ async def reply(stage, request=HELLO, **changes):
 def assemble(*chunks):
     assembly = Assembly()
     for each in chunks:
-        assembly.add(each)
+        chat.read(each, assembly)
     return assembly.reply("model")
 
 
@@ -43,6 +45,8 @@ def assemble(*chunks):
         Step("half an", finish="network_error"),
         Step("half an", finish="a reason never seen"),
         Step("insufficient_quota, see https://a.example/error-code#token-limit", status=429),
+        Step("half an", finish="function_call_filter: MALFORMED_FUNCTION_CALL"),
+        Step(chunks=[chunk(content="half an") | {"usage": USAGE["usage"]}]),
         Step(" "),
         Step("<think>only thoughts</think>"),
         Step('<tool_call>{"name": "x"}</tool_call>'),
@@ -206,23 +210,6 @@ def test_a_cut_off_call_never_runs():
     assert "cut off" in assemble(chunk("length", tool_calls=[part])).calls[0].fault
 
 
-async def test_events_are_read_however_the_stream_is_cut():
-    dice = random.Random(1)
-    for _ in range(200):
-        values = [{"text": dice.choice(["汉字", "[DONE]", "a\n\nb", "\u2028"])} for _ in range(dice.randint(1, 5))]
-        blocks = [json.dumps(value, ensure_ascii=False, indent=dice.choice([None, 1])) for value in values]
-        blocks += dice.choice([[], ["[DONE]"], ["[DONE]", "junk"]])
-        text = "\n\n".join(": ping\n\nevent: x\ndata:" + block.replace("\n", "\ndata: ") for block in blocks)
-        data = (text + dice.choice(["", "\n\n"])).replace("\n", dice.choice(["\n", "\r\n"])).encode()
-
-        async def packets(data=data):
-            size = dice.randint(1, 40)
-            for start in range(0, len(data), size):
-                yield data[start : start + size]
-
-        assert [value async for some in events(packets()) for value in some] == values + [DONE] * ("[DONE]" in blocks)
-
-
 @pytest.mark.parametrize(
     ("body", "fault"), [('{"error": {"message": "Insufficient Balance"}}', "balance"), ("<html>", "no event stream")]
 )
@@ -295,14 +282,14 @@ async def test_mistral_gets_its_order_of_roles_and_its_kind_of_id(stage):
 async def test_an_address_as_azure_shows_it(stage):
     async def answer(request):
         said = f"{request.query_string} {request.headers['api-key']}"
-        return web.Response(text=f"data: {json.dumps(chunk(content=said))}\n\ndata: [DONE]\n\n")
+        return web.Response(text=f"data: {json.dumps(chunk('stop', content=said))}\n\ndata: [DONE]\n\n")
 
     path = "/openai/deployments/d/chat/completions"
     url = await stage.serve([web.post(path, answer)]) + path + "?api-version=2024-10-21"
     assert (await reply(stage, LLM_BASE_URL=url)).text == f"api-version=2024-10-21 {KEY}"
 
 
-@pytest.mark.parametrize("ending", [DONE, chunk("STOP"), chunk("end_turn"), chunk("eos")])
+@pytest.mark.parametrize("ending", [USAGE, chunk("STOP"), chunk("end_turn"), chunk("eos")])
 def test_the_ways_to_end_a_whole_reply(ending):
     assert assemble(chunk(content="whole"), ending).text == "whole"
 
@@ -318,7 +305,7 @@ def test_calls_repeated_in_each_chunk_count_once_and_null_means_no_arguments():
         {"index": 1, "id": "2", "function": {"name": "b", "arguments": "null"}},
     ]
     nameless = chunk(tool_calls=[{"index": 0, "function": {"arguments": '{"n": 1}'}}])
-    built = assemble(*[chunk(tool_calls=parts)] * 3, nameless, DONE)
+    built = assemble(*[chunk(tool_calls=parts)] * 3, nameless, USAGE)
     assert built.calls == (Call("1", "a", '{"n": 1}'), Call("2", "b", "{}"))
 
 
@@ -328,16 +315,66 @@ async def test_an_endless_list_of_calls_is_not_read_to_its_end(stage):
     assert len((await reply(stage)).calls) == MAX_CALLS
 
 
-async def test_endless_reasoning_leaves_the_loop_to_others_and_is_stopped():
-    async def packets():
-        while True:
-            yield f"data: {json.dumps(chunk(reasoning_content='hm ' * 30))}\n\n".encode() * 5000
-
-    assembly = Assembly()
+async def test_endless_reasoning_is_stopped(stage):
+    stage.model.script("hello", Step(chunks=[chunk(reasoning_content="hm " * 10_000)] * 70, gate=asyncio.Event()))
     with pytest.raises(ModelError, match="passed 2,000,000"):
-        async for chunks in events(packets()):
-            if not assembly.size:
-                others = asyncio.create_task(asyncio.sleep(0))
-            assert others.done() or assembly.size < 100_000
-            for each in chunks:
-                assembly.add(each)
+        await reply(stage)
+
+
+async def test_a_fast_stream_leaves_the_loop_to_others(stage):
+    async def burst(_):
+        events = [chunk(content="a")] * 500 + [chunk("stop")]
+        return web.Response(text="".join(f"data: {json.dumps(event)}\n\n" for event in events))
+
+    others = []
+    settings = stage.settings(LLM_BASE_URL=await stage.serve([web.post("/chat/completions", burst)]))
+    seen = []
+
+    def emit(_):
+        asyncio.get_running_loop().call_soon(others.append, True)
+        seen.append(len(others))
+
+    async with contextlib.aclosing(Provider(settings, Secrets(settings))) as provider:
+        assert (await provider.reply(HELLO, emit)).text == "a" * 500
+    assert seen[-1] >= 400
+
+
+@pytest.mark.parametrize(
+    ("model", "refusal"), [("m", "Invalid `signature` in `thinking` block"), ("claude", "Provider returned error")]
+)
+async def test_thinking_that_was_signed_for_another_prompt_is_left_out_and_newer_thinking_is_not(stage, model, refusal):
+    def thought(signature):
+        return Reply("hi", source=f"{model}@127.0.0.1", extra={"reasoning_details": [{"signature": signature}]})
+
+    stage.model.default = lambda body: Step(refusal, status=400) if "stale" in json.dumps(body) else Step()
+    history = [*HELLO.messages, thought("stale"), *HELLO.messages]
+    settings = stage.settings(LLM_MODEL=model)
+    async with contextlib.aclosing(Provider(settings, Secrets(settings))) as provider:
+        await provider.reply(Request("taught", history), ignore)
+        await provider.reply(Request("taught", [*history, thought("fresh"), *HELLO.messages]), ignore)
+    assert len(stage.model.requests) == 3 and "fresh" in stage.model.seen()
+
+
+async def test_caching_is_asked_for_only_where_it_must_be_and_while_it_is_taken(stage):
+    await reply(stage)
+    stage.model.default = lambda body: Step("unknown: cache_control", status=400) if "cache_control" in body else Step()
+    await reply(stage, LLM_MODEL="anthropic/claude-sonnet")
+    assert [body.get("cache_control") for body in stage.model.requests] == [None, {"type": "ephemeral"}, None]
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "setting"),
+    [
+        (400, "Unsupported value: 'temperature' does not support 0.2", "LLM_EXTRA_BODY"),
+        (400, "parameter.enable_thinking must be set to false", "LLM_EXTRA_BODY"),
+        (400, "Function tools are not supported. Use /v1/responses or set reasoning_effort", "LLM_EXTRA_BODY"),
+        (400, "gemma does not support tools", "LLM_MODEL"),
+        (403, "Country, region, or territory not supported", "LLM_PROXY"),
+    ],
+)
+async def test_a_refusal_names_the_setting_that_would_cure_it(stage, status, message, setting):
+    stage.model.default = Step(message, status=status)
+    with pytest.raises(ModelError) as caught:
+        await reply(stage, LLM_EXTRA_BODY='{"temperature": 0.2}')
+    assert all(setting in advice(caught.value, language) for language in ("en", "zh"))
+    assert message in advice(caught.value, "en")
