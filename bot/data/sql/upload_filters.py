@@ -7,6 +7,7 @@ from bot.agent.tools import ToolError
 from bot.data.sql import gate
 from bot.data.sql.driver import quoted
 from bot.data.sql.results import Rows
+from bot.masking import MASK
 
 MAX_VALUES = 20_000
 MAX_CHARS = 1_000_000  # of the statement with the values in it
@@ -70,6 +71,8 @@ async def _values(subquery: str, query: Query) -> list[str]:
     holds_nul = any("\0" in value for value in values)
     if found.truncated or len(found.columns) != 1 or not values or holds_nul:
         raise ToolError(f"a subquery on uploads must give one column of 1 to {MAX_VALUES:,} short values.")
+    if any(MASK in value for value in values):
+        raise ToolError("some of the uploaded values look like secrets and are masked, so they would match nothing.")
     return values
 
 

@@ -1,60 +1,88 @@
+"""The catalogue of MySQL and MariaDB."""
+
 import re
 
-from bot.data.sql.catalog.relations import Relation, remark, spelt
+from bot.data.sql.catalog.relations import Relation, Schema, remark, spelt
 from bot.data.sql.driver import quoted
 from bot.data.sql.mysql import Connection
 
-OWN = "table_schema not in ('mysql', 'sys', 'information_schema', 'performance_schema')"
-COUNT = f"select count(*) from information_schema.tables where {OWN}"
+_OWN = "table_schema not in ('mysql', 'sys', 'information_schema', 'performance_schema')"
+COUNT = f"select count(*) from information_schema.tables where {_OWN}"
 STAMP = "show global status where variable_name rlike '^Com_(create|alter|drop|rename|grant|revoke)' and value > 0"
-TABLES = f"""
+_TABLES = f"""
 select table_schema, table_name, table_type, coalesce(table_rows, 0), table_comment
-from information_schema.tables where {OWN} order by not table_schema <=> database(), 1, 2
+from information_schema.tables where {_OWN} order by not table_schema <=> database(), 1, 2
 """
-COLUMNS = f"""
+_COLUMNS = f"""
 select table_schema, table_name, column_name, column_type, column_comment
-from information_schema.columns where {OWN} and privileges like '%select%' order by ordinal_position
+from information_schema.columns where {_OWN} and privileges like '%select%' order by ordinal_position
 """
-KEYS = f"""
+_INDEXES = f"""
 select table_schema, table_name, group_concat(column_name order by seq_in_index),
-  if(index_name = 'PRIMARY', 'PRIMARY KEY', if(min(non_unique), 'INDEX', 'UNIQUE')), ''
-from information_schema.statistics where {OWN} group by table_schema, table_name, index_name
+  if(index_name = 'PRIMARY', 'PRIMARY KEY', if(min(non_unique), 'INDEX', 'UNIQUE')), min(index_type)
+from information_schema.statistics where {_OWN} group by table_schema, table_name, index_name
+order by index_name <> 'PRIMARY', index_name
 """
-REFERENCES = f"""
-select table_schema, table_name, group_concat(column_name order by ordinal_position), 'FOREIGN KEY', concat(
-  ' REFERENCES ', if(min(referenced_table_schema) = database(), '', concat(min(referenced_table_schema), '.')),
+_REFERENCES = f"""
+select table_schema, table_name, group_concat(column_name order by ordinal_position), concat(
+  if(min(referenced_table_schema) = database(), '', concat(min(referenced_table_schema), '.')),
   min(referenced_table_name), '(', group_concat(referenced_column_name order by ordinal_position), ')')
-from information_schema.key_column_usage where {OWN} and referenced_table_name is not null
+from information_schema.key_column_usage where {_OWN} and referenced_table_name is not null
 group by table_schema, table_name, constraint_name
 """
+_ZONE = "select if(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone)"
+_DISPLAY_WIDTH = re.compile(r"(?<=int)\(\d+\)(?!.*zerofill)")  # it limits nothing
+
+Tables = dict[tuple[str, str], Relation]  # by schema and name
 
 
-def describe(connection: Connection) -> tuple[str, list[Relation]]:
-    columns: dict[tuple[str, str], dict[str, str]] = {}
-    parts: dict[tuple[str, str], list[str]] = {}
-    for schema, table, name, kind, comment in connection.fetch(COLUMNS):
-        columns.setdefault((schema, table), {})[name] = kind
-        short = re.sub(r"(?<=int)\(\d+\)(?!.*zerofill)", "", kind)  # a display width, which limits nothing
-        parts.setdefault((schema, table), []).append(f"{_spelt(name)} {short}{remark(comment)}")
-    for schema, table, names, kind, target in connection.fetch(KEYS) + connection.fetch(REFERENCES):
-        if names and set(names.split(",")) <= columns.get((schema, table), {}).keys():
-            parts[schema, table].append(f"{kind} ({names}){target}")
-    tables = []
-    for schema, name, kind, rows, comment in connection.fetch(TABLES):
-        if (schema, name) in parts:
-            written = f"{_spelt(schema)}." * (schema != connection.database) + _spelt(name)
-            tables.append(table := Relation(written, columns[schema, name], f"({', '.join(parts[schema, name])})"))
-            if kind == "VIEW":
-                table.notes.append("view")
-            else:
-                table.comment, table.rows, table.sample = (
-                    comment,
-                    int(rows),
-                    f"{quoted(schema, '`')}.{quoted(name, '`')}",
-                )
-    ((zone,),) = connection.fetch("select if(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone)")
+def describe(connection: Connection) -> Schema:
+    tables = _tables(connection)
+    parts: dict[tuple[str, str], list[str]] = {key: [] for key in tables}
+    for schema, name, column, kind, comment in connection.fetch(_COLUMNS):
+        if table := tables.get((schema, name)):
+            table.columns[column] = kind
+            parts[schema, name].append(f"{_spelt(column)} {_DISPLAY_WIDTH.sub('', kind)}{remark(comment)}")
+    for schema, name, columns, kind, method in connection.fetch(_INDEXES):
+        if _may_read(tables.get((schema, name)), columns):
+            parts[schema, name].append(f"{kind} ({columns})")
+            if method == "BTREE":
+                tables[schema, name].indexed.append(columns.partition(",")[0])
+    for schema, name, columns, target in connection.fetch(_REFERENCES):
+        if _may_read(tables.get((schema, name)), columns):
+            parts[schema, name].append(f"FOREIGN KEY ({columns}) REFERENCES {target}")
+    for key, table in tables.items():
+        table.body = f"({', '.join(parts[key])})"
+
+    ((zone,),) = connection.fetch(_ZONE)
     product = "MariaDB" if "MariaDB" in connection.version else "MySQL"
-    return f"{product} {connection.version.partition('-')[0]}, time zone {zone}", tables
+    version = connection.version.partition("-")[0]
+    return Schema(f"{product} {version}, time zone {zone}", [table for table in tables.values() if table.columns])
+
+
+def _tables(connection: Connection) -> Tables:
+    tables = {}
+    for schema, name, kind, rows, comment in connection.fetch(_TABLES):
+        if not connection.may_read(schema):
+            continue
+        table = Relation(_spelt(name), {}, "")
+        if schema != connection.database:
+            table.name = f"{_spelt(schema)}.{table.name}"
+        if kind == "VIEW":
+            table.notes.append("view")
+        else:
+            table.comment = comment
+            table.rows = int(rows)
+            table.sample = f"{quoted(schema, '`')}.{quoted(name, '`')}"
+        tables[schema, name] = table
+    return tables
+
+
+def _may_read(table: Relation | None, columns: str | None) -> bool:
+    """An index on an expression has no columns."""
+    if table is None or not columns:
+        return False
+    return all(column in table.columns for column in columns.split(","))
 
 
 def _spelt(name: str) -> str:

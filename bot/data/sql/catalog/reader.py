@@ -1,4 +1,7 @@
-"""The catalogue's functions that run in a child. Each engine's own part is the module of its name."""
+"""The catalogue's functions that run in a child. Each engine's own part is the module of its name.
+
+Such a module has `describe(connection)`. Where they apply it also has the statements COUNT, which counts the tables;
+STAMP, whose result changes with any definition; and COMMON, which gives the values that a table's statistics know."""
 
 import importlib
 import time
@@ -6,58 +9,61 @@ from types import ModuleType
 from typing import Any
 
 from bot.data.sql import zones
-from bot.data.sql.catalog.relations import bare, folded
-from bot.data.sql.catalog.values import values
+from bot.data.sql.catalog.relations import Relation, bare
+from bot.data.sql.catalog.sampling import Sampler
+from bot.data.sql.catalog.shards import folded
+from bot.data.sql.catalog.values import lines_of
 from bot.data.sql.driver import Driver
-from bot.data.sql.hiding.patterns import Patterns
+from bot.data.sql.hiding.patterns import looks_personal
+from bot.data.sql.hiding.samples import hidden_columns, unsampled_columns
 from bot.data.sql.worker import Target, guarded
 
-SAMPLE_SECONDS = 2
+START_SECONDS = 1.5  # no further table is sampled after this long
+SAMPLE_SECONDS = 5
 
 
 def tables(target: Target, known: str = "", at_most: int = 0) -> dict[str, Any] | None:
     """Nothing if the schema still has the `known` stamp, or has more tables than `at_most`."""
-    engine, patterns = _engine(target), Patterns(target["hide"])
+    engine = _engine(target)
     with guarded(target) as connection:
         if at_most and int(connection.fetch(engine.COUNT)[0][0]) > at_most:
             return None
-        rows = connection.fetch(engine.STAMP) if hasattr(engine, "STAMP") else []
-        stamp = " ".join(str(cell) for row in rows for cell in row)
+        stamp = _stamp(engine, connection)
         if known and stamp == known:
             return None
-        dialect, found = engine.describe(connection)
+        schema = engine.describe(connection)
         advice = zones.advice(connection, target["engine"], target["timezone"])
-    for table in found if target["hide"] else ():
-        if hidden := [column for column in table.columns if patterns.hides([bare(table.name)], [column])]:
+    for table in schema.tables:
+        if hidden := hidden_columns(target, bare(table.name), table.columns):
             table.notes.append(f"hidden, never to be queried: {', '.join(hidden)}")
     return {
         "stamp": stamp,
-        "dialect": f"{dialect}. {advice}".strip(),
-        "tables": [vars(table) for table in folded(found)],
+        "dialect": f"{schema.dialect}. {advice}".strip(),
+        "tables": [vars(table) for table in folded(schema.tables)],
     }
 
 
-def samples(target: Target, wanted: dict[str, dict[str, str]]) -> dict[str, str]:
-    """A line of values for each table, given its columns' types, for as many as there is time for."""
-    engine, found = _engine(target), {}
-    mark = "`" if target["engine"] in ("mysql", "sqlite") else '"'
-    deadline = time.monotonic() + SAMPLE_SECONDS / 2
-    with guarded(target | {"seconds": SAMPLE_SECONDS * 2}) as connection:
-        for table, types in wanted.items():
-            hidden = _hidden(target, connection, bare(table)) if target["hide"] else ()
-            common = connection.fetch(engine.COMMON, table) if hasattr(engine, "COMMON") else ()
-            found[table] = values(connection, table, {c: types[c] for c in types if c not in hidden}, mark, common)
-            if time.monotonic() > deadline:
+def samples(target: Target, wanted: list[dict[str, Any]]) -> dict[str, str]:
+    """The lines about each table's values, for as many as there is time for."""
+    engine = _engine(target)
+    found = {}
+    last_start = time.monotonic() + START_SECONDS
+    with guarded(target | {"seconds": SAMPLE_SECONDS}) as connection:
+        for fields in wanted:
+            table = Relation(**fields)
+            unsampled = unsampled_columns(target, connection, bare(table.name), table.columns)
+            columns = [name for name in table.columns if name not in unsampled and not looks_personal(name)]
+            common = connection.fetch(engine.COMMON, table.sample) if hasattr(engine, "COMMON") else []
+            found[table.name] = lines_of(Sampler(connection, target["engine"], table), columns, common)
+            if time.monotonic() > last_start:
                 break
     return found
 
 
-def _hidden(target: Target, connection: Driver, table: str) -> set[str]:
-    from bot.data.sql.hiding.relations import Relations
-
-    relations = Relations(target["engine"], connection.fetch, Patterns(target["hide"]))
-    relations.load([table])
-    return relations.hidden(table)
+def _stamp(engine: ModuleType, connection: Driver) -> str:
+    if not hasattr(engine, "STAMP"):
+        return ""
+    return " ".join(str(cell) for row in connection.fetch(engine.STAMP) for cell in row)
 
 
 def _engine(target: Target) -> ModuleType:

@@ -3,37 +3,73 @@
 import re
 from itertools import pairwise
 
-from bot.data.sql.catalog.relations import NUMBER, Relation
+from bot.data.sql.catalog.relations import Relation
+from bot.data.sql.catalog.shards import NUMBER
 
 MAX_WORDS = 40
-STALE = re.compile(r"(?<![a-z])(bak|backup|old|tmp|temp|copy|deprecated)(?![a-z])|备份|废弃|临时")
+# What a match is worth, by where it is.
+WHOLE_NAME = 1000
+IN_NAME = 10
+IN_COMMENT = 8
+IN_COLUMNS = 1
+STALE_DIVISOR = 3
+
+_STALE = re.compile(r"(?<![a-z])(bak|backup|old|tmp|temp|copy|deprecated)(?![a-z])|备份|废弃|临时")
 
 
 def words_of(search: str) -> list[str]:
     return re.findall(r"[\w.$-]+", search.lower())[:MAX_WORDS]
 
 
-def ranked(tables: list[Relation], words: list[str]) -> list[Relation]:
-    """The best match first; without words, the largest live table first."""
-    terms = set(words) | {word.removesuffix("s") for word in words if len(word) > 3}
-    for run in re.findall(r"[\u3400-\u9fff]{3,}", " ".join(words)):  # Chinese has no spaces, and most words are pairs
-        terms |= set(map("".join, pairwise(run[:MAX_WORDS])))
-    scores = [(_score(table, words, terms) if words else 1, table) for table in tables]
-    order = [(score / (3 if _is_stale(table) else 1), table.rows, table) for score, table in scores if score]
-    return [table for *_, table in sorted(order, key=lambda entry: entry[:2], reverse=True)]
+def matching(tables: list[Relation], words: list[str]) -> list[Relation]:
+    """The best match first, and of equal matches the larger table."""
+    terms = _terms(words)
+    scored = [(_score(table, words, terms), table) for table in tables]
+    scored.sort(key=lambda pair: (pair[0], pair[1].all_rows), reverse=True)
+    return [table for score, table in scored if score]
+
+
+def largest_first(tables: list[Relation]) -> list[Relation]:
+    """Stale copies come last."""
+    return sorted(tables, key=lambda table: (_is_stale(table), -table.all_rows))
 
 
 def is_named(table: Relation, words: list[str]) -> bool:
-    names = [table.name, *table.members, *([NUMBER.sub("", table.name).rstrip("_")] if table.members else [])]
-    plain = (name.lower().replace('"', "").replace("`", "") for name in names)
-    return any(name in words or name.rpartition(".")[2] in words for name in plain)
+    names = table.names
+    if table.shards:
+        names.append(NUMBER.sub("", table.name).rstrip("_"))
+    for name in names:
+        plain = name.lower().replace('"', "").replace("`", "")
+        if plain in words or plain.rpartition(".")[2] in words:
+            return True
+    return False
 
 
-def _score(table: Relation, words: list[str], terms: set[str]) -> int:
-    name, comment, body = " ".join([table.name, *table.members]).lower(), table.comment.lower(), table.body.lower()
-    score = sum(10 if term in name else 8 if term in comment else term in body for term in terms)
-    return score + 1000 * (score >= 10 and is_named(table, words))
+def _terms(words: list[str]) -> set[str]:
+    terms = set(words)
+    terms.update(word.removesuffix("s") for word in words if len(word) > 3)
+    # Chinese has no spaces, and most of its words are pairs of characters.
+    for run in re.findall(r"[\u3400-\u9fff]{3,}", " ".join(words)):
+        terms.update(first + second for first, second in pairwise(run[:MAX_WORDS]))
+    return terms
+
+
+def _score(table: Relation, words: list[str], terms: set[str]) -> float:
+    names = " ".join(table.names).lower()
+    comment = table.comment.lower()
+    body = table.body.lower()
+    score = 0
+    for term in terms:
+        if term in names:
+            score += IN_NAME
+        elif term in comment:
+            score += IN_COMMENT
+        elif term in body:
+            score += IN_COLUMNS
+    if score >= IN_NAME and is_named(table, words):
+        score += WHOLE_NAME
+    return score / STALE_DIVISOR if _is_stale(table) else score
 
 
 def _is_stale(table: Relation) -> bool:
-    return bool(STALE.search(f"{table.name} {table.comment}".lower()))
+    return bool(_STALE.search(f"{table.name} {table.comment}".lower()))

@@ -1,44 +1,106 @@
-"""The values of a table's short lists, from its first rows and the server's statistics."""
+"""What the schema says of a table's values: short lists, ranges, and the keys of JSON documents."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
 
-from bot.data.sql.driver import Driver, quoted
-from bot.data.sql.hiding.patterns import looks_personal
+from bot.data.sql.catalog import documents, ranges
+from bot.data.sql.catalog.sampling import Sample, Sampler
+from bot.data.sql.driver import quoted
+from bot.data.sql.hiding.samples import is_hidden_value
+from bot.masking import is_credential_name
 
-ROWS, COLUMNS, WIDTH = 1000, 60, 30
-SHORT, LONG = 12, 60  # a list of up to SHORT values is shown whole, and of a LONG one the commonest
-TEXT = re.compile(r"(n?(var)?char|character|(ci|tiny)?text)[^[]*|", re.I)
-INTEGER = re.compile(r"u?(tiny|small|medium|big)?int(eger)?\b[^[]*", re.I)
+MAX_COLUMNS = 60
+MAX_WIDTH = 30
+SHORT = 12  # a list of no more values is shown whole
+LONG = 60  # of a list of no more, the commonest are shown
+SHORT_CODE = 5  # characters; longer text with a digit in it may be a key
+
+_DATE_ID_OR_ADDRESS = re.compile(r"\d{4}-\d\d-|\d{9}|.+@")
 
 
-def values(connection: Driver, table: str, types: dict[str, str], mark: str, common: Iterable[Any]) -> str:
-    """`common` holds a (column, value) for each value that the statistics know."""
-    names = [
-        n for n, kind in types.items() if (TEXT.fullmatch(kind) or INTEGER.fullmatch(kind)) and not looks_personal(n)
-    ]
-    if not (names := names[:COLUMNS]):
+def lines_of(sampler: Sampler, columns: list[str], common: Sequence[Sequence[str]]) -> str:
+    """`columns` are those that may be shown. `common` holds a column and a value for each that the statistics know."""
+    columns = [column for column in columns if sampler.kind(column)][:MAX_COLUMNS]
+    if not columns:
         return ""
-    texts = {name for name in names if TEXT.fullmatch(types[name])}
-    cells = [f"substr({quoted(n, mark)}, 1, {WIDTH + 1})" if n in texts else quoted(n, mark) for n in names]
-    rows = connection.fetch(f"select {', '.join(cells)} from {table} limit {ROWS}")
-    seen = {name: Counter(str(row[n]) for row in rows if row[n] is not None) for n, name in enumerate(names)}
-    for name, value in common:
-        seen.get(name, Counter())[value] += 1
-    lists = [f"{name}: {shown}" for name in names if (shown := _short_list(seen[name], name in texts))]
-    label = "values" if len(rows) < ROWS else "values in a sample (there may be others)"
-    return f"  {label}: {'; '.join(lists)}" if lists else ""
+    sample = sampler.sample(columns)
+    holds_settings = _drop_named_secrets(sample)
+    seen = {column: Counter(row[column] for row in sample.rows if column in row) for column in columns}
+    if not holds_settings:
+        _add_common(seen, common)
+
+    lists = {}
+    keys = {}
+    others = {}
+    for column, values in seen.items():
+        kind = sampler.kind(column)
+        if kind == "json" or (kind == "text" and documents.look_like_json(values)):
+            keys[column] = documents.keys_of(sampler.documents(column))
+        elif kind in ("text", "integer") and (shown := _short_list(values, kind == "text")):
+            lists[column] = shown
+        else:
+            others[column] = list(values)
+    found = ranges.ranges_of(sampler, others, may_query=not sample.is_whole and not holds_settings)
+    exact = {each.column: each.text for each in found if each.is_exact or sample.is_whole}
+    sampled = {each.column: each.text for each in found if each.column not in exact}
+
+    part = "a sample" if sample.has_newest else "the oldest rows only"
+    lines = [
+        _line("values" if sample.is_whole else f"values in {part} (there may be others)", lists),
+        _line("ranges", exact),
+        _line(f"ranges in {part} (they may be wider)", sampled),
+        _line("JSON keys in a sample", keys),
+    ]
+    return "\n".join(filter(None, lines))
+
+
+def _drop_named_secrets(sample: Sample) -> bool:
+    """In a row such as ('smtp_password', 'x'), any other cell may be the secret. Returns whether there is one."""
+    names = {cell for cell in {cell for row in sample.rows for cell in row.values()} if is_credential_name(cell)}
+    for row in sample.rows:
+        naming = {column: cell for column, cell in row.items() if cell in names}
+        if naming:
+            row.clear()
+        if len(naming) == 1:  # of two, either may be the secret
+            row.update(naming)
+    return bool(names)
+
+
+def _add_common(seen: dict[str, Counter[str]], common: Iterable[Sequence[str]]) -> None:
+    for column, value in common:
+        if column in seen:
+            seen[column][value] += 1
 
 
 def _short_list(seen: Counter[str], is_text: bool) -> str:
-    if any(
-        len(value) > WIDTH or not value.isprintable() or re.match(r"\d{4}-\d\d-|\d{9}|.+@", value) for value in seen
-    ):
-        return ""  # prose, dates, ids and addresses
-    if not is_text:
-        return ", ".join(sorted(seen, key=lambda n: (len(n), n))) if len(seen) <= min(SHORT, seen.total() - 1) else ""
-    if len(seen) > max(SHORT, min(LONG, seen.total() // 3)):
+    if len(seen) > LONG or not all(map(_is_short_name, seen)):
         return ""
-    return ", ".join(quoted(value, "'") for value, _ in seen.most_common(SHORT)) + ", …" * (len(seen) > SHORT)
+    repeats = seen.total() > len(seen)
+    if not is_text:
+        in_order = sorted(seen, key=lambda number: (len(number), number))
+        return ", ".join(in_order) if repeats and len(seen) <= SHORT else ""
+    if len(seen) > max(SHORT, seen.total() // 3):
+        return ""
+    if any(_may_be_a_key(value) for value, count in seen.items() if count == 1) and len(seen) > seen.total() / 2:
+        return ""
+    shown = [quoted(value, "'") for value, _ in seen.most_common(SHORT)]
+    if len(seen) > SHORT:
+        shown.append("…")
+    return ", ".join(shown)
+
+
+def _is_short_name(value: str) -> bool:
+    """Not prose, a date, an id, an address or a secret."""
+    if len(value) > MAX_WIDTH or not value.isprintable():
+        return False
+    return not _DATE_ID_OR_ADDRESS.match(value) and not is_hidden_value(value)
+
+
+def _may_be_a_key(value: str) -> bool:
+    return len(value) > SHORT_CODE and not all(char.isalpha() or char in " _./-" for char in value)
+
+
+def _line(label: str, texts: dict[str, str]) -> str:
+    parts = [f"{column}: {text}" for column, text in texts.items() if text]
+    return f"  {label}: {'; '.join(parts)}" if parts else ""

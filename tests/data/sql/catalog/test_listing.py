@@ -1,5 +1,6 @@
 from bot.data.sql.catalog.listing import listing
-from bot.data.sql.catalog.relations import Relation, bare, folded
+from bot.data.sql.catalog.relations import Relation, bare
+from bot.data.sql.catalog.shards import folded
 from bot.data.sql.results import MAX_BYTES
 
 
@@ -28,9 +29,18 @@ def test_tables_of_one_shape_are_one_line_with_their_range():
     shards = [table(f"log_{n}", "id", rows=5 * (n < 11)) for n in range(1, 12)]
     others = [table("log_12", "id", "added"), table("address1", "id"), table("address2", "id")]
     family, *rest = folded(sorted(shards, key=lambda each: each.name) + others)
-    assert family.heading() == "log_11 /* the last of 11 tables of this shape, from log_1; ~50 rows in all */"
+    assert family.heading() == "log_10 /* ~5 rows; one of 11 tables of this shape, log_1 to log_11; ~50 rows in all */"
     assert family.sample == "log_10" and rest == others
-    assert found(shards + others, "log_7") == ["log_11"]
+    assert found(shards + others, "log_7 LOG_11") == ["log_7", "log_11"]
+
+
+def test_a_search_gets_the_shard_that_it_names_and_otherwise_the_last_that_has_rows():
+    months = [f"pay_{year}{month:02}" for year in (2031, 2032) for month in range(1, 13)]
+    tables = [table(name, "fen", rows=7 if name <= "pay_203106" else 0) for name in months]
+    wanted = {"pay": "203106", "pay_203103": "203103", "pay 2031-02": "203102", "pay_2031": "203106", "fen": "203106"}
+    for search, month in wanted.items():
+        ((shard, definition),) = listing("SQL", folded(tables), search).described
+        assert shard.sample == f"pay_{month}" and definition.startswith(f"pay_{month} /* ~7 rows; one of 24"), search
 
 
 def test_names_and_comments_rank_above_columns_and_live_tables_above_copies():

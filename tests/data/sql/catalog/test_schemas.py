@@ -41,15 +41,40 @@ async def test_short_lists_are_shown_unless_hidden_or_turned_off(database):
     url, _ = database
     async with opened(DATABASE_URL=url) as databases:
         text = await databases.get_schema(OWNER)
-    assert "may be others): kind: 0, 1, 2; status: 'paid'" in text and "tier: 'gold'" in text
-    assert ("'void'" in text) == url.startswith("postgres")  # beyond the sample, but in the statistics
+    assert "may be others): kind: 0, 1, 2; status: 'paid', 'void'" in text and "tier: 'gold'" in text
+    assert "ranges: id: 0 to 1199" in text
     assert "u1" not in text and "k1" not in text and text.count("values") == 1
-    assert "log_70 /* the last of 70 tables of this shape, from log_1" in text
+    assert "one of 70 tables of this shape, log_1 to log_70" in text
     async with opened(DATABASE_URL=url, DATABASE_HIDE="orders.tier") as databases:
         text = await databases.get_schema(OWNER, search="orders")
     assert "'paid'" in text and "gold" not in text and "hidden, never to be queried: tier" in text
     async with opened(DATABASE_URL=url, DATABASE_SAMPLES=False) as databases:
         assert "paid" not in await databases.get_schema(OWNER)
+
+
+async def test_a_table_is_described_from_both_ends_and_without_its_secrets(database):
+    url, run = database
+    digit = "(select id as d from orders where id < 245)"
+    document = '{"os": "Plan9", "items": [{"sku": 1}], "ann@example.org": 2}'
+    run(f"""
+        create table big (id int primary key, state int, paid_at bigint, f3 bigint, day date, meta json, vault json);
+        insert into big select n, case when n > 60000 then 38 else 40 end,
+          case when n = 0 then 0 else 1767225600 + n end,
+          1767225600000 + n, '2026-01-02', '{document}', '{{"unseen": 1}}'
+        from (select a.d * 245 + b.d as n from {digit} a, {digit} b) numbers order by n;
+        create index big_paid on big (paid_at);
+        create table heap (step varchar(9), n int); insert into heap select status, id from orders order by id;
+        create table knobs (a varchar(40), b varchar(40), c varchar(40));
+        insert into knobs values ('smtp_password', 'swordfish', 'on'), ('colour', 'teal', 'k9x7q2m4z8')""")
+    async with opened(DATABASE_URL=url, DATABASE_HIDE="big.vault") as databases:
+        big, heap, knobs = [await databases.get_schema(OWNER, search=name) for name in ("big", "heap", "knobs")]
+    run("drop table big; drop table heap; drop table knobs")
+    assert "state: 38, 40" in big and "JSON keys in a sample: meta: os, items, items[].sku" in big
+    assert "ranges: id: 0 to 60024; paid_at: 1767225601 to 1767285624 (epoch seconds, 2026-01-01 to 2026-01-01" in big
+    assert "wider): f3: 1767225600000 to 1767225660024 (perhaps epoch milliseconds" in big and "day: 2026-01-02" in big
+    assert not [word for word in ("Plan9", "ann@", "unseen") if word in big]
+    assert "step: 'paid', 'void'" in heap and "ranges: n: 0 to 1199" in heap
+    assert "'colour'" in knobs and "swordfish" not in knobs and "k9x7" not in knobs
 
 
 async def test_a_large_schema_is_read_again_only_once_it_has_changed(database, monkeypatch):
@@ -116,10 +141,13 @@ async def test_children_are_counted_in_their_parent_and_row_security_is_flagged(
             create table readings (at int); create table chunk () inherits (readings);
             create table wider (extra int) inherits (readings);
             create table tenants (plan text); insert into tenants values ('free');
+            create table shared (n int); alter table shared enable row level security;
+            create policy anyone on shared using (n > 0);
             alter table tenants enable row level security; {READER["postgresql"]}""")
         async with opened(DATABASE_URL=server.url("reader:x")) as databases:
             lines = (await databases.get_schema(OWNER)).splitlines()
     tables = {line.split()[0]: line for line in lines[1:] if line[0] != " "}
-    assert list(tables) == ["events", "readings", "tenants", "wider"]
+    assert list(tables) == ["events", "readings", "shared", "tenants", "wider"]
     assert "RANGE (day); includes 2 child tables, events_9 to events_10; ~20 rows" in tables["events"]
-    assert [name for name in tables if "row-level security" in tables[name]] == ["tenants"]
+    assert [name for name in tables if "row-level security" in tables[name]] == ["shared", "tenants"]
+    assert "closed" in tables["tenants"] and "0 rows" not in tables["tenants"] and "closed" not in tables["shared"]
