@@ -5,7 +5,8 @@ import re
 from bot.display.blocks import Table, clip
 from bot.display.tables import grid
 
-PREVIEW_CELLS, PREVIEW_CHARS = 40, 200
+PREVIEW_CELLS = 40
+PREVIEW_CHARS = 200
 PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,37})(\.\d+)?", re.ASCII)
 _KEY = re.compile(r"(^|[\W_])([upg]?id|no|sn|code|at|ts|epoch|timestamp|version|port|phone|zip)\)?$|[号码]$|版本")
 _PERIOD = re.compile(r"year|yr|month|week|day|date|[年月日]")
@@ -35,7 +36,8 @@ def _column(name: str, cells: list[str | None]) -> list[str | None]:
 
     def grouped(value: str) -> str:
         whole, _, fraction = value.partition(".")
-        return f"{'-' * whole.startswith('-')}{abs(int(whole)):,}.{fraction[:scale]}".rstrip(".")
+        sign = "-" if whole.startswith("-") else ""
+        return f"{sign}{abs(int(whole)):,}.{fraction[:scale]}".rstrip(".")
 
     return [cell and grouped(cell) for cell in cells]
 

@@ -9,7 +9,8 @@ from bot.display.blocks import Table, clip, well_formed
 PHONE_WIDTH = 40
 _GAP = "  "
 _REPEATED_NAME = 24  # cards after the first shorten a column's name to this
-_FOLDED_NAME, _NAME_LINES = 4, 4  # a name is folded to no fewer columns and no more lines
+_FOLDED_NAME = 4  # a name is folded to no fewer columns
+_NAME_LINES = 4  # and to no more lines
 _NUMBER = re.compile(r"[-+−]?[$¥￥€£]?\d[\d,]*(\.\d+)?([eE][-+]?\d+)?( ?(%|[KMGT]i?B?|B|m?s|[万亿]?元?))?")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -25,17 +26,21 @@ def grid(table: Table, width: int = PHONE_WIDTH) -> str | None:
     if len(table.columns) - 1 > width / 2:
         return None
     numeric = [all(_NUMBER.fullmatch(value) for value in column if value) for column in zip_longest(*table.rows)]
-    lines, names = [*map(_lines, table.rows)], _lines(table.columns)
-    rows, gap = [names, *lines], _GAP
-    widths, least = _widths(rows), _widths([[[""]] * len(names), *lines])
+    lines = [_lines(row) for row in table.rows]
+    names = _lines(table.columns)
+    rows = [names, *lines]
+    gap = _GAP
+    widths = _widths(rows)
     # Numbers are compared down a column, so a table of them gives up its gaps and folds its names to stay a table.
-    squeezes = product(range(width, _FOLDED_NAME - 1, -1), (_GAP, " ")) if len(lines) > 1 and all(numeric[2:]) else ()
-    for most, narrow in squeezes if any(numeric[1:]) else ():
-        if sum(widths) + len(gap) * (len(widths) - 1) <= width:
-            break
-        rows[0] = [_folded(name, max(most, room)) for name, room in zip(names, least, strict=False)]
-        widths, gap = list(map(max, zip_longest(_widths(rows[:1]), least, fillvalue=0))), narrow
-    if sum(widths) + len(gap) * (len(widths) - 1) > width or max(map(len, rows[0]), default=0) > _NAME_LINES:
+    if len(lines) > 1 and any(numeric[1:]) and all(numeric[2:]):
+        least = _widths([[[""]] * len(names), *lines])
+        for most, narrow in product(range(width, _FOLDED_NAME - 1, -1), (_GAP, " ")):
+            if _total_width(widths, gap) <= width:
+                break
+            rows[0] = [_folded(name, max(most, room)) for name, room in zip(names, least, strict=False)]
+            widths = list(map(max, zip_longest(_widths(rows[:1]), least, fillvalue=0)))
+            gap = narrow
+    if _total_width(widths, gap) > width or max(map(len, rows[0]), default=0) > _NAME_LINES:
         return None
 
     def pad(text: str, column: int) -> str:
@@ -80,6 +85,10 @@ def _widths(rows: list[list[list[str]]]) -> list[int]:
     from wcwidth import wcswidth
 
     return [max(wcswidth(line) for cell in column for line in cell) for column in zip_longest(*rows, fillvalue=[""])]
+
+
+def _total_width(widths: list[int], gap: str) -> int:
+    return sum(widths) + len(gap) * (len(widths) - 1)
 
 
 def _folded(lines: list[str], width: int) -> list[str]:

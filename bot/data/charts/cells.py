@@ -2,6 +2,7 @@
 
 import math
 import re
+from typing import NamedTuple
 
 Cells = list[str | None]
 
@@ -20,13 +21,21 @@ _PERIOD = re.compile(
 )
 
 
+class ResultColumn(NamedTuple):
+    name: str
+    cells: Cells
+    numbers: list[float] | None  # None if it holds anything else
+
+
 def numbers_of(cells: Cells) -> list[float] | None:
     """None unless the column holds numbers, percentages or lengths of time. NaN is a gap."""
     try:
         values = [_number(cell or "nan") for cell in cells]
     except ValueError:
         return None
-    return [each if math.isfinite(each) else math.nan for each in values] if any(map(math.isfinite, values)) else None
+    if not any(map(math.isfinite, values)):
+        return None
+    return [each if math.isfinite(each) else math.nan for each in values]
 
 
 def _number(text: str) -> float:
@@ -40,7 +49,9 @@ def _number(text: str) -> float:
 def unit_of(name: str, cells: Cells) -> str:
     """Only what is written counts: a rate of 0.8 may be 80%, 0.8% or 0.8 a second."""
     first = next(filter(None, cells), "")
-    return "%" if "%" in (name.rstrip(")）")[-1:], first[-1:]) else " s" if _INTERVAL.fullmatch(first) else ""
+    if name.rstrip(")）").endswith("%") or first.endswith("%"):
+        return "%"
+    return " s" if _INTERVAL.fullmatch(first) else ""
 
 
 def is_key(name: str, numbers: list[float]) -> bool:

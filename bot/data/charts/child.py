@@ -5,7 +5,8 @@ import os
 from typing import Any
 
 from bot.data.charts.cells import Cells
-from bot.data.charts.plan import Plan, plan, printable
+from bot.data.charts.plan import plan
+from bot.data.charts.shapes import Plan, printable
 from bot.display.blocks import clip
 
 

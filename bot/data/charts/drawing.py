@@ -10,7 +10,9 @@ from bot.display.blocks import Attachment, Table, clip
 from bot.display.texts import say
 from bot.sandbox.launcher import ChildError, Launcher, Sandbox
 
-MAX_ROWS, SECONDS, REMEMBERED_COLOURS = 20_000, 60, 100
+MAX_ROWS = 20_000
+SECONDS = 60
+REMEMBERED_COLOURS = 100
 FONT_FOLDERS = [
     *("/usr/share/fonts", "/usr/local/share/fonts", "~/.local/share/fonts", "~/.fonts"),
     *("/System/Library/Fonts", "/Library/Fonts", "~/Library/Fonts"),

@@ -11,7 +11,8 @@ def families_for(text: str, folders: list[str]) -> list[str]:
     """Registers fonts that between them have every character of `text`, and returns their names."""
     installed = [path for folder in folders for path in Path(folder).rglob("*.[otOT][tT][fcFC]")]
     installed.sort(key=lambda path: ("Sans" not in path.name, "Regular" not in path.name, len(path.name), path))
-    missing, fontManager.ttflist = set(text) | {"0"}, []
+    missing = set(text) | {"0"}
+    fontManager.ttflist = []
     for path in [Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), *installed]:
         try:
             font = FT2Font(str(path))

@@ -17,9 +17,10 @@ from matplotlib.patches import Patch
 from wcwidth import wrap
 
 from bot.data.charts.fonts import families_for
-from bot.data.charts.plan import Panel, Plan, Series
+from bot.data.charts.shapes import Panel, Plan, Series
 
-WIDTH, DPI = 5.4, 200  # 1080 pixels, on which 11 pt is about as large as a chat's own text
+WIDTH = 5.4  # inches
+DPI = 200  # 1080 pixels, on which 11 pt is about as large as a chat's own text
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#6b4c9a", "#999999"]
 SCALES = (1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")
 CHINESE_SCALES = (1e12, "万亿"), (1e8, "亿"), (1e4, "万")
@@ -43,7 +44,9 @@ def png(chart: Plan, kind: str, title: str, font_folders: list[str], known: dict
     names = [chart.axis, *(panel.title for panel in chart.panels), *(series.name for series in chart.series)]
     text = "".join([heading.replace("\n", ""), *names, *chart.labels])
     chinese = (chinese or any("一" <= char <= "鿿" for char in text)) and _can_draw("万亿", font_folders)
-    short, text = partial(_short, scales=CHINESE_SCALES if chinese else SCALES), text + "万亿" * chinese
+    if chinese:
+        text += "万亿"
+    short = partial(_short, scales=CHINESE_SCALES if chinese else SCALES)
     matplotlib.rcParams.update(STYLE | {"font.family": families_for(text, font_folders)})
     colours = _colours(chart.labels if kind == "pie" else [series.name for series in chart.series], known)
     figure = Figure(layout="constrained")
@@ -125,7 +128,12 @@ def _date_ticks(axes: Axes, moments: list[datetime], places: list[float], step: 
                 chosen.append(index)
         axes.set_xticks([places[i] for i in chosen], [moments[i].strftime(form) for i in chosen])
     else:
-        form = "%m-%d\n%Y" if days > 6 else "%H:%M\n%m-%d" if days > 0.005 else "%H:%M:%S\n%m-%d"
+        if days > 6:
+            form = "%m-%d\n%Y"
+        elif days > 0.005:
+            form = "%H:%M\n%m-%d"
+        else:
+            form = "%H:%M:%S\n%m-%d"
         calendar: Any = dates  # which has no annotations
         axes.xaxis.set_major_locator(calendar.AutoDateLocator(minticks=3, maxticks=7))
         axes.xaxis.set_major_formatter(calendar.DateFormatter(form))
@@ -133,7 +141,8 @@ def _date_ticks(axes: Axes, moments: list[datetime], places: list[float], step: 
 
 def _sideways(figure: Figure, chart: Plan, kind: str, colours: dict[str, str], short: Short) -> float:
     """Bars lie on their side, so that long labels stay level."""
-    places, count = range(len(chart.labels)), len(chart.panels)
+    places = range(len(chart.labels))
+    count = len(chart.panels)
     row = figure.subplots(1, count, sharey=True, squeeze=False)[0]
     for axes, panel in zip(row, chart.panels, strict=True):
         values = [0.0]
@@ -142,22 +151,31 @@ def _sideways(figure: Figure, chart: Plan, kind: str, colours: dict[str, str], s
             values += [base + value for base, value in zip(bases, series.values, strict=True) if not math.isnan(value)]
             if kind == "bar":
                 axes.bar_label(bars, [short(value, 3, series.unit) for value in series.values], padding=2, fontsize=9)
-        for place in places if kind == "stacked" else ():  # one label, for the stack's total
-            parts = [each.values[place] for each in panel.series if not math.isnan(each.values[place])]
-            end, total = sum(max(part, 0) for part in parts), sum(parts) if parts else math.nan
-            axes.text(end, place, " " + short(total, 3, series.unit), va="center", fontsize=9)
+        if kind == "stacked":
+            _label_totals(axes, panel, short)
         room = (max(values) - min(values) or 1) * (0.1 + 0.22 * count)
-        axes.set_xlim(min(values) - room * (min(values) < 0), max(values) + room)
+        left = min(values) - room if min(values) < 0 else 0
+        axes.set_xlim(left, max(values) + room)
         axes.xaxis.set_visible(False)  # every bar has its value
         axes.spines["bottom"].set_visible(False)
         _name(axes, panel, 28 // count)
     row[0].set_yticks(places, [_fit(label, 26 - 4 * count) for label in chart.labels], fontsize=10)
     row[0].set_ylim(len(places) - 0.5, -0.5)
-    return 1 + len(places) * max(0.4, 0.2 * max(len(panel.series) for panel in chart.panels) * (kind == "bar"))
+    side_by_side = max(len(panel.series) for panel in chart.panels) if kind == "bar" else 1
+    return 1 + len(places) * max(0.4, 0.2 * side_by_side)
+
+
+def _label_totals(axes: Axes, panel: Panel, short: Short) -> None:
+    for place, values in enumerate(zip(*(series.values for series in panel.series), strict=True)):
+        parts = [value for value in values if not math.isnan(value)]
+        if parts:
+            end = sum(part for part in parts if part > 0)
+            axes.text(end, place, " " + short(sum(parts), 3, panel.series[0].unit), va="center", fontsize=9)
 
 
 def _pie(figure: Figure, chart: Plan, colours: dict[str, str], short: Short) -> float:
-    axes, (series,) = figure.subplots(), chart.series
+    axes = figure.subplots()
+    (series,) = chart.series
     shares = [value / sum(series.values) for value in series.values]
     labels = [f"{share:.0%}" if share >= 0.04 else "" for share in shares]
     fills = list(colours.values())
@@ -172,9 +190,11 @@ def _pie(figure: Figure, chart: Plan, colours: dict[str, str], short: Short) -> 
 def _bars(panel: Panel, places: list[float], step: float, kind: str) -> Iterator[tuple[Series, Any, float, Any]]:
     """Each series, with the middles, width and bases of its bars. In a stack, losses pile up below zero."""
     lanes = 1 if kind == "stacked" else len(panel.series)
-    width, heights = 0.8 * step / lanes, defaultdict[tuple[int, int, bool], float](float)
+    width = 0.8 * step / lanes
+    heights = defaultdict[tuple[int, int, bool], float](float)
     for index, series in enumerate(panel.series):
-        lane, bases = index % lanes, []
+        lane = index % lanes
+        bases = []
         for place, value in enumerate(series.values):
             bases.append(heights[lane, place, value < 0])
             heights[lane, place, value < 0] += 0 if math.isnan(value) else value

@@ -22,7 +22,8 @@ def chart_tool(databases: Databases, launcher: Launcher) -> Tool:
         found = await databases.query(sql, database, context, max_rows=MAX_ROWS)
         if found.truncated:  # a part would look like the whole
             raise ToolError(TOO_MANY)
-        table, known = Table(found.columns, found.rows), colours.get(context.chat)
+        table = Table(found.columns, found.rows)
+        known = colours.get(context.chat)
         chart = await draw(launcher, table, kind, title=title or "", language=context.language, colours=known)
         colours[context.chat] = chart.colours
         notice = "\n".join([*worded(found.remarks, context.language), chart.notice]).strip()

@@ -31,20 +31,31 @@ def store(source: str, database: str, table: str) -> str:
             raise ValueError(f"{table} is a table that the person uploaded. Choose another name.")
         read = "from read_json(?, columns = {cells: 'varchar[]'}, maximum_object_size = 64000000)"
         db.execute(f"create temp table staged as {read}", [str(staged)])
-        kinds, casts = [], []
+        casts = []
+        definitions = []
         for index, name in enumerate(names):
-            kind, cell = _type([row[index] for row in rows if row[index] is not None]), f"cells[{index + 1}]"
+            kind = _type([row[index] for row in rows if row[index] is not None])
+            cell = f"cells[{index + 1}]"
             misfit = db.execute(f"from staged where {cell} notnull and try_cast({cell} as {kind}) isnull").fetchone()
-            kinds.append("VARCHAR" if misfit else kind)  # such as MySQL's 0000-00-00
-            casts.append(f"{cell}::{kinds[-1]} as {quoted(name)}")
+            if misfit:  # such as MySQL's 0000-00-00
+                kind = "VARCHAR"
+            casts.append(f"{cell}::{kind} as {quoted(name)}")
+            definitions.append(f"{name} {kind}")
         db.execute(f"create or replace table main.{quoted(table)} as select {', '.join(casts)} from temp.staged")
         db.execute(f"comment on table {quoted(Path(database).stem)}.{quoted(table)} is '{COMMENT}'")
-    return f"{table} ({', '.join(map(' '.join, zip(names, kinds, strict=True)))})"
+    return f"{table} ({', '.join(definitions)})"
 
 
 def _type(cells: list[Any]) -> str:
+    if not cells:
+        return "VARCHAR"
     texts = [text_of(cell) or "" for cell in cells]
-    if cells and all(isinstance(cell, list) for cell in cells):
-        return (number_type(texts) or "VARCHAR") if all(re.fullmatch(r"[-\d.]+", text) for text in texts) else "DOUBLE"
-    forms = (kind for kind, form in _FORMS.items() if texts and all(re.fullmatch(form, text) for text in texts))
-    return next(forms, "VARCHAR")
+    are_numbers = all(isinstance(cell, list) for cell in cells)  # that is how the spool marks one
+    if are_numbers and all(re.fullmatch(r"[-\d.]+", text) for text in texts):
+        return number_type(texts) or "VARCHAR"
+    if are_numbers:
+        return "DOUBLE"
+    for kind, form in _FORMS.items():
+        if all(re.fullmatch(form, text) for text in texts):
+            return kind
+    return "VARCHAR"

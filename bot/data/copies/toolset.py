@@ -13,7 +13,7 @@ from bot.data.sql.databases import COPIED_FROM, Databases
 from bot.data.sql.results import worded
 from bot.data.sql.toolset import DatabaseTools
 from bot.data.uploads.loader import MEMORY_MB, SECONDS, UploadError
-from bot.data.uploads.names import identifier
+from bot.data.uploads.names import DATABASE, identifier
 from bot.hosts.host import Home
 from bot.sandbox.launcher import ChildError, Launcher, Sandbox
 
@@ -31,7 +31,8 @@ class Copies(DatabaseTools):
 
     async def copy_query(self, context: Context, sql: str, table: str, database: str | None = None) -> Result:
         """Save a query's rows as a table in the `uploads` database, to join them there."""
-        source, table = self._databases.resolve(database, context)[0], identifier(table)
+        source, _ = self._databases.resolve(database, context)
+        table = identifier(table)
         if source == "uploads" or not table:
             raise ToolError("give a table name, and a database other than uploads.")
         with scratch() as folder:
@@ -56,7 +57,7 @@ async def load_copy(launcher: Launcher, table: str, source: str, rows: bytes, fo
     (folder / f"{COPIED_FROM}{source}").touch()
     with tempfile.TemporaryDirectory(dir=folder) as work:
         await asyncio.to_thread(Path(work, "rows").write_bytes, rows)
-        arguments = {"source": f"{work}/rows", "database": str(folder / "uploads.duckdb"), "table": table}
+        arguments = {"source": f"{work}/rows", "database": str(folder / DATABASE), "table": table}
         sandbox = Sandbox(write=[str(folder)], memory_mb=MEMORY_MB)
         try:
             return str(await launcher.call("bot.data.copies.child:store", arguments, sandbox=sandbox, timeout=SECONDS))

@@ -35,36 +35,58 @@ class Column(NamedTuple):
 
 
 def read_column(name: str, cells: Sequence[str], rows: list[int], mark: str, in_sheet: bool, notes: Notes) -> Column:
-    if guarded := [cell for cell in cells if cell.startswith(('="', "`", "'"))]:
-        bare = {cell: guard[1] or guard[2] or "" for cell in guarded if (guard := _TEXT_GUARD.fullmatch(cell))}
-        if all(cell.rfind("`") == 0 for cell in cells if cell):  # as in a WeChat Pay bill
-            bare = {cell: cell[1:] for cell in guarded}
-        cells = _converted(name, cells, bare, notes)
+    """`rows` are the cells' row numbers, and `mark` is the table's decimal mark."""
+    cells = _converted(name, cells, _without_guards(cells), notes)
     distinct = dict.fromkeys(cells)
     missing = dict.fromkeys(filter(MISSING.fullmatch, distinct))
     present = [cell for cell in distinct if cell not in missing]
-    shapes = Counter(shape(cell) for cell in present[:: len(present) // 200 + 1])
     typed: Typed | None = None
     try:
-        if present and all(cell.lower() in ("true", "false") for cell in present):
-            typed = "BOOLEAN", {}
-        elif all(map(_DURATION.fullmatch, present)) and any(not 0 <= int(cell.split(":")[0]) < 24 for cell in present):
-            typed = "INTERVAL", {}
-        elif shapes["number"] >= max(1, shapes["text"], shapes["date"]):
-            typed = _numbers(name, present, mark, in_sheet, notes)
-        elif shapes["date"] >= max(1, shapes["text"]):
-            typed = _dates(name, present, notes)
+        typed = _typed(name, present, mark, in_sheet, notes)
     except _Code as code:
         notes.add("upload_ids", f"{name} ({code})")
     except _Misfit as misfit:
-        notes.add_row("upload_mixed", rows[cells.index(misfit.args[0])], [f"{name} = {misfit.args[0]}"])
-    if not typed:  # in text, NA may be a region and None an answer
-        missing = {cell: None for cell in missing if cell in ("NULL", "null", "\\N")}
-    if markers := list(filter(None, missing)):
+        cell = misfit.args[0]
+        notes.add_row("upload_mixed", rows[cells.index(cell)], [f"{name} = {cell}"])
+
+    markers = [cell for cell in missing if cell]
+    if typed is None:
+        typed = "VARCHAR", {}
+        markers = [cell for cell in markers if cell in ("NULL", "null", "\\N")]  # NA may be a region, None an answer
+    if markers:
         notes.add("upload_nulls", f"{name} ({', '.join(markers)})")
-    kind, values = typed or ("VARCHAR", {})
-    cells = _converted(name, cells, values, notes)
-    return Column(name, kind, ["" if cell in markers else cell for cell in cells] if markers else cells)
+        cells = ["" if cell in markers else cell for cell in cells]
+    kind, values = typed
+    return Column(name, kind, _converted(name, cells, values, notes))
+
+
+def _without_guards(cells: Sequence[str]) -> dict[str, str]:
+    guarded = [cell for cell in cells if cell.startswith(('="', "`", "'"))]
+    if guarded and all(cell.rfind("`") == 0 for cell in cells if cell):  # as in a WeChat Pay bill
+        return {cell: cell[1:] for cell in guarded}
+    bare = {}
+    for cell in guarded:
+        if guard := _TEXT_GUARD.fullmatch(cell):
+            bare[cell] = guard[1] or guard[2] or ""
+    return bare
+
+
+def _typed(name: str, cells: list[str], mark: str, in_sheet: bool, notes: Notes) -> Typed | None:
+    """`cells` are distinct, and none is missing. None means text."""
+    if not cells:
+        return None
+    if all(cell.lower() in ("true", "false") for cell in cells):
+        return "BOOLEAN", {}
+    if all(map(_DURATION.fullmatch, cells)):
+        hours = [int(cell.partition(":")[0]) for cell in cells]
+        if min(hours) < 0 or max(hours) >= 24:  # otherwise they may be times of day
+            return "INTERVAL", {}
+    shapes = Counter(shape(cell) for cell in cells[:: len(cells) // 200 + 1])
+    if shapes["number"] >= max(1, shapes["text"], shapes["date"]):
+        return _numbers(name, cells, mark, in_sheet, notes)
+    if shapes["date"] >= max(1, shapes["text"]):
+        return _dates(name, cells, notes)
+    return None
 
 
 def _converted(name: str, cells: Sequence[str], values: dict[str, str], notes: Notes) -> Sequence[str]:
