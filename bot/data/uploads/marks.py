@@ -1,11 +1,14 @@
 """Whether a table writes its decimals after a point or after a comma. `13,591` alone does not say."""
 
+import re
 from collections.abc import Sequence
 from itertools import islice
 
 from bot.data.uploads.values import MISSING, number
 
 SAMPLE = 200  # of a column's cells with a mark, and of those without one
+
+_ADDRESS = re.compile(r"\d{1,3}(\.\d{1,3}){3}")  # 10.244.123.101 only looks like a number
 
 
 def decimal_mark(columns: Sequence[Sequence[str]], separator: str) -> str:
@@ -14,10 +17,12 @@ def decimal_mark(columns: Sequence[Sequence[str]], separator: str) -> str:
     hints: list[str] = []
     for cells in columns:
         marked = list(islice((cell for cell in cells if "." in cell or "," in cell), SAMPLE))
+        if all(map(_ADDRESS.fullmatch, marked)):
+            continue
         fitting = [mark for mark in ".," if all(number(cell, mark) for cell in marked)]
         if len(fitting) == 1:
             proofs += fitting
-        elif fitting and marked:
+        elif fitting:
             hints.append(_hint(marked, cells))
     for votes in proofs, hints:
         if votes.count(",") != votes.count("."):

@@ -40,8 +40,8 @@ def _family(group: list[Relation]) -> Relation:
     shards = {name: table.rows for name, table in members.items()}
     shown = members[_newest(shards)]
     indexed = [column for column in shown.indexed if all(column in table.indexed for table in group)]
-    counting = next((table.counting for table in group if table.counting != "exact"), "exact")
-    return replace(shown, shards=shards, indexed=indexed, counting=counting)
+    least_sure = next((table for table in group if table.counting != "exact"), shown)
+    return replace(shown, shards=shards, indexed=indexed, counting=least_sure.counting)
 
 
 def _newest(shards: dict[str, int]) -> str:
