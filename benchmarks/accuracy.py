@@ -20,7 +20,7 @@ from pathlib import Path
 from benchmarks.scoring import ADMISSION, Tally, language, model_settings, one_line
 from bot import app, settings
 from bot.agent.messages import steps
-from bot.cli.terminal import Conversation
+from bot.cli.terminal import TerminalChat
 from bot.data.sql import demo
 from bot.masking import Secrets
 
@@ -105,7 +105,7 @@ async def score(values, pairs):
 
 
 async def _put(assistant, setup, name, tally):
-    case, conversation, began = CASES[name], Conversation(assistant, interactive=False), time.monotonic()
+    case, conversation, began = CASES[name], TerminalChat(assistant, interactive=False), time.monotonic()
     answers = [await conversation.answer(question) for question in filter(None, [case.get("after"), case["ask"]])]
     tally.spend(time.monotonic() - began, *(answer.usage for answer in answers))
     database = Path("demo.db" if setup == "demo" else "shop.db").absolute()

@@ -17,6 +17,7 @@ from bot.assistant.toolbox import Toolbox
 from bot.chat.access import Access
 from bot.chat.approvals.approvals import Approvals
 from bot.chat.approvals.runs import ApprovalRuns
+from bot.chat.audit import AuditLog
 from bot.chat.conversation import Conversation
 from bot.chat.feature import Feature
 from bot.chat.hosts import HostList
@@ -24,11 +25,13 @@ from bot.chat.intake import Intake
 from bot.chat.media import MediaReader
 from bot.chat.origin import Origins
 from bot.chat.questions import Questions
+from bot.chat.router import Router
 from bot.chat.sentinel import Sentinel
 from bot.chat.team import PAIRING_MINUTES, Team
 from bot.chat.turns.running import Means
 from bot.chat.turns.turns import Turns
 from bot.chat.uploads import Uploads
+from bot.chat.usage import UsageReport
 from bot.data.charts.tool import chart_tool
 from bot.data.copies.toolset import Copies
 from bot.data.sql.databases import Databases
@@ -214,6 +217,7 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
         media = MediaReader(messenger, helper.provider, uploads)
         features: list[Feature] = [  # in the order of the menu
             conversation,
+            UsageReport(settings, redis),
             approvals,
             ApprovalRuns(redis, access, helper.toolbox, origins, here.home.name),
             Turns(Means(helper, access, approvals, media, origins, transcripts, report_commands.buttons)),
@@ -227,8 +231,9 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
             WatchList(redis, investigations, settings.timezone),
             WatchRuns(checks, access, investigations, here.launcher, settings.timezone),
         ]
-        team = Team(redis, people, messenger, features, list(here.databases.sources), settings.timezone)
-        intake = Intake(redis, people, team, features, helper.toolbox, here.databases.is_demo)
+        team = Team(redis, people, messenger, features, list(here.databases.sources))
+        router = Router([*features, team, AuditLog(redis, settings.timezone)], helper.toolbox, helper.is_demo)
+        intake = Intake(redis, people, team, router)
         jobs = {kind: job for feature in features for kind, job in feature.jobs.items()}
 
         stack.callback(background.spawn(Sentinel(redis, people, messenger, not settings.redis_url).run()).cancel)
@@ -236,7 +241,7 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
         await sign_in(bot)
         await people.adopt_listed_owner()
         _announce(settings, bot.username, await team.pairing_link())
-        background.spawn(publish_menu(bot, intake.commands))
+        background.spawn(publish_menu(bot, router.menu))
 
         duties = [
             Work(redis, jobs | {"send": partial(deliver, team, bot), "resend": resend_held}).run(),

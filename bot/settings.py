@@ -16,7 +16,8 @@ import tzlocal
 from dotenv.parser import parse_stream
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-DEEPSEEK_URL, OPENAI_URL = "https://api.deepseek.com", "https://api.openai.com/v1"
+DEEPSEEK_URL = "https://api.deepseek.com"
+OPENAI_URL = "https://api.openai.com/v1"
 
 
 class SetupError(Exception):

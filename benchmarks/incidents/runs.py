@@ -11,7 +11,7 @@ from bot import app, settings
 from bot.agent.messages import Output
 from bot.agent.tools import ToolError
 from bot.assistant.assistant import direct_call
-from bot.cli.terminal import Conversation
+from bot.cli.terminal import TerminalChat
 from bot.masking import Secrets
 from bot.oncall.incidents.investigations import task
 
@@ -33,7 +33,7 @@ async def follow(place, assistant, cases):
     found = {}
     for unstaged in cases:
         async with place.staged(unstaged) as case:
-            conversation, steps = Conversation(assistant, interactive=False), []
+            conversation, steps = TerminalChat(assistant, interactive=False), []
             for arguments in map(dict, case.path):
                 call = direct_call(arguments.pop("tool"), **arguments)
                 try:
@@ -60,7 +60,7 @@ async def score(place, assistant, cases):
         for unstaged in cases:
             async with place.staged(unstaged) as case:
                 began, question = time.monotonic(), task("en", case.ask) if case.alert else case.ask
-                answer = await Conversation(assistant, interactive=False).answer(question)
+                answer = await TerminalChat(assistant, interactive=False).answer(question)
                 tally.spend(time.monotonic() - began, answer.usage)
             text, steps = answer.blocks[0].text, answer.steps
             found[case.name] = faults = verdict.faults(case, text, steps) + ["did not finish"] * (not answer.ok)

@@ -14,7 +14,9 @@ class ModelError(Exception):
     def __init__(self, kind: Fault, detail: str = "", retry_after: float = 0, setting: str = "") -> None:
         super().__init__(f"{kind}: {detail}")
         self.setting = setting  # the one that would cure it
-        self.kind, self.detail, self.retry_after = kind, detail, retry_after
+        self.kind = kind
+        self.detail = detail
+        self.retry_after = retry_after
 
     @property
     def blames_the_turn(self) -> bool:

@@ -10,7 +10,8 @@ from bot.agent.model import Model, ModelError, Request
 from bot.agent.prompt import SUMMARISE
 from bot.display.blocks import clip
 
-MAX_TURNS, KEPT_TURNS = 60, 20
+MAX_TURNS = 60
+KEPT_TURNS = 20
 OLD_OUTPUT_CHARS = 200
 IMAGE_TOKENS = 2000
 BYTES_PER_TOKEN = 3  # about right for Chinese and for tables; cautious for English
@@ -91,7 +92,8 @@ async def _summary(messages: list[Message], budget: int, model: Model) -> Summar
         for message in messages
         if message.text
     ]
-    transcript, most = "\n".join(lines), min(2000, budget // 4)
+    transcript = "\n".join(lines)
+    most = min(2000, budget // 4)
     try:
         reply = await model.reply(Request(SUMMARISE, [Question(transcript)]), ignore)
     except ModelError as error:

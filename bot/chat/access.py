@@ -1,4 +1,4 @@
-"""With whose rights a call runs. They are looked up each time, so that a revocation takes effect at once."""
+"""With whose rights a call runs. They are looked up for each call, so that a revocation takes effect at once."""
 
 from dataclasses import dataclass, replace
 
@@ -17,7 +17,10 @@ class Access:
     uploads: Uploads
 
     async def context(self, chat: str, person: int, language: str, name: str = "") -> Context:
-        if not (found := await self.people.find(person)):
+        """Raises Revoked unless the person may still use the bot. `name` is what the audit log is to call them."""
+        found = await self.people.find(person)
+        if not found:
             raise Revoked("the person who asked for this may no longer use the bot.")
-        uploads = await self.uploads.folder(chat)
-        return Context(replace(found, name=name or found.name), chat, language, uploads=uploads)
+        if name:
+            found = replace(found, name=name)
+        return Context(found, chat, language, uploads=await self.uploads.folder(chat))

@@ -2,10 +2,9 @@
 
 import time
 from dataclasses import dataclass, replace
-from datetime import datetime
 
 from bot import background
-from bot.agent.messages import Call, Usage
+from bot.agent.messages import Call
 from bot.agent.tools import Person
 from bot.assistant import answers
 from bot.assistant.assistant import typed_call
@@ -17,11 +16,12 @@ from bot.chat.uploads import Uploads
 from bot.display.blocks import Text
 from bot.masking import Secrets
 from bot.settings import Settings
-from bot.store import ledger, outbox, uploads
+from bot.store import outbox, uploads
 from bot.store.chats import Chat, Item, Transcripts, chat_of, chats_with_turn_of, enqueue
 from bot.store.connection import Batch, Store
 
-MAX_WAITING, MAX_UNSENT = 50, 100
+MAX_WAITING = 50
+MAX_UNSENT = 100
 
 
 @dataclass
@@ -33,32 +33,37 @@ class Conversation(Feature):
     approvals: Approvals
     uploads: Uploads
 
+    for_operators = ("run",)
+
     def __post_init__(self) -> None:
         self.commands = {
             "ask": self.ask,
             "stop": self._stop,
             "reset": self._reset,
             "trace": self._trace,
-            "sql": self._typed,
-            "run": self._typed,
-            "usage": self._usage,
+            "sql": self._sql,
+            "run": self._run,
         }
         self.taps = {"steps": self._steps}
 
     async def ask(self, exchange: Exchange) -> None:
         incoming = exchange.incoming
         exchange.require(not incoming.unsupported, "unsupported")
-        text = "\n".join(filter(None, [incoming.quoted, incoming.text]))
+        text = "\n".join(part for part in (incoming.quoted, incoming.text) if part)
         if incoming.media and (refusal := media.refusal(incoming.media, self.settings, incoming.language)):
             if not (incoming.media.quoted and text):
                 raise Refused(refusal)
             exchange.show(Text(refusal))  # an alert's words are worth an answer without its picture
             exchange.incoming = replace(incoming, media=None)
         exchange.require(bool(text or incoming.media), "usage_ask")
-        if (held := exchange.held_message) and held.call and text == incoming.text and not incoming.media:
-            exchange.chat.dequeue(exchange.batch, [held])  # half a query would give a wrong figure
-            text = f"{held.text}\n{text}"
-            self.enqueue(exchange, text, typed_call("run" if held.call.name == "run_command" else "sql", text))
+
+        held = exchange.held_message
+        if held and held.call and not incoming.quoted and not incoming.media:
+            # This is the rest of a pasted /sql or /run. Half a query would give a wrong figure.
+            exchange.chat.dequeue(exchange.batch, [held])
+            whole = f"{held.text}\n{text}"
+            command = "run" if held.call.name == "run_command" else "sql"
+            self.enqueue(exchange, whole, typed_call(command, whole))
         else:
             self.enqueue(exchange, text)
 
@@ -89,30 +94,41 @@ class Conversation(Feature):
                 exchange.batch.restart(lane.job)
 
     async def move(self, batch: Batch, old: str, new: str) -> None:
-        before, after = await Chat.load(self.store, old), await Chat.load(self.store, new)
+        before = await Chat.load(self.store, old)
+        after = await Chat.load(self.store, new)
         after.set_trace(batch, before.trace)
         if not after.turn and not await self.transcripts(new).messages():
-            self.transcripts(new).rewrite(batch, await self.transcripts(old).messages())
+            before.move_to(batch, after)
 
-    async def _typed(self, exchange: Exchange) -> None:
-        command, text = exchange.incoming.verb, exchange.incoming.text
-        exchange.require(command == "sql" or exchange.person.operates, "needs_operator")
-        exchange.require(bool(text), f"usage_{command}")
-        self.enqueue(exchange, text, typed_call(command, text))
+    async def _sql(self, exchange: Exchange) -> None:
+        text = exchange.incoming.text
+        exchange.require(bool(text), "usage_sql")
+        self.enqueue(exchange, text, typed_call("sql", text))
+
+    async def _run(self, exchange: Exchange) -> None:
+        text = exchange.incoming.text
+        exchange.require(exchange.person.operates, "needs_operator")
+        exchange.require(bool(text), "usage_run")
+        self.enqueue(exchange, text, typed_call("run", text))
 
     async def _stop(self, exchange: Exchange) -> None:
-        chat, sender = exchange.chat, None if exchange.steers_chat else exchange.person.id
+        chat = exchange.chat
+        sender = None if exchange.steers_chat else exchange.person.id
         if chat.turn and not exchange.incoming.message:  # the native stop button tells no language
             exchange.incoming = replace(exchange.incoming, language=chat.turn.items[0].language)
         withdrew = await self.approvals.withdraw(exchange.batch, chat.key, sender, exchange.person)
-        if _end_work(exchange.batch, chat, sender) or withdrew:
+        ended = _end_work(exchange.batch, chat, sender)
+        if ended or withdrew:
             exchange.tell("stopped")
+        elif chat.turn or chat.inbox:
+            exchange.tell("needs_operator")
         else:
-            exchange.tell("needs_operator" if chat.turn or chat.inbox else "nothing_running")
+            exchange.tell("nothing_running")
 
     async def _reset(self, exchange: Exchange) -> None:
         exchange.require_operator_in_groups()
-        batch, chat = exchange.batch, exchange.chat
+        batch = exchange.batch
+        chat = exchange.chat
         await self.approvals.withdraw(batch, chat.key, None, exchange.person)
         _end_work(batch, chat, None)
         chat.reset(batch)
@@ -135,25 +151,6 @@ class Conversation(Feature):
         if trace.asker != exchange.person.id:  # they were made with somebody else's rights
             exchange.require_operator_in_groups()
         exchange.show(Text(answers.trace(trace.steps, exchange.incoming.language, trace.first), "collapsed"))
-
-    async def _usage(self, exchange: Exchange) -> None:
-        prices, budget, words = self.settings.llm_prices, self.settings.daily_token_budget, exchange.words
-
-        def describe(key: str, used: Usage) -> Text:
-            text = words("tokens", span=words(key), input=used.input, cached=used.cached, output=used.output)
-            if prices:
-                tokens = used.input - used.cached, used.cached, used.output
-                text += words("cost", cost=sum(n * price for n, price in zip(tokens, prices, strict=True)) / 1e6)
-            return Text(text)
-
-        today = datetime.now(self.settings.timezone).date()
-        counts = await ledger.usage(self.store, exchange.chat.key, exchange.person.id, today)
-        lines = [
-            describe("span_turn", counts.turn),
-            describe("span_today", counts.today),
-            describe("span_chat", counts.chat),
-        ]
-        exchange.show(*lines, *([Text(words("budget", budget=budget))] if budget else []))
 
 
 def _end_work(batch: Batch, chat: Chat, sender: int | None) -> bool:

@@ -63,7 +63,8 @@ class Exchange:
 
     def replace(self, *blocks: Block, buttons: Sequence[Sequence[Button]] = ()) -> None:
         """Edits the message whose button was tapped."""
-        outbox.tag(self.batch, self.chat.key, tag := f"tapped:{self.incoming.message}", self.incoming.message)
+        tag = f"tapped:{self.incoming.message}"
+        outbox.tag(self.batch, self.chat.key, tag, self.incoming.message)
         outbox.send(self.batch, self.chat.key, Post(blocks=blocks, buttons=buttons, tag=tag))
 
     def audit(self, verb: str, what: str) -> None:
@@ -90,6 +91,10 @@ class Exchange:
 
     def require_operator_in_groups(self) -> None:
         self.require(self.steers_chat, "needs_operator")
+
+    def require_owner_in_private(self) -> None:
+        self.require(self.person.role == "owner", "needs_owner")
+        self.require(not is_group(self.chat.key), "needs_private")
 
 
 class Refused(Exception):

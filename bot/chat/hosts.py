@@ -7,6 +7,8 @@ from bot.hosts.fleet import Fleet
 
 
 class HostList(Feature):
+    for_operators = ("hosts",)
+
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self.commands = {"hosts": self._show}

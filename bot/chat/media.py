@@ -14,7 +14,7 @@ from bot.display.texts import say
 from bot.provider.provider import Provider
 from bot.settings import Settings
 from bot.store import pictures
-from bot.store.chats import Media, Reading
+from bot.store.chats import Media, MediaReading
 from bot.store.connection import Batch
 
 MAX_IMAGE_MB = 5
@@ -42,7 +42,7 @@ class MediaReader:
     provider: Provider
     uploads: Uploads
 
-    async def read(self, batch: Batch, chat: str, media: Media, language: str) -> tuple[Reading, str]:
+    async def read(self, batch: Batch, chat: str, media: Media, language: str) -> tuple[MediaReading, str]:
         """Also returns what to show the person at once."""
         try:
             data = await self.messenger.download(media.file_id)
@@ -50,16 +50,15 @@ class MediaReader:
                 case "image":
                     kind = mimetypes.guess_type(media.name)[0] or "image/jpeg"
                     url = f"data:{kind};base64,{base64.b64encode(data).decode()}"
-                    return Reading(image=pictures.keep(batch, chat, url)), ""
+                    return MediaReading(image=pictures.keep(batch, chat, url)), ""
                 case "voice":
                     if not (heard := await self.provider.transcribe(media.name, data)):
                         raise MediaError(say(language, "voice_silent"))
-                    return Reading(
-                        told=as_data("Someone's voice note", heard) if media.quoted else heard
-                    ), f"🎤 {heard}"
+                    told = as_data("Someone's voice note", heard) if media.quoted else heard
+                    return MediaReading(told=told), f"🎤 {heard}"
                 case "document":
                     report = await self.uploads.add(batch, chat, media.name, data, language)
-                    return Reading(told=as_data("An uploaded file was read as follows", report)), report
+                    return MediaReading(told=as_data("An uploaded file was read as follows", report)), report
         except DownloadError as error:
             raise MediaError(say(language, "download_failed", detail=error)) from None
         except ModelError as error:

@@ -9,7 +9,7 @@ from bot.agent.model import Model, Request
 from bot.agent.window import without_images
 from bot.display.texts import say
 from bot.store import pictures
-from bot.store.chats import Item, Reading
+from bot.store.chats import Item, MediaReading
 from bot.store.connection import Batch, Store
 
 MAX_PICTURES = 10  # a whole album
@@ -23,14 +23,23 @@ def _fit(sizes: Sequence[int]) -> bool:
 
 def leave_out_excess(items: Sequence[Item], language: str) -> str:
     """Before any download. Captions stay. Returns what to tell the person, if anything."""
-    sent = [(item, item.media.size) for item in items if item.media and item.media.kind == "image"]
-    seen = max(n for n in range(len(sent) + 1) if _fit([size for _, size in sent[:n]]))
-    if seen == len(sent):
+    sizes: list[int] = []
+    excess: list[Item] = []
+    for item in items:
+        if not item.media or item.media.kind != "image":
+            continue
+        if excess or not _fit([*sizes, item.media.size]):
+            excess.append(item)
+        else:
+            sizes.append(item.media.size)
+    if not excess:
         return ""
-    for item, _ in sent[seen:]:
-        item.media = item.reading = None
-    sent[seen][0].reading = Reading(told=f"({len(sent) - seen} further pictures were left out.)")
-    return say(language, "pictures_left_out", seen=seen, sent=len(sent), most=MAX_PICTURES, mb=MAX_MB)
+    for item in excess:
+        item.media = None
+        item.reading = None
+    excess[0].reading = MediaReading(told=f"({len(excess)} further pictures were left out.)")
+    sent = len(sizes) + len(excess)
+    return say(language, "pictures_left_out", seen=len(sizes), sent=sent, most=MAX_PICTURES, mb=MAX_MB)
 
 
 async def make_room(
@@ -40,15 +49,17 @@ async def make_room(
     questions = [(place, each) for place, each in enumerate(messages) if isinstance(each, Question)]
     if not new and not any(question.images for _, question in questions):
         return None
-    stored, kept, after = await pictures.stored(store, chat), list(new), list(messages)
+    stored = await pictures.stored(store, chat)
+    kept = list(new)
+    lighter = list(messages)
     for age, (place, question) in enumerate(reversed(questions)):
-        present = all(each in stored for each in question.images)
-        if present and age < FOLLOW_UPS and _fit([*map(pictures.size, [*kept, *question.images])]):
+        sizes = [pictures.size(each) for each in (*kept, *question.images)]
+        if stored.issuperset(question.images) and age < FOLLOW_UPS and _fit(sizes):
             kept += question.images
         else:
-            after[place] = without_images(question)
+            lighter[place] = without_images(question)
     pictures.delete(batch, chat, stored.difference(kept))
-    return None if after == list(messages) else after
+    return None if lighter == list(messages) else lighter
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import time
-from dataclasses import dataclass
 
 from bot.chat.messenger import Messenger
 from bot.display.texts import say
@@ -12,39 +11,61 @@ from bot.store.connection import Store
 from bot.store.people import People
 
 LOOK_SECONDS = 1
-PATIENCE = {"refusing": 3, "unreachable": 30, "": 3}  # seconds for which a state must last, to be news
+PATIENCE = {"refusing": 3, "unreachable": 30, "well": 3}  # seconds for which a state must last, to be news
+_NEWS = {
+    "refusing": "redis_refusing",
+    "unreachable": "redis_unreachable",
+    "unsaved": "redis_unsaved",
+    "well": "redis_well",
+}
 
 
-@dataclass
 class Sentinel:
-    store: Store
-    people: People
-    messenger: Messenger
-    is_private: bool
+    def __init__(self, store: Store, people: People, messenger: Messenger, is_private: bool) -> None:
+        self._store = store
+        self._people = people
+        self._messenger = messenger
+        self._is_private = is_private
+        self._owner = people.listed_owner
+        self._language = "en"
+        self._state = "well"
+        self._since = time.monotonic()
+        self._told = "well"
 
     async def run(self) -> None:
-        owner, language = self.people.listed_owner, "en"
-        told, seen, since = "", "", 0.0
         while True:
-            with contextlib.suppress(TimeoutError):  # the last one known will do
-                async with asyncio.timeout(1):
-                    owner = await self.people.owner()
-                    language = await self.people.language(owner or 0)
-            state, detail = await self.store.trouble()
-            if not state and self.is_private and await self._unsaved(was=seen == "unsaved"):
-                state = "unsaved"
-            if state != seen:
-                seen, since = state, time.monotonic()
-            if owner and state != told and time.monotonic() - since >= PATIENCE.get(state, 0):
-                news = say(language, f"redis_{state or 'well'}", detail=detail)
-                told = state if await self.messenger.tell(owner, news) else told
+            await self._look_up_owner()
+            detail = await self._look()
+            has_lasted = time.monotonic() - self._since >= PATIENCE.get(self._state, 0)
+            if self._owner and self._state != self._told and has_lasted:
+                news = say(self._language, _NEWS[self._state], detail=detail)
+                if await self._messenger.tell(self._owner, news):
+                    self._told = self._state
             await asyncio.sleep(LOOK_SECONDS)
 
-    async def _unsaved(self, was: bool) -> bool:
+    async def _look_up_owner(self) -> None:
+        with contextlib.suppress(TimeoutError):  # while Redis is away, the last one known will do
+            async with asyncio.timeout(1):
+                self._owner = await self._people.owner()
+                self._language = await self._people.language(self._owner or 0)
+
+    async def _look(self) -> str:
+        """Brings the state up to date, and returns Redis's own words on it."""
+        trouble, detail = await self._store.trouble()
+        state = trouble or "well"
+        if not trouble and self._is_private and await self._is_unsaved():
+            state = "unsaved"
+        if state != self._state:
+            self._state = state
+            self._since = time.monotonic()
+        return detail
+
+    async def _is_unsaved(self) -> bool:
         """Saving has begun again only when the whole file has been written anew."""
+        was_unsaved = self._state == "unsaved"
         try:
-            server = await self.store.describe()
+            server = await self._store.describe()
         except SetupError:
-            return was
-        rewriting = "1" in (server["aof_rewrite_in_progress"], server["aof_rewrite_scheduled"])
-        return server["aof_enabled"] == "0" or (was and rewriting)
+            return was_unsaved
+        is_rewriting = "1" in (server["aof_rewrite_in_progress"], server["aof_rewrite_scheduled"])
+        return server["aof_enabled"] == "0" or (was_unsaved and is_rewriting)

@@ -18,18 +18,18 @@ from bot.agent.messages import Call, Message, Reply, Step, Usage, split_turns, s
 from bot.agent.model import ModelError
 from bot.agent.tools import Approved, Context, NeedsApproval, Person, Result, ToolError
 from bot.agent.window import without_last_turn
-from bot.assistant import answers
+from bot.assistant import answers, figures
 from bot.assistant.assistant import Assistant, typed_call
 from bot.display.blocks import Attachment, Block, Table, Text, well_formed
 from bot.display.tables import layout, printable
 from bot.display.texts import say
 from bot.hosts.fleet import Fleet
 
-Opening = AbstractAsyncContextManager[Assistant]
+Starting = AbstractAsyncContextManager[Assistant]
 
 
 @dataclass
-class Answer:
+class Printout:
     blocks: list[Block]
     ok: bool
     turn: Sequence[Message] = ()
@@ -45,7 +45,7 @@ class Answer:
 
 
 @dataclass
-class Conversation:
+class TerminalChat:
     """The loop's History, for the one person at the keyboard."""
 
     assistant: Assistant
@@ -56,9 +56,8 @@ class Conversation:
     def __post_init__(self) -> None:
         self.language = os.environ.get("LC_ALL") or os.environ.get("LANG") or "en"
         self.context = Context(Person(0, "owner"), language=self.language)
-        self.is_demo = not self.assistant.settings.database_urls
 
-    async def answer(self, line: str) -> Answer:
+    async def answer(self, line: str) -> Printout:
         command, _, text = line.partition(" ")
         if command.lower() in ("/sql", "/run"):
             return await self._answer_typed(command[1:].lower(), text.strip())
@@ -70,10 +69,10 @@ class Conversation:
             turn = split_turns(self.messages)[-1]
             if error.blames_the_turn:
                 self.messages = without_last_turn(self.messages)
-            return Answer([Text(answers.advice(error, self.language))], False, turn)
+            return Printout([Text(answers.advice(error, self.language))], False, turn)
         assert isinstance(outcome, Answered)  # approvals are settled in `run`
         blocks = answers.answer(outcome, self.messages, self.language, loop.system)
-        return Answer(blocks, not outcome.cut, split_turns(self.messages)[-1])
+        return Printout(blocks, not outcome.cut, split_turns(self.messages)[-1])
 
     async def append(self, message: Message, files: Sequence[Attachment] = ()) -> None:
         self.messages.append(message)
@@ -90,45 +89,44 @@ class Conversation:
             approved = replace(self.context, grant=Approved(uuid4().hex, need.scope))
             result = await self.assistant.toolbox.run(call, approved)
         for file in result.files:
-            self.files.append(name := _save(file))
+            name = _save(file)
+            self.files.append(name)
             print(say(self.language, "saved", name=printable(name)), file=sys.stderr)
         return result
 
-    async def _answer_typed(self, command: str, text: str) -> Answer:
+    async def _answer_typed(self, command: str, text: str) -> Printout:
         if not text:
-            return Answer([Text(say(self.language, f"usage_{command}"))], False)
+            return Printout([Text(say(self.language, "usage_sql" if command == "sql" else "usage_run"))], False)
         try:
-            return Answer(answers.data(await self.run(typed_call(command, text)), self.language), True)
+            return Printout(answers.data(await self.run(typed_call(command, text)), self.language), True)
         except ToolError as error:
-            return Answer([Text(f"Error: {error}")], False)
+            return Printout([Text(f"Error: {error}")], False)
 
     def _approves(self, prompt: str) -> bool:
+        if not self.interactive:
+            return False
         try:
-            return self.interactive and input(
-                f"{printable(prompt)}\n{say(self.language, 'confirm')} "
-            ).strip().lower() in ("y", "yes")
+            typed = input(f"{printable(prompt)}\n{say(self.language, 'confirm')} ")
         except EOFError:
             return False
+        return typed.strip().lower() in ("y", "yes")
 
-    def show(self, answer: Answer, trace: bool) -> None:
+    def show(self, answer: Printout, trace: bool) -> None:
         """The answer goes to stdout and its evidence to stderr, so that a pipe gets the answer alone."""
         if trace and answer.steps:
-            print(printable(answers.trace(answer.steps, self.language)), end="\n\n")
+            first = figures.main_step(_plain(answer.blocks[:1]), answer.steps)
+            print(printable(answers.trace(answer.steps, self.language, first)), end="\n\n")
         print(_plain(answer.blocks), file=sys.stdout if answer.ok or self.interactive else sys.stderr, flush=True)
-        if footer := answers.footer(answer.steps, self.language, self.is_demo):
+        if footer := answers.footer(answer.steps, self.language, self.assistant.is_demo):
             print(_plain(footer), file=sys.stderr)
 
 
-async def ask(opening: Opening, question: str, trace: bool, as_json: bool) -> int:
-    async with opening as assistant:
-        conversation = Conversation(assistant, interactive=False)
+async def ask(starting: Starting, question: str, trace: bool, as_json: bool) -> int:
+    async with starting as assistant:
+        conversation = TerminalChat(assistant, interactive=False)
         answer = await conversation.answer(well_formed(question))
     if as_json:
-        record = [
-            {"tool": call.name, "arguments": json.loads(call.arguments)}
-            | ({"result": output.text, "failed": output.failed, "seconds": round(output.seconds, 3)} if output else {})
-            for call, output in answer.steps
-        ]
+        record = [_as_json(step) for step in answer.steps]
         report = {"ok": answer.ok, "answer": _plain(answer.blocks), "steps": record, "files": conversation.files}
         print(well_formed(json.dumps(report | {"usage": asdict(answer.usage)}, ensure_ascii=False)))
     else:
@@ -136,14 +134,21 @@ async def ask(opening: Opening, question: str, trace: bool, as_json: bool) -> in
     return 0 if answer.ok else 1
 
 
-def chat(opening: Opening) -> int:
+def _as_json(step: Step) -> dict[str, object]:
+    record = {"tool": step.call.name, "arguments": json.loads(step.call.arguments)}
+    if step.output:
+        record |= {"result": step.output.text, "failed": step.output.failed, "seconds": round(step.output.seconds, 3)}
+    return record
+
+
+def chat(starting: Starting) -> int:
     with contextlib.suppress(ImportError):
         import readline  # noqa: F401  (gives `input` line editing)
     # The event loop runs only during a turn, so that Ctrl-C stops the turn and not the chat.
     with asyncio.Runner() as runner:
         stack = contextlib.AsyncExitStack()
         try:
-            _converse(runner, Conversation(runner.run(stack.enter_async_context(opening)), interactive=True))
+            _converse(runner, TerminalChat(runner.run(stack.enter_async_context(starting)), interactive=True))
         except EOFError:
             print()
         finally:
@@ -151,14 +156,14 @@ def chat(opening: Opening) -> int:
     return 0
 
 
-def _converse(runner: asyncio.Runner, conversation: Conversation) -> None:
+def _converse(runner: asyncio.Runner, conversation: TerminalChat) -> None:
     def tell(key: str) -> None:
         print(say(conversation.language, key))
 
     tell("help_terminal")
     if examples := conversation.assistant.toolbox.examples(conversation.context):
         print(examples)
-    if conversation.is_demo:
+    if conversation.assistant.is_demo:
         tell("help_demo")
     trace = False
     while True:

@@ -21,7 +21,7 @@ class Media(BaseModel):
     quoted: bool = False  # forwarded or replied to, so not the sender's own words
 
 
-class Reading(BaseModel):
+class MediaReading(BaseModel):
     told: str = ""  # to the model
     image: str = ""  # a reference from store/pictures.py
 
@@ -51,7 +51,7 @@ class Item(BaseModel):
     language: str
     text: str
     media: Media | None = None
-    reading: Reading | None = None  # of the media, once that is done
+    reading: MediaReading | None = None  # of the media, once that is done
     call: Call | None = None  # for /sql and /run
     hold_until: float = 0  # the rest of a paste or an album may follow
     cause: Cause = Cause()
@@ -124,6 +124,21 @@ class Chat:
     def end_turn(self, batch: Batch) -> None:
         batch.add("HDEL", "turns", self.key)
 
+    def move_to(self, batch: Batch, new: "Chat") -> None:
+        """Its history and uploads, its turn and what waits. A key that the new chat has already is left alone."""
+        for kind in ("history", "pictures", "uploads"):
+            batch.rename(f"{kind}:{self.key}", f"{kind}:{new.key}")
+        self.expect_same_turn(batch)
+        if self.turn:
+            new.save_turn(batch, self.turn)
+            self.end_turn(batch)
+        waiting = self.inbox
+        self.dequeue(batch, waiting)
+        for item in waiting:
+            enqueue(batch, new.key, item)
+        batch.release(self.job)
+        batch.wake(new.job)
+
     def set_trace(self, batch: Batch, on: bool) -> None:
         batch.add("HSET", f"chat:{self.key}", "trace", int(on))
 
@@ -135,7 +150,7 @@ class Chat:
 
 @dataclass(frozen=True)
 class Transcript:
-    """A chat's history and the traces of its latest answers. Both expire when the chat falls silent."""
+    """A chat's history and the steps of its latest answers. Both expire when the chat falls silent."""
 
     store: Store
     key: str
@@ -196,6 +211,10 @@ def address(key: str) -> tuple[int, int | None]:
     """The chat id and the topic, if any."""
     chat, _, topic = key.partition("/")
     return int(chat), int(topic) if topic else None
+
+
+def chat_id(key: str) -> int:
+    return address(key)[0]
 
 
 def is_group(key: str) -> bool:

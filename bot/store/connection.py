@@ -23,7 +23,8 @@ log = logging.getLogger(__name__)
 
 DAY = 86400
 OLDEST_REDIS = 6
-BULKY_BYTES, BULKY_SECONDS = 1 << 20, 3  # a larger write waits only this long for room
+BULKY_BYTES = 1 << 20
+BULKY_SECONDS = 3  # a bulky write waits only this long for room
 Value = str | bytes | int | float
 Command = tuple[Value, ...]  # name, key without the prefix, arguments
 T = TypeVar("T")
@@ -53,6 +54,10 @@ class Batch:
     def put_first(self, commands: Sequence[Command]) -> None:
         self.commands[:0] = commands
         self.lighter = {place + len(commands): command for place, command in self.lighter.items()}
+
+    def rename(self, old: str, new: str) -> None:
+        """Does nothing unless the old key exists and the new one does not."""
+        self.add("rename", old, new)
 
     def wake(self, job: str) -> None:
         """Has a worker take up the job; once more, if one is at it now."""

@@ -15,28 +15,35 @@ _person = TypeAdapter(Person)
 
 
 class People:
-    """The owner is stored. So are invited and revoked people, which outranks being listed in the settings."""
+    """A person is the owner, or was invited or revoked, or is listed in the settings. The first of these decides."""
 
     def __init__(self, store: Store, listed: Sequence[int]) -> None:
-        self._store, self._listed = store, listed
+        self._store = store
+        self._listed = listed
         self.listed_owner = listed[0] if listed else None
 
     async def adopt_listed_owner(self) -> None:
-        if self._listed:
-            await self._store.write(("SET", "owner", self._listed[0]))
+        """Stores the owner, so that pairing stays closed if the list is later emptied."""
+        if self.listed_owner:
+            await self._store.write(("SET", "owner", self.listed_owner))
 
     async def owner(self) -> int | None:
         return self._owner(await self._store.get("GET", "owner"))
 
     async def find(self, id_: int) -> Person | None:
-        owner, stored = await self._store.read(("GET", "owner"), ("HGET", "people", id_))
-        return self._person(id_, self._owner(owner), stored)
+        stored_owner, stored = await self._store.read(("GET", "owner"), ("HGET", "people", id_))
+        return self._person(id_, self._owner(stored_owner), stored)
 
     async def everyone(self) -> list[Person]:
+        """The owner comes first."""
         stored_owner, flat = await self._store.read(("GET", "owner"), ("HGETALL", "people"))
-        owner, stored = self._owner(stored_owner), pairs(flat)
-        ids = dict.fromkeys([*filter(None, [owner]), *self._listed, *map(int, stored)])
-        return [person for id_ in ids if (person := self._person(id_, owner, stored.get(str(id_))))]
+        owner = self._owner(stored_owner)
+        stored = {int(id_): raw for id_, raw in pairs(flat).items()}
+        ids = [*self._listed, *stored]
+        if owner:
+            ids.insert(0, owner)
+        people = [self._person(id_, owner, stored.get(id_)) for id_ in dict.fromkeys(ids)]
+        return [person for person in people if person]
 
     def revoke(self, batch: Batch, id_: int) -> None:
         batch.add("HSET", "people", id_, _REVOKED)
@@ -48,26 +55,29 @@ class People:
         return code
 
     async def redeem(self, batch: Batch, code: str, id_: int, name: str) -> Person | None:
-        stored, owner = await self._store.read(("GET", _invite_key(code)), ("GET", "owner"))
-        if not stored:
+        """Spends the code. Of two people who bring it at once, the batch of one fails."""
+        key = _invite_key(code)
+        rights, stored_owner = await self._store.read(("GET", key), ("GET", "owner"))
+        if not rights:
             return None
-        person = replace(_person.validate_json(stored), id=id_, name=name)
-        batch.expect(stored, "GET", _invite_key(code))
-        batch.add("DEL", _invite_key(code))
+        batch.expect(rights, "GET", key)
+        batch.add("DEL", key)
+        person = replace(_person.validate_json(rights), id=id_, name=name)
         if person.role != "owner":
             batch.add("HSET", "people", id_, _person.dump_json(person))
-        elif self._owner(owner):
+            return person
+        if self._owner(stored_owner):  # pairing never reopens
             return None
-        else:
-            batch.expect(None, "GET", "owner")
-            batch.add("SET", "owner", id_)
+        batch.expect(None, "GET", "owner")
+        batch.add("SET", "owner", id_)
         return person
 
     def remember_language(self, batch: Batch, id_: int, language: str) -> None:
         batch.add("HSET", "languages", id_, language)
 
     async def language(self, id_: int) -> str:
-        return str((await self._store.get("HGET", "languages", id_) or b"en").decode())
+        stored: bytes | None = await self._store.get("HGET", "languages", id_)
+        return stored.decode() if stored else "en"
 
     async def first_time(self, batch: Batch, event: str, seconds: int = 365 * DAY) -> bool:
         """For things that are said only once in a while."""
@@ -82,18 +92,27 @@ class People:
     def open(self, batch: Batch, group: int) -> None:
         batch.add("SADD", "groups", group)
 
-    def close(self, batch: Batch, group: int) -> None:
-        batch.add("SREM", "groups", group)
+    def move(self, batch: Batch, old_group: int, new_group: int) -> None:
+        """The batch fails if another has moved the group meanwhile."""
+        batch.expect(1, "SISMEMBER", "groups", old_group)
+        batch.add("SREM", "groups", old_group)
+        self.open(batch, new_group)
 
     def _owner(self, stored: bytes | None) -> int | None:
-        return self.listed_owner or (int(stored) if stored else None)
+        if self.listed_owner:
+            return self.listed_owner
+        return int(stored) if stored else None
 
     def _person(self, id_: int, owner: int | None, stored: bytes | None) -> Person | None:
         if id_ == owner:
             return Person(id_, "owner")
+        if stored == _REVOKED:
+            return None
         if stored:
-            return None if stored == _REVOKED else _person.validate_json(stored)
-        return Person(id_, "operator") if id_ in self._listed else None
+            return _person.validate_json(stored)
+        if id_ in self._listed:
+            return Person(id_, "operator")
+        return None
 
 
 def _invite_key(code: str) -> str:

@@ -38,7 +38,8 @@ SPARE_BYTES = 8 << 20
 async def private_redis(home: Path) -> AsyncIterator[str]:
     """Yields the server's URL."""
     try:
-        server = _Server(folder := _private_folder(home / "redis"))
+        folder = _private_folder(home / "redis")
+        server = _Server(folder)
     except OSError as error:
         raise SetupError(f"Cannot set up Redis in {home}: {error.strerror}. Make room, or set REDIS_URL.") from None
     with open(folder / "users.lock", "w") as users:
@@ -68,7 +69,8 @@ class _Server:
             fcntl.flock(file, fcntl.LOCK_EX)
             file.seek(0)
             if not (password := file.read()):
-                file.write(password := secrets.token_hex(24))
+                password = secrets.token_hex(24)
+                file.write(password)
         self._password = password
         self.url = f"unix://:{password}@{quote(str(self._socket))}"
 

@@ -30,7 +30,10 @@ class LeaseLost(asyncio.CancelledError):
 
 class Lease:
     def __init__(self, store: Store, job: str, token: str, after_crash: bool) -> None:
-        self.store, self.job, self.token, self.after_crash = store, job, token, after_crash
+        self.store = store
+        self.job = job
+        self.token = token
+        self.after_crash = after_crash
         self.subject = job.partition(":")[2]
         self.released = False
         self._deferred: list[Command] = []
@@ -44,7 +47,8 @@ class Lease:
     async def write(self, batch: Batch, release: bool = False) -> None:
         batch.expect(self.token, "HGET", "leases", self.job)
         async with self._one_at_a_time:
-            deferred, self._deferred = self._deferred, []
+            deferred = self._deferred
+            self._deferred = []
             batch.put_first(deferred)
             batch.drains = batch.drains or not batch.commands
             if release:
@@ -54,7 +58,8 @@ class Lease:
                 if not await self.store.commit(batch, self.job, f"{self.token}:{next(self._writes)}"):
                     raise LeaseLost
             except NoRoom:
-                self._deferred[:0], self.released = deferred, False
+                self._deferred[:0] = deferred
+                self.released = False
                 raise
 
 
@@ -63,7 +68,8 @@ Handler = Callable[[Lease], Awaitable[None]]
 
 class Work:
     def __init__(self, store: Store, handlers: Mapping[str, Handler]) -> None:
-        self._store, self._handlers = store, handlers
+        self._store = store
+        self._handlers = handlers
         self._name = secrets.token_hex(6)
         self._tokens = itertools.count()
         self._held: dict[str, tuple[Lease, asyncio.Task[Any]]] = {}
@@ -81,7 +87,8 @@ class Work:
             await self._hand_back()
 
     async def _read(self) -> None:
-        stream, redis = f"{self._store.prefix}work", self._store.redis
+        stream = f"{self._store.prefix}work"
+        redis = self._store.redis
         while True:
             try:
                 reply: Any = await self._store.patiently(

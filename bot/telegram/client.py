@@ -10,7 +10,7 @@ from telegram import Bot, BotCommand
 from telegram.error import InvalidToken, NetworkError, RetryAfter, TelegramError
 from telegram.request import HTTPXRequest
 
-from bot.display.texts import say
+from bot.chat.feature import menu_text
 from bot.network import building_a_client
 from bot.settings import Settings, SetupError
 
@@ -67,7 +67,7 @@ async def sign_in(bot: Bot, patiently: bool = True) -> None:
 async def publish_menu(bot: Bot, commands: Collection[str]) -> None:
     try:
         for language in ("", "zh"):
-            menu = [BotCommand(name, say(language, f"menu_{name}")) for name in commands]
+            menu = [BotCommand(name, menu_text(language, name)) for name in commands]
             await bot.set_my_commands(menu, language_code=language or None)
     except TelegramError as error:
         log.warning("The command menu was not updated: %s", error)

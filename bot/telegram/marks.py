@@ -17,7 +17,8 @@ def as_typed(message: Message, start: int, command: bool) -> str:
     first = len(whole[:start].rstrip().encode("utf-16-le"))
     marks: defaultdict[int, str] = defaultdict(str)
     for entity in sorted(message.entities or message.caption_entities, key=lambda each: (each.offset, -each.length)):
-        left, right = 2 * entity.offset, 2 * (entity.offset + entity.length)
+        left = 2 * entity.offset
+        right = 2 * (entity.offset + entity.length)
         if entity.type not in _MARKS or left < first:
             continue
         around = (units[first:left] + units[right:]).decode("utf-16-le", "replace")

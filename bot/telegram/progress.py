@@ -29,14 +29,21 @@ from bot.telegram.courier import NO_LINK_PREVIEW
 from bot.telegram.render import Chunk, render
 
 TICK_SECONDS = 0.8  # Telegram allows 40 drafts in 30 s, typing included
-DRAFT_REFRESH_SECONDS, TYPING_REFRESH_SECONDS = 20, 4  # they vanish after 30 s and 5 s
-FIRST_SECONDS, EDIT_SECONDS, GROUP_EDIT_SECONDS = 2, 2, 5
-SHOWN_CHARS, SHOWN_CALLS = 3500, 5
+DRAFT_REFRESH_SECONDS = 20  # a draft vanishes after 30 s
+TYPING_REFRESH_SECONDS = 4  # and "typing…" after 5 s
+FIRST_SECONDS = 2
+EDIT_SECONDS = 2
+GROUP_EDIT_SECONDS = 5
+SHOWN_CHARS = 3500
+SHOWN_CALLS = 5
 
 
 class Progress:
     def __init__(self, bot: Bot, lease: Lease, language: str, describe: Callable[[Call], str], drafts: bool) -> None:
-        self._bot, self._lease, self._language, self._describe = bot, lease, language, describe
+        self._bot = bot
+        self._lease = lease
+        self._language = language
+        self._describe = describe
         self._chat_id, self._topic = address(lease.subject)
         self._drafts = drafts and self._chat_id > 0
         self._written: list[str] = []
@@ -44,8 +51,12 @@ class Progress:
         self._doing = "thinking"
         self._ended = asyncio.Event()
         self._message_id: int | None = None
-        self._message, self._message_due = "", time.monotonic() + FIRST_SECONDS
-        self._draft, self._draft_stale, self._draft_due, self._drafting = "", 0.0, 0.0, False
+        self._message = ""
+        self._message_due = time.monotonic() + FIRST_SECONDS
+        self._draft = ""
+        self._draft_stale = 0.0
+        self._draft_due = 0.0
+        self._drafting = False
 
     def __enter__(self) -> "Progress":
         self._task = background.spawn(self._run())
@@ -61,9 +72,12 @@ class Progress:
             case Wrote(piece):
                 self._written.append(piece)
             case Asking():
-                self._written, self._doing = [], "thinking"
+                self._written = []
+                self._doing = "thinking"
             case Running(calls):
-                self._written, self._doing, self._calls = [], "running", calls
+                self._written = []
+                self._doing = "running"
+                self._calls = calls
 
     async def _run(self) -> None:
         if self._lease.after_crash:
@@ -96,17 +110,20 @@ class Progress:
 
     def _status(self) -> Chunk:
         lines = [clip(self._describe(call), 200) for call in self._calls[:SHOWN_CALLS]]
-        lines += ["…"] if len(self._calls) > SHOWN_CALLS else []
+        if len(self._calls) > SHOWN_CALLS:
+            lines.append("…")
         return render([Text(f"⏳ {say(self._language, self._doing)}"), Text("\n".join(lines), "code")])[0]
 
     async def _show_draft(self, answer: Chunk | None) -> None:
         """With no answer, "typing…"."""
-        text, now = answer.text if answer else "", time.monotonic()
+        text = answer.text if answer else ""
+        now = time.monotonic()
         if now < self._draft_due or (text == self._draft and now < self._draft_stale):
             return
         if await outbox.pace(self._lease, [Window(f"draft:{self._chat_id}", 1, int(TICK_SECONDS * 950))]):
             return
-        self._draft, self._draft_stale = text, now + (DRAFT_REFRESH_SECONDS if answer else TYPING_REFRESH_SECONDS)
+        self._draft = text
+        self._draft_stale = now + (DRAFT_REFRESH_SECONDS if answer else TYPING_REFRESH_SECONDS)
         try:
             if answer:
                 id_ = zlib.crc32(self._lease.token.encode()) % 2**30 + 1
@@ -121,18 +138,23 @@ class Progress:
             self._draft_due = now + retry_seconds(error)
         except (InvalidToken, BadRequest):  # a server with no drafts answers 404
             if answer:
-                self._drafts, self._draft, self._draft_stale = False, "", 0
+                self._drafts = False
+                self._draft = ""
+                self._draft_stale = 0
         except TelegramError:
             pass
 
     async def _show_message(self, chunk: Chunk) -> None:
-        chat, group = self._chat_id, self._chat_id < 0
+        chat = self._chat_id
+        is_group = chat < 0
         # Well under the flood limits, so that the answer always finds room.
-        windows = [Window("all", 20, 1000), Window(str(chat), 1, 1500), *[Window(str(chat), 10, 60_000)] * group]
+        windows = [Window("all", 20, 1000), Window(str(chat), 1, 1500)]
+        if is_group:
+            windows.append(Window(str(chat), 10, 60_000))
         if chunk.text == self._message or await outbox.pace(self._lease, windows):
             return
         self._message = chunk.text
-        self._message_due = time.monotonic() + (GROUP_EDIT_SECONDS if group else EDIT_SECONDS)
+        self._message_due = time.monotonic() + (GROUP_EDIT_SECONDS if is_group else EDIT_SECONDS)
         options: dict[str, Any] = _look(chunk) | {"chat_id": chat, "link_preview_options": NO_LINK_PREVIEW}
         try:
             if self._message_id:
@@ -156,7 +178,8 @@ class Progress:
     def _remove_message(self) -> None:
         if self._message_id:
             background.spawn(self._delete(self._message_id))
-        self._message_id, self._message = None, ""
+        self._message_id = None
+        self._message = ""
 
     async def _delete(self, message_id: int) -> None:
         for _ in range(5):

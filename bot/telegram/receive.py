@@ -38,7 +38,7 @@ async def accept(intake: Intake, bot: Bot, data: dict[str, Any]) -> None:
 
 async def _acknowledge(query: CallbackQuery, exchange: Exchange | None) -> None:
     with contextlib.suppress(TelegramError):
-        await query.answer(exchange.toast or None if exchange else None)
+        await query.answer(exchange.toast if exchange and exchange.toast else None)
     if exchange and exchange.spent:
         with contextlib.suppress(TelegramError, TypeError):  # TypeError: the message is no longer accessible
             await query.edit_message_reply_markup(None)
@@ -55,14 +55,18 @@ async def poll(settings: Settings, intake: Intake, bot: Bot) -> None:
 
 class _Poller:
     def __init__(self, settings: Settings, intake: Intake, bot: Bot) -> None:
-        self._settings, self._intake, self._bot = settings, intake, bot
+        self._settings = settings
+        self._intake = intake
+        self._bot = bot
         self._connection: Bot | None = None  # its own, so that it can be thrown away
         self._may_delete_webhook = True  # only one from before this process: a later one is a successor's
         # Raw updates, because with Bot.get_updates one that cannot be parsed fails its whole batch, for ever.
         warnings.filterwarnings("ignore", "Please use 'Bot.getUpdates'")
 
     async def run(self) -> None:
-        offset, stalls, failures = None, 0, 0
+        offset = None
+        stalls = 0
+        failures = 0
         while True:
             try:
                 batch = await self._fetch(offset, wait=0 if stalls else POLL_SECONDS)
@@ -71,7 +75,8 @@ class _Poller:
                     "Telegram no longer accepts TELEGRAM_BOT_TOKEN. Get a new one from @BotFather."
                 ) from None
             except TimeoutError:
-                if (stalls := stalls + 1) >= MAX_STALLS:
+                stalls += 1
+                if stalls >= MAX_STALLS:
                     raise SetupError(
                         "Polling keeps stalling, even on new connections. Check the network or proxy."
                     ) from None
@@ -81,14 +86,17 @@ class _Poller:
                 failures += 1
                 await self._recover(error, failures)
             else:
-                stalls, failures, self._may_delete_webhook = 0, 0, False
+                stalls = 0
+                failures = 0
+                self._may_delete_webhook = False
                 for data in batch:
                     await accept(self._intake, self._bot, data)
                 # No lasting high-water mark: after a quiet week, Telegram picks the next id at random.
                 offset = batch[-1]["update_id"] + 1 if batch else None
 
     async def drop_connection(self) -> None:
-        connection, self._connection = self._connection, None
+        connection = self._connection
+        self._connection = None
         if connection:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(connection.request.shutdown(), 1)

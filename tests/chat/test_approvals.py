@@ -188,3 +188,11 @@ async def test_an_action_does_not_repeat_when_redis_forgets_its_start(bot):
     await bot.tap(again, "Approve")
     await bot.settled()
     assert "outcome is unknown" in bot.model.outputs()[0] and not (bot.logs / "one").exists()
+
+
+async def test_an_actions_card_shows_what_it_printed(stage):
+    await stage.start(COMMAND_ACTIONS="mkdir -v one")
+    card = await stage.approval("make it", use("run_command", command="mkdir -v one"))
+    await stage.tap(card, "Approve")
+    await stage.shown("re: make it")
+    assert "succeeded" in card["text"] and "Its output:\n\nmkdir: created directory" in card["text"]

@@ -74,7 +74,7 @@ class Approvals(Feature):
     async def forget(self, exchange: Exchange, person: Person) -> None:
         for approval in await approvals.every(self._store):
             if approval.asker.sender == person.id:
-                _withdraw(exchange.batch, approval, say(approval.asker.language, "owner"))
+                _withdraw(exchange.batch, approval, say(approval.asker.language, "role_owner"))
 
     async def move(self, batch: Batch, old: str, new: str) -> None:
         """The old chat's buttons are dead, so a card that still waits is posted again."""

@@ -12,6 +12,8 @@ for _, command in ipairs(commands(6)) do
       wake(command[2])
     elseif command[1] == 'release' then
       release(command[2])
+    elseif command[1] == 'rename' then
+      if call('EXISTS', command[2]) == 1 then call('RENAMENX', command[2], prefix .. command[3]) end
     else
       call(unpack(command))
     end

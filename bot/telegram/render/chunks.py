@@ -54,7 +54,8 @@ def split(runs: list[Run]) -> list[Chunk]:
         if len(spans) > MAX_ENTITIES:
             limit = min(limit, spans[-1].start)
         end = len(text) if limit >= len(text) else start + _cut(text[start : limit + 1])
-        if _VISIBLE.search(part := text[start:end].rstrip()):
+        part = text[start:end].rstrip()
+        if _VISIBLE.search(part):
             chunks.append(Chunk(part, _entities(part, start, spans)))
         start = end
     return chunks
@@ -98,7 +99,8 @@ def _cut(text: str) -> int:
 def _entities(part: str, start: int, spans: list[_Span]) -> list[dict[str, Any]]:
     entities = []
     for span in spans:
-        first, last = max(span.start - start, 0), span.end - start
+        first = max(span.start - start, 0)
+        last = span.end - start
         if covered := part[first:last]:
             details = {name: value for name, value in span.mark._asdict().items() if value}
             entities.append({**details, "offset": _units(part[:first]), "length": _units(covered)})

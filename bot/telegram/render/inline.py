@@ -45,7 +45,8 @@ def inline_runs(text: str) -> list[Run]:
         elif match["glob"]:
             runs.append(Run(match[0]))
         else:
-            before, after = text[match.start() - 1 : match.start()] or " ", text[position : position + 1] or " "
+            before = text[match.start() - 1 : match.start()] or " "
+            after = text[position : position + 1] or " "
             _delimit(runs, opened, match[0], before, after)
     return [*runs, Run(text[position:])]
 

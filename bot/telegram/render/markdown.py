@@ -99,7 +99,8 @@ def _figure(token: Token) -> list[Run]:
         return [Run("———")]
     if token.type == "table":
         return table_runs(token.meta["table"])
-    info, code = token.info.strip(), token.content.rstrip()
+    info = token.info.strip()
+    code = token.content.rstrip()
     if code and _LANGUAGE.fullmatch(info):
         return [Run(code, (Mark("pre", language=info),))]
     return [Run(f"{info}\n{code}".strip("\n"), (Mark("pre"),))]
@@ -132,7 +133,8 @@ def _table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
 
     if not (is_row(start) and is_row(start + 1) and _TABLE_RULE.fullmatch(_line(state, start + 1))):
         return False
-    if len(header := _line(state, start)) > MAX_HEADER:
+    header = _line(state, start)
+    if len(header) > MAX_HEADER:
         return False
     if not silent:
         columns = _cells(header, MAX_HEADER)
@@ -142,7 +144,8 @@ def _table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
             rows.append([*_cells(_line(state, state.line), len(columns))])
             state.line += 1
         token = state.push("table", "table", 0)
-        token.map, token.meta = [start, state.line], {"table": Table(columns, rows)}
+        token.map = [start, state.line]
+        token.meta = {"table": Table(columns, rows)}
     return True
 
 
