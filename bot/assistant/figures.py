@@ -24,16 +24,17 @@ _MOMENT = re.compile(
       | (?:\d\d?[ ]?[-–~至到][ ]?)?\d{{1,4}}[ ]?[年月日号点时](?:[ ]?\d\d?[ ]?分(?!钟))?
       | \d\d?(?:[-–]\d\d?)?[ ]{_MONTH}\b
       | \b{_MONTH}[ ]\d\d?(?:[-–]\d\d?)?(?![\d.]\d|,\d)
-      | \d++(?:\.\d++){{2,}}(?::\d++)?
+      | (?:0?[1-9]|1[0-2])/[0-3]?\d(?!\d)
     )""",
     re.VERBOSE | re.ASCII,
 )
+_NAME = re.compile(r"(?<![\d.])\d++(?:\.\d++){2,}(?::\d++)?|\bHTTP \d{3}\b", re.ASCII)  # versions, addresses
 _SENTENCE_END = re.compile(r"(?<=[.;!?])\s|(?<=[。；！？\n])")
 # What follows these words in a sentence is a proposal, and claims nothing about the data.
 _PROPOSAL = re.compile(
     r"\b(?:next steps?|suggest|recommend|consider|try|raise|raising|e\.g|for example|say)\b"
     r"|\b(?:increase|lower|reduce|set|cap|limit)\b(?=[^.]{0,60}? (?:to|at) \d)"
-    r"|下一步|建议|例如|比如|可以先|可考虑",
+    r"|下一步|建议|例如|比如|可以[先把将]|可考虑",
     re.IGNORECASE,
 )
 _FIGURE = re.compile(
@@ -51,7 +52,7 @@ _FIGURE = re.compile(
 )
 _PLAIN_NUMBER = re.compile(r"\d{1,30}+(?:\.\d{1,30}+)?(?:[eE][-+]?\d{1,2}(?!\d))?", re.ASCII)
 _GROUPED_NUMBER = re.compile(r"(?<!\d)\d{1,3}(?:,\d{3}){1,9}+(?:\.\d{1,30}+)?", re.ASCII)
-_YEAR = re.compile(r"(?:19|20)\d\d")
+_YEAR = re.compile(r"20[0-3]\d")
 
 _SIZE = re.compile(r"[kmgt]i?b|[kmg]bps|[kmgt]i|[gt]")
 _SIZE_FACTORS = [base**power for base in (1000.0, 1024.0) for power in range(-2, 5)]
@@ -174,7 +175,9 @@ def main_step(answer: str, steps: Sequence[Step]) -> int:
 
 
 def _figures(answer: str) -> list[Figure]:
-    prose = _MOMENT.sub(" ", _LIST_NUMBER.sub(" ", _CODE.sub(" ", answer)))
+    prose = answer
+    for not_a_figure in (_CODE, _LIST_NUMBER, _NAME, _MOMENT):
+        prose = not_a_figure.sub(" ", prose)
     figures = []
     for sentence in _SENTENCE_END.split(prose):
         claim = _PROPOSAL.split(sentence, maxsplit=1)[0]

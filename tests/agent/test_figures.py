@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from benchmarks.figures.__main__ import cases
 from bot.agent.messages import Call, Output, Question, Reply
 from bot.assistant.figures import unsupported
 from tests.stand_ins.model import Step, use
@@ -69,6 +70,11 @@ def test_the_prompt_and_the_calls_support_a_figure_and_the_models_own_words_do_n
     call = Call("c", "query_db", '{"sql": "select 1 from t where amount > 500"}')
     history = [Question("?"), Reply("I guess 731.", (call,)), Output("c", "at 10:47:31")]
     assert unsupported("Above 500, on port 8443: 731, or 47.", history, "web-1 listens on 8443") == ["731", "47"]
+
+
+def test_it_is_quiet_on_ordinary_answers_and_names_the_models_own_figures():
+    assert len(cases()) >= 60
+    assert [case.question for case in cases() if case.named() != case.own] == []
 
 
 def test_no_text_makes_the_check_fail():

@@ -1,7 +1,5 @@
 import base64
 
-from bot.agent.messages import Question, Reply
-from bot.store.chats import _message
 from tests.stage import OWNER
 from tests.stand_ins.model import Step
 
@@ -41,10 +39,8 @@ async def test_pictures_are_bounded_by_their_size_too(bot):
     assert carried(bot) == [b"a", b"b"] and "first 2 of these 3" in bot.telegram.texts(OWNER)[0]
 
 
-async def test_a_picture_in_an_old_history_goes_with_three_more_questions(bot):
-    await bot.redis.rpush(
-        HISTORY, *map(_message.dump_json, [Question("q", ("data:image/png;base64,b2xk",)), Reply("a")])
-    )
+async def test_a_picture_goes_with_three_more_questions(bot):
+    await bot.say(None, "re: this?", photo=photo(bot, b"old"), caption="this?")
     for number in range(4):
         await bot.ask(f"and {number}?")
         assert carried(bot) == [b"old"] * (number < 3)

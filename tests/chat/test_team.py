@@ -75,7 +75,7 @@ async def test_revoking_ends_turns_approvals_and_watches(stage):
     await stage.tap(await stage.approval("watch", watch, user=OPERATOR), "Approve", OPERATOR)
     await stage.shown("re: watch", OPERATOR)
     await stage.say("/help@pocket_bot", "/ask", chat=GROUP)
-    prompt = await stage.say("/run mkdir done", "Approve this?", user=OPERATOR, chat=GROUP)
+    prompt = dict(await stage.say("/run mkdir done", "Approve this?", user=OPERATOR, chat=GROUP))
     stage.model.script("slow", Step(gate=asyncio.Event()))
     stage.telegram.write(OPERATOR, "slow")
     await until(lambda: "slow" in stage.model.seen())
