@@ -10,8 +10,10 @@ from bot.store.format import open_data
 
 PREFIX = "pocketops:7001:"
 PICTURE = "data:image/png;base64,cGljdHVyZQ=="
-TRACE = "1. query_db · 0.03 s\nselect 1\ndatabase: main\n→ a"
-    "\n\n7. run_command · 2.0 s\nquoted\n\n2. get_schema · 4 s\n→ t(a)"
+TRACE = (
+    "1. query_db · 0.03 s\nselect 1\ndatabase: main\n→ a\n\n7. run_command · 2.0 s\nquoted"
+    "\n\n2. get_schema · 4 s\n→ t(a)"
+)
 
 
 async def test_inline_pictures_text_traces_and_stored_prompts_become_values(stage):
