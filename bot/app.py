@@ -124,7 +124,8 @@ async def machine(
         if settings.metrics_url:
             from bot.tools.metrics.toolset import Metrics
 
-            toolsets.append(Metrics(settings.metrics_url, settings.tool_timeout, launcher, settings.timezone))
+            headers = settings.metrics_headers
+            toolsets.append(Metrics(settings.metrics_url, settings.tool_timeout, launcher, settings.timezone, headers))
         if settings.powershell:
             from bot.tools.powershell.toolset import PowerShell
 

@@ -103,6 +103,9 @@ Endpoint = Annotated[Url, AfterValidator(_endpoint)]
 Proxy = Annotated[str, _url("http", "https", "socks5", "socks5h")]
 Key = Annotated[str, _shaped(r"[!-~]+", "the key alone, with no spaces or curly quotes")]
 JsonObject = Annotated[dict[str, Any], BeforeValidator(_json)]
+HeaderName = Annotated[str, _shaped(r"[\w.-]+", "a JSON object whose names are headers, such as X-Scope-OrgID")]
+HeaderValue = Annotated[str, BeforeValidator(str), _shaped(r"[ -~]+", "a JSON object whose values are ASCII lines")]
+Headers = Annotated[dict[HeaderName, HeaderValue], BeforeValidator(_json)]
 Listen = Annotated[tuple[str, Annotated[int, Field(gt=0, lt=65536)]], BeforeValidator(_address)]
 Place = Annotated[Path, AfterValidator(lambda path: Path(os.path.abspath(os.path.expanduser(path))))]
 Plain = BeforeValidator(_unambiguous)
@@ -164,6 +167,7 @@ class Settings(BaseModel):
     alert_url: BaseUrl | None = None
     investigations_per_hour: Annotated[int, Field(ge=0), Plain] = 6
     metrics_url: Url | None = None
+    metrics_headers: Headers = {}
 
     knowledge_dir: Place | None = None
     mcp_config: Place | None = None

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
-from bot.masking.shapes import Span
+from bot.masking.shapes import Stretch
 from bot.masking.text import find_credentials, masked
 
 if TYPE_CHECKING:
@@ -49,12 +49,12 @@ class Secrets:
         read = text[: limit + OVERHANG + longest]
         return masked(text[:limit], self._find_known(read) + find_credentials(read))
 
-    def _find_known(self, text: str) -> list[Span]:
-        spans = []
+    def _find_known(self, text: str) -> list[Stretch]:
+        stretches = []
         for secret, pattern in self._patterns.items():
             if secret in text:
-                spans += [Span(*match.span()) for match in pattern.finditer(text)]
-        return spans
+                stretches += [Stretch(*match.span()) for match in pattern.finditer(text)]
+        return stretches
 
 
 def _pattern(secret: str) -> re.Pattern[str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from bot.masking import quoting
 from bot.masking.names import CHINESE, HINT, Holds, what_it_holds
 from bot.masking.quoting import is_quoted, read_values
-from bot.masking.shapes import Span
+from bot.masking.shapes import Stretch
 from bot.masking.values import is_secret, looks_generated, mixes_letters_and_digits
 
 LOOK_BACK = 200
@@ -82,7 +82,7 @@ class Name:
         return self.before.endswith("/") and not self.before.endswith("//")
 
 
-def find_by_name(text: str, lower_text: str) -> Iterator[Span]:
+def find_by_name(text: str, lower_text: str) -> Iterator[Stretch]:
     if not _ANY_HINT.search(lower_text):
         return
     masked_to = 0
@@ -92,11 +92,11 @@ def find_by_name(text: str, lower_text: str) -> Iterator[Span]:
         name = _read_name(text, match)
         if not name:
             continue
-        for span in _values_of(name, text):
-            value = text[span.start : span.end]
+        for stretch in _values_of(name, text):
+            value = text[stretch.start : stretch.end]
             if is_secret(value, name.holds) and not _refers_to_itself(name, value):
-                masked_to = span.end
-                yield span
+                masked_to = stretch.end
+                yield stretch
 
 
 def _read_name(text: str, match: re.Match[str]) -> Name | None:
@@ -125,7 +125,7 @@ def _refers_to_itself(name: Name, value: str) -> bool:
     return value.endswith("." + name.text.rpartition(".")[2])
 
 
-def _values_of(name: Name, text: str) -> Iterator[Span]:
+def _values_of(name: Name, text: str) -> Iterator[Stretch]:
     paired = _SERIALIZED.match(text, name.end) or _VALUE_FIELD.match(text, name.end)
     if paired:
         return read_values(text, paired.end(), quoting.REST_OF_LINE)
@@ -143,7 +143,7 @@ def _values_of(name: Name, text: str) -> Iterator[Span]:
     return iter(())
 
 
-def _assigned(name: Name, text: str, sign: re.Match[str]) -> Iterator[Span]:
+def _assigned(name: Name, text: str, sign: re.Match[str]) -> Iterator[Stretch]:
     """`name = value` and `name: value`, with either of them in quotes or not."""
     at = sign.end()
     if _BLOCK.match(text, at):
@@ -195,7 +195,7 @@ def _bare_value(name: Name, sign: re.Match[str]) -> re.Pattern[str]:
     return quoting.PASSWORD_FIELD if name.holds is Holds.PASSWORD else quoting.FIELD
 
 
-def _block(name: Name, text: str, at: int) -> Iterator[Span]:
+def _block(name: Name, text: str, at: int) -> Iterator[Stretch]:
     """YAML's `name: |`, whose value is the lines below that are indented further."""
     if name.holds is Holds.PERHAPS:
         return
@@ -203,11 +203,11 @@ def _block(name: Name, text: str, at: int) -> Iterator[Span]:
     while line := _INDENTED.match(text, at):
         if line["rest"] and len(line["indent"]) <= len(name.before):
             return
-        yield Span(*line.span("rest"))
+        yield Stretch(*line.span("rest"))
         at = line.end()
 
 
-def _on_later_lines(text: str, sign: re.Match[str]) -> Iterator[Span]:
+def _on_later_lines(text: str, sign: re.Match[str]) -> Iterator[Stretch]:
     """A JSON string that was wrapped, or the items of a YAML list."""
     at = sign.end()
     wrapped = _LINE_ENDS.match(text, at)
@@ -221,10 +221,10 @@ def _on_later_lines(text: str, sign: re.Match[str]) -> Iterator[Span]:
             return
 
 
-def _element(text: str, at: int) -> Iterator[Span]:
+def _element(text: str, at: int) -> Iterator[Stretch]:
     element = _ELEMENT.match(text, at)
     if element:
-        yield Span(*element.span("text" if element["data"] is None else "data"))
+        yield Stretch(*element.span("text" if element["data"] is None else "data"))
 
 
 def _after_a_call(name: Name, text: str) -> int | None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from bot.masking.shapes import Span
+from bot.masking.shapes import Stretch
 
 # A tab or " | " starts the next column of a table, and so ends any value.
 _IN_CELL = r"(?! \| )[^\t\r\n]"
@@ -43,40 +43,40 @@ def is_quoted(text: str, at: int) -> bool:
     return bool(_OPENING.match(text, at))
 
 
-def read_values(text: str, at: int, bare: re.Pattern[str]) -> Iterator[Span]:
+def read_values(text: str, at: int, bare: re.Pattern[str]) -> Iterator[Stretch]:
     """The value that begins at `at`, without its quotes, or each one of a list."""
     opened = _LIST_BEGINS.match(text, at)
     if opened:
         yield from _list(text, opened.end())
         return
-    span = _quoted(text, at)
-    if span:
-        yield span
+    stretch = _quoted(text, at)
+    if stretch:
+        yield stretch
         return
     match = bare.match(text, _after_scheme(text, at))
     if match:
-        yield Span(*match.span())
+        yield Stretch(*match.span())
 
 
-def _list(text: str, at: int) -> Iterator[Span]:
-    while span := _quoted(text, at):
-        yield span
-        comma = _NEXT_IN_LIST.match(text, span.end)
+def _list(text: str, at: int) -> Iterator[Stretch]:
+    while stretch := _quoted(text, at):
+        yield stretch
+        comma = _NEXT_IN_LIST.match(text, stretch.end)
         if not comma:
             return
         at = comma.end()
 
 
-def _quoted(text: str, at: int) -> Span | None:
+def _quoted(text: str, at: int) -> Stretch | None:
     """A quote that is never closed runs to the end of its line, since the text may have been cut."""
     doubled = _DOUBLED.match(text, at)
     if doubled and text[at - 3 : at].rstrip(" :").endswith('"'):
-        return Span(*doubled.span("inside"))
+        return Stretch(*doubled.span("inside"))
     opening = _OPENING.match(text, at)
     if not opening:
         return None
     inside = _QUOTED.get(opening["quote"], _ESCAPED).match(text, _after_scheme(text, opening.end()))
-    return Span(*inside.span()) if inside else None
+    return Stretch(*inside.span()) if inside else None
 
 
 def _after_scheme(text: str, at: int) -> int:

@@ -11,7 +11,7 @@ from bot.masking.names import Holds
 from bot.masking.values import is_secret
 
 
-class Span(NamedTuple):
+class Stretch(NamedTuple):
     start: int
     end: int
 
@@ -114,11 +114,11 @@ def is_credential_value(value: str) -> bool:
     return bool(_WHOLE_VALUE.match(value) or re.match(_KEY_BEGINS, value))
 
 
-def find_by_shape(text: str, lower_text: str) -> Iterator[Span]:
+def find_by_shape(text: str, lower_text: str) -> Iterator[Stretch]:
     for pattern in _worth_trying(text, lower_text):
         for match in pattern.finditer(text):
             if is_secret(match["secret"], Holds.PASSWORD):
-                yield Span(*match.span("secret"))
+                yield Stretch(*match.span("secret"))
     if "PRIVATE KEY" in text:
         yield from _private_keys(text)
 
@@ -135,9 +135,9 @@ def _worth_trying(text: str, lower_text: str) -> list[re.Pattern[str]]:
     return patterns
 
 
-def _private_keys(text: str) -> Iterator[Span]:
+def _private_keys(text: str) -> Iterator[Stretch]:
     for match in _PRIVATE_KEY.finditer(text):
-        yield Span(*match.span("secret"))
+        yield Stretch(*match.span("secret"))
     for match in _END_OF_KEY.finditer(text):
         if "PRIVATE KEY" in (match["end"] or ""):
-            yield Span(*match.span("secret"))
+            yield Stretch(*match.span("secret"))

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 
 from bot.masking.named import find_by_name
 from bot.masking.names import Holds, what_it_holds
-from bot.masking.shapes import Span, find_by_shape
+from bot.masking.shapes import Stretch, find_by_shape
 from bot.masking.values import is_secret, looks_generated
 
 MASK = "***"
 
 _LINE_OF_A_SECRET = re.compile(r"\S(?:[^\r\n]*\S)?")
+_WITH_SCHEME = re.compile(r"(?i)(?:bearer|basic|token|apikey) +(?P<secret>\S+)")
 _RANDOM = re.compile(r"(?=.*[a-z])(?=.*[A-Z])[A-Za-z0-9+_=-]{20,200}")
 
 
@@ -28,39 +29,41 @@ def mask_value(name: str, value: str) -> str:
 
 def secrets_in(name: str, value: str) -> list[str]:
     """The parts of a setting that are secret: none of `LOG_LEVEL=ERROR`, and only the password of an address."""
-    written = f"{name}: {value}" if name.lower().endswith("authorization") else value
-    found = [written[span.start : span.end] for span in find_credentials(written)]
-    if found and name.lower().endswith("authorization"):
-        return found
+    signed_in = _WITH_SCHEME.fullmatch(value)
+    if signed_in:
+        return [signed_in["secret"]]
+    found = [value[stretch.start : stretch.end] for stretch in find_credentials(value)]
     holds = what_it_holds(name)
+    if holds is Holds.PERHAPS and name.lower().endswith("key") and len(value) >= 8:
+        holds = Holds.KEY
     is_random = bool(_RANDOM.fullmatch(value)) and looks_generated(value) and not name.lower().endswith("id")
-    if is_secret(value, holds) or (holds is Holds.NOTHING and is_random):
+    if is_secret(value, holds) or is_random:
         found.append(value)
     return found
 
 
-def find_credentials(text: str) -> list[Span]:
+def find_credentials(text: str) -> list[Stretch]:
     lower_text = text.lower()
     return [*find_by_shape(text, lower_text), *find_by_name(text, lower_text)]
 
 
-def masked(text: str, spans: Iterable[Span]) -> str:
-    """The spans may overlap, and may reach past the text's end."""
+def masked(text: str, stretches: Iterable[Stretch]) -> str:
+    """The stretches may overlap, and may reach past the text's end."""
     pieces = []
     copied_to = 0
-    for span in _merged(spans):
-        pieces.append(text[copied_to : span.start])
-        pieces.append(_LINE_OF_A_SECRET.sub(MASK, text[span.start : span.end]))
-        copied_to = span.end
+    for stretch in _merged(stretches):
+        pieces.append(text[copied_to : stretch.start])
+        pieces.append(_LINE_OF_A_SECRET.sub(MASK, text[stretch.start : stretch.end]))
+        copied_to = stretch.end
     pieces.append(text[copied_to:])
     return "".join(pieces)
 
 
-def _merged(spans: Iterable[Span]) -> list[Span]:
-    merged: list[Span] = []
-    for span in sorted(spans):
-        if merged and span.start <= merged[-1].end:
-            merged[-1] = Span(merged[-1].start, max(merged[-1].end, span.end))
+def _merged(stretches: Iterable[Stretch]) -> list[Stretch]:
+    merged: list[Stretch] = []
+    for stretch in sorted(stretches):
+        if merged and stretch.start <= merged[-1].end:
+            merged[-1] = Stretch(merged[-1].start, max(merged[-1].end, stretch.end))
         else:
-            merged.append(span)
+            merged.append(stretch)
     return merged

@@ -11,7 +11,7 @@ from bot.provider.merging import as_json, merge
 
 
 @dataclass(frozen=True)
-class Piece:
+class CallPiece:
     """Any part of it may be missing."""
 
     index: int | None
@@ -33,7 +33,7 @@ class _Partial:
     def arguments(self) -> str:
         return "".join(self.texts)
 
-    def is_ended_by(self, piece: Piece) -> bool:
+    def is_ended_by(self, piece: CallPiece) -> bool:
         """Some providers repeat the name in every piece of a call, and some give several calls one id."""
         if not (piece.name and self.name):
             return False
@@ -52,7 +52,7 @@ class Calls:
     def __len__(self) -> int:
         return len(self._calls)
 
-    def add(self, piece: Piece) -> None:
+    def add(self, piece: CallPiece) -> None:
         call = self._continued_by(piece)
         repeated = self._repeated_by(piece, call)
         if repeated:
@@ -73,7 +73,7 @@ class Calls:
     def _at(self, index: int | None) -> list[_Partial]:
         return [call for call in self._calls if index is None or call.index == index]
 
-    def _continued_by(self, piece: Piece) -> _Partial | None:
+    def _continued_by(self, piece: CallPiece) -> _Partial | None:
         same_place = self._at(piece.index)
         for call in reversed(same_place):
             if piece.id in ("", call.id) or not call.id:
@@ -82,7 +82,7 @@ class Calls:
             return None
         return (same_place or self._calls)[-1]  # with no name it is a continuation, whatever its index and id say
 
-    def _repeated_by(self, piece: Piece, continued: _Partial | None) -> _Partial | None:
+    def _repeated_by(self, piece: CallPiece, continued: _Partial | None) -> _Partial | None:
         """Some proxies send a whole call again and again."""
         if _object(piece.arguments) is None:
             return None

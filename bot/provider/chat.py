@@ -9,7 +9,7 @@ from bot.agent.messages import Call, Output, Question, Reply, Summary, Usage
 from bot.agent.model import Request
 from bot.agent.prompt import as_data
 from bot.provider.assembly import MAX_CALLS, Assembly
-from bot.provider.calls import Piece
+from bot.provider.calls import CallPiece
 from bot.provider.dialect import REASONING, Dialect
 from bot.provider.merging import merge
 
@@ -127,13 +127,13 @@ def read(chunk: dict[str, Any], assembly: Assembly) -> str:
     return text
 
 
-def _piece(part: dict[str, Any]) -> Piece:
+def _piece(part: dict[str, Any]) -> CallPiece:
     function = part.get("function") or {}
     arguments = function.get("arguments") or ""
     if not isinstance(arguments, str):
         arguments = json.dumps(arguments)
     extra = {name: value for name, value in part.items() if name not in ("index", "id", "type", "function")}
-    return Piece(part.get("index"), part.get("id") or "", function.get("name") or "", arguments, extra)
+    return CallPiece(part.get("index"), part.get("id") or "", function.get("name") or "", arguments, extra)
 
 
 def _usage(usage: dict[str, Any]) -> Usage:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from bot.agent.messages import Reply
 from bot.agent.model import Request
-from bot.provider.errors import Refusal
+from bot.provider.errors import ProviderRefusal
 
 REASONING = "reasoning_content"
 _OPTIONAL = {REASONING, "stream_options", "cache_control"}
@@ -26,7 +26,7 @@ class Dialect:
     def wants_thinking_of(self, reply: Reply) -> bool:
         return reply.source == self.source and _fingerprint(reply) not in self.stale
 
-    def after(self, refusal: Refusal, request: Request) -> "Dialect | None":
+    def after(self, refusal: ProviderRefusal, request: Request) -> "Dialect | None":
         """Another way to ask that may cure the refusal, if one is left."""
         if not self.responses and self._needs_responses(refusal):
             return replace(self, responses=True)
@@ -47,7 +47,7 @@ class Dialect:
             return without_thinking
         return None
 
-    def _needs_responses(self, refusal: Refusal) -> bool:
+    def _needs_responses(self, refusal: ProviderRefusal) -> bool:
         if refusal.kind == "model" and self.source.startswith("gpt-"):
             return True
         return refusal.kind in ("rejected", "model") and bool(_NEEDS_RESPONSES.search(refusal.text))
@@ -56,7 +56,7 @@ class Dialect:
         replies = own_replies(request, self.source)
         return [reply for reply in replies if _own_fields(reply) and self.wants_thinking_of(reply)]
 
-    def _fields_named(self, refusal: Refusal, thoughtful: list[Reply]) -> set[str]:
+    def _fields_named(self, refusal: ProviderRefusal, thoughtful: list[Reply]) -> set[str]:
         optional = _OPTIONAL.union(*map(_own_fields, thoughtful))
         return optional.intersection(re.findall(r"\w+", refusal.detail)) - self.refused
 

@@ -13,7 +13,7 @@ from bot.agent.model import ModelError, Request
 from bot.network import building_a_client
 from bot.provider import chat, responses
 from bot.provider.dialect import REASONING, Dialect, own_replies
-from bot.provider.errors import Refusal, explained
+from bot.provider.errors import ProviderRefusal, explained
 from bot.provider.streaming import receive
 from bot.settings import OPENAI_URL, Settings
 
@@ -54,11 +54,11 @@ class Endpoint:
     async def reply(self, request: Request, emit: Emit) -> Reply:
         """After a refusal it asks in another way, if there is one, and keeps to the way that works."""
         dialect = replace(self._learnt, reasoning=self._needs_reasoning(request))
-        refusals: list[Refusal] = []
+        refusals: list[ProviderRefusal] = []
         while True:
             try:
                 reply = await self._ask(request, dialect, emit)
-            except Refusal as refusal:
+            except ProviderRefusal as refusal:
                 refusals.append(refusal)
                 other = dialect.after(refusal, request)
                 if other is None:
@@ -97,7 +97,7 @@ class Endpoint:
             stale=stale if len(stale) <= MAX_STALE else frozenset(),
         )
 
-    def _explained(self, refusals: list[Refusal], request: Request) -> ModelError:
+    def _explained(self, refusals: list[ProviderRefusal], request: Request) -> ModelError:
         refusal = refusals[-1]
         if refusal.status in (404, 405):  # a gateway may have no Responses API, and the first refusal says more
             refusal = refusals[0]

@@ -34,7 +34,7 @@ _CURES = {
 }
 
 
-class Refusal(ModelError):
+class ProviderRefusal(ModelError):
     """An error in the provider's own words. `text` is all of them, in lower case, and is shown to nobody."""
 
     def __init__(self, status: int, detail: str, text: str, retry_after: float = 0) -> None:
@@ -43,7 +43,7 @@ class Refusal(ModelError):
         self.text = text
 
 
-def model_error(error: openai.APIError) -> Refusal:
+def model_error(error: openai.APIError) -> ProviderRefusal:
     if isinstance(error, openai.APIStatusError):
         wait = error.response.headers.get("retry-after", "")
         seconds = float(wait) if re.fullmatch(r"\d+(\.\d+)?", wait) else 0
@@ -56,7 +56,7 @@ def model_error(error: openai.APIError) -> Refusal:
     return _refusal(500, str(cause), None)
 
 
-def stream_error(body: object) -> Refusal:
+def stream_error(body: object) -> ProviderRefusal:
     """An error inside a stream has no HTTP status of its own."""
     code = body.get("code") if isinstance(body, dict) else None
     if isinstance(code, int):
@@ -65,7 +65,7 @@ def stream_error(body: object) -> Refusal:
     return _refusal(status, str(body), body)
 
 
-def explained(refusal: Refusal, pictured: bool, extra_fields: Iterable[str]) -> ModelError:
+def explained(refusal: ProviderRefusal, pictured: bool, extra_fields: Iterable[str]) -> ModelError:
     """Names the setting that would cure it, if there is one."""
     if pictured and _cannot_see(refusal):
         return ModelError("rejected", refusal.detail)  # so the turn is dropped, and its picture with it
@@ -80,18 +80,18 @@ def explained(refusal: Refusal, pictured: bool, extra_fields: Iterable[str]) -> 
     return refusal
 
 
-def _cannot_see(refusal: Refusal) -> bool:
+def _cannot_see(refusal: ProviderRefusal) -> bool:
     """Providers say this with almost any status."""
     if refusal.status == 429 or refusal.kind in ("key", "balance", "overflow"):
         return False
     return refusal.status == 404 or bool(_PICTURE.search(refusal.text))
 
 
-def _refusal(status: int, message: str, body: object, retry_after: float = 0) -> Refusal:
+def _refusal(status: int, message: str, body: object, retry_after: float = 0) -> ProviderRefusal:
     said = body.get("message") if isinstance(body, dict) else None
     one_line = " ".join(str(said or message)[:MAX_READ].split())
     text = f"{message} {body}"[:MAX_READ].lower()
-    return Refusal(status, clip(well_formed(one_line), MAX_DETAIL), text, retry_after)
+    return ProviderRefusal(status, clip(well_formed(one_line), MAX_DETAIL), text, retry_after)
 
 
 def _kind(status: int, text: str) -> Fault:

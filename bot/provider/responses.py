@@ -5,7 +5,7 @@ from typing import Any
 from bot.agent.messages import Output, Question, Reply, Summary, Usage
 from bot.agent.model import Request
 from bot.provider.assembly import Assembly
-from bot.provider.calls import Piece
+from bot.provider.calls import CallPiece
 from bot.provider.chat import summary_text
 from bot.provider.dialect import Dialect
 from bot.provider.errors import stream_error
@@ -104,7 +104,7 @@ def read(event: dict[str, Any], assembly: Assembly) -> str:
 
 def _read_item(item: dict[str, Any], assembly: Assembly) -> None:
     if item["type"] == "function_call":
-        assembly.calls.add(Piece(len(assembly.calls), item["call_id"], item["name"], item.get("arguments") or ""))
+        assembly.calls.add(CallPiece(len(assembly.calls), item["call_id"], item["name"], item.get("arguments") or ""))
     elif item["type"] == "message":
         merge(assembly.extra, {"phase": item.get("phase")})
     elif item["type"] == "reasoning" and item.get("encrypted_content"):

@@ -43,6 +43,21 @@ def test_variables_are_filled_in_and_count_as_secrets(read):
     assert {"p@ss", "in-query", "from-outside", "in-header"} <= set(server.secrets) and "true" not in server.secrets
 
 
+def test_only_secrets_are_secrets(read):
+    env = {"FASTMCP_LOG_LEVEL": "ERROR", "PORT": 5432, "AWS_REGION": "us-east-1", "SHOP_TOKEN": "in-env"}
+    args = ["--api-key", "in-args", "--port", "8080", "postgres://app:in-address@db/shop"]
+    server = read({"command": "run", "args": args, "env": env})["one"]
+    assert sorted(server.secrets) == ["in-address", "in-args", "in-env"]
+    assert read({"url": "https://mcp.example/v1?team=shop", "headers": {"X-Tenant": "shop"}})["one"].secrets == []
+
+
+def test_a_tilde_is_the_home_folder(read):
+    entry = {"command": "~/run", "args": ["~/a.py", "--config=~/b", "~c", "d~/"], "cwd": "~", "env": {"DATA": "~/e"}}
+    server = read(entry, HOME="/home/ann")["one"]
+    assert (server.command, server.cwd, server.env) == ("/home/ann/run", "/home/ann", {"DATA": "/home/ann/e"})
+    assert server.args == ["/home/ann/a.py", "--config=/home/ann/b", "~c", "d~/"]
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -152,6 +153,39 @@ async def test_an_approved_call_that_a_gateway_gives_up_on_has_an_unknown_outcom
         await call(await start(shop={"url": f"{url}/mcp", "approve": ["refund"]}), "shop_refund", APPROVED)
 
 
+async def test_calls_that_meet_an_expired_session_run_once_in_a_new_one(start, stage, monkeypatch):
+    monkeypatch.setattr("bot.tools.mcp.server.CHECK_SECONDS", 60)
+    sessions, ran, numbers = set(), [], itertools.count()
+
+    async def forgetful(request):
+        message, session = await request.json(), request.headers.get("Mcp-Session-Id")
+        if message["method"] == "initialize":
+            session = str(next(numbers))
+            sessions.add(session)
+            result = {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "a", "version": "1"}}
+        elif session not in sessions:
+            return web.Response(status=404 if session else 400)
+        elif "id" not in message:
+            return web.Response(status=202)
+        elif message["method"] == "tools/list":
+            result = {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in ("find", "refund")]}
+        else:
+            ran.append(message["params"]["name"])
+            result = {"content": [{"type": "text", "text": "done"}]}
+        reply = {"jsonrpc": "2.0", "id": message["id"], "result": result}
+        return web.json_response(reply, headers={"Mcp-Session-Id": session})
+
+    url = await stage.serve([web.post("/mcp", forgetful)])
+    toolset = await start(shop={"url": f"{url}/mcp", "allow": ["find"], "approve": ["refund"]})
+    await call(toolset, "shop_find")
+    sessions.clear()
+    assert (await call(toolset, "shop_refund", APPROVED)).text == "done"
+    sessions.clear()
+    together = await asyncio.gather(*(call(toolset, "shop_find") for _ in range(4)))
+    assert {result.text for result in together} == {"done"}
+    assert ran == ["find", "refund", "find", "find", "find", "find"] and sessions == {"2"}
+
+
 async def test_stopping_is_not_lost_when_the_connection_fails_at_that_moment(start, shop, monkeypatch):
     attempts = []
 
@@ -161,7 +195,7 @@ async def test_stopping_is_not_lost_when_the_connection_fails_at_that_moment(sta
             await asyncio.Event().wait()
         raise ConnectionError
 
-    monkeypatch.setattr("bot.tools.mcp.server.Server._stay_connected", fail_on_leaving)
+    monkeypatch.setattr("bot.tools.mcp.server.McpServer._stay_connected", fail_on_leaving)
     toolset = await start(shop=shop)
     await until(lambda: attempts)
     await toolset.stop()

@@ -8,6 +8,9 @@ from aiohttp import web
 
 from bot.agent.tools import Context, Person, ToolError
 from bot.sandbox.launcher import Launcher
+from bot.tools.metrics.chart import chart_rows
+from bot.tools.metrics.series import Point, TimeSeries
+from bot.tools.metrics.summary import Timing
 from bot.tools.metrics.toolset import Metrics
 from tests import monitoring
 from tests.databases import OWNER, free_port
@@ -19,6 +22,8 @@ SPIKE = NOW - 9 * 3600
 
 
 def past():
+    for ago in range(2 * 1440, -1, -1):
+        yield "temperature", {603: 97.5, 604: 97.5, 605: 97.5, 1903: -4}.get(ago, 20), NOW - 60 * ago
     for at in range(NOW - 86_400, NOW + 1, 60):
         yield 'node_load1{instance="calm"}', 0.5, at
         yield 'node_load1{instance="spiky"}', 88.25 if SPIKE <= at < SPIKE + 600 else 0.5, at
@@ -76,14 +81,27 @@ async def test_a_moment_in_the_past_and_a_scalar(server):
     assert (await ask(server, query="1+1")).table.rows == [["value", "2"]]
 
 
-async def test_a_long_range_warns_that_it_is_coarse(server):
-    result = await ask(server, query="node_load1", start="-30d")
-    assert "max_over_time" in result.text and "30 minutes" in result.notice
+async def test_minutes_are_not_lost_in_weeks(server):
+    for start in ("-7d", "-30d"):
+        result = await ask(server, query="temperature # inside", start=start)
+        assert "1 series" in result.text and "max 97.5" in result.text and "min -4" in result.text
+        assert result.table.rows == [["temperature", "20"]] and not result.notice
+    assert "97.5" in (await ask(server, query="temperature > 90", start="-30d")).text
+    assert "19 minutes" in (await ask(server, query="temperature", start="-365d")).notice
+
+
+def test_a_chart_shows_a_spike_that_lies_between_its_steps():
+    series = TimeSeries(
+        "load", {}, [Point(0, 1), Point(600, 1), Point(1200, 1)], extremes=[Point(600, 9), Point(600, 1)]
+    )
+    assert [row[2] for row in chart_rows([series], Timing(1200, 600, ZONE)).rows] == ["1", "9", "1"]
 
 
 async def test_names_are_found_and_offered(server):
     assert (await ask(server, search="Node load")).text.endswith(": node_load1")
     assert "queue_length" in (await ask(server, query="sum by (job) (rate(queue_lenght[5m]))")).text
+    nothing = (await ask(server, search="latency")).text
+    assert nothing.endswith("All 4 metrics: node_load1 queue_length temperature up")
     wrong_label = await ask(server, query='node_load1{instance="spiky:9100"}')
     assert 'instance="spiky"' in wrong_label.text and wrong_label.table.rows == []
 
