@@ -17,7 +17,7 @@ from tests.databases import free_port
 from tests.stage import OWNER, Stage, until
 
 # Alerts this close together would be gathered as a storm.
-UNGATHERED = f"import bot.oncall.incidents.notices as notices; notices.BURST = 10**6; {UNPACED}"
+UNGATHERED = f"import bot.oncall.incidents.grouping as grouping; grouping.BURST = 10**6; {UNPACED}"
 ROUNDS, PER_MINUTE, MINUTES = 200, 1000, 3
 
 

@@ -51,9 +51,13 @@ from bot.knowledge.reports.toolset import Reports
 from bot.knowledge.runbooks.folder import KnowledgeFolder, databases_ever_named
 from bot.masking import Secrets
 from bot.oncall.incidents import recollection
+from bot.oncall.incidents.buttons import IncidentButtons
+from bot.oncall.incidents.duty import Duty
 from bot.oncall.incidents.investigations import Investigations
-from bot.oncall.incidents.notices import Notices
+from bot.oncall.incidents.keeper import Keeper
+from bot.oncall.incidents.listing import IncidentList, IncidentTools
 from bot.oncall.incidents.origin import Investigation
+from bot.oncall.incidents.silences import Silences
 from bot.oncall.watches.checks import Checks
 from bot.oncall.watches.listing import WatchList
 from bot.oncall.watches.runs import WatchRuns
@@ -205,15 +209,17 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
         facts = Facts(library, here.fleet, secrets)
         reports, listing = Reports(library, readers), Listing(library)
         checks = Checks(readers, here.fleet, secrets.mask, reports)
-        toolsets = [*reading, facts, reports, WatchTools(settings, redis, checks, here.databases), Added(added)]
+        watch_tools = WatchTools(settings, redis, checks, here.databases)
+        toolsets = [*reading, facts, reports, watch_tools, IncidentTools(redis, settings.timezone), Added(added)]
         helper = await stack.enter_async_context(assistant(settings, secrets, toolsets))
         origins: Origins = {
             "message": Questions(messenger, partial(recollection.untold, redis)),
-            "investigation": Investigation(redis, settings.timezone),
+            "investigation": Investigation(redis, secrets, settings.timezone),
         }
         approvals = Approvals(redis, people, origins, here.home.name)
         conversation = Conversation(settings, secrets, redis, transcripts, approvals, uploads)
-        investigations = Investigations(redis, secrets, settings.investigations_per_hour)
+        investigations = Investigations(redis, settings.investigations_per_hour)
+        silences = Silences(redis, here.fleet, settings.timezone)
         report_commands = ReportCommands(reports, listing, conversation, settings.history_days * DAY)
         media = MediaReader(messenger, helper.provider, uploads)
         features: list[Feature] = [  # in the order of the menu
@@ -228,7 +234,11 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
             Notes(library, listing, secrets),
             Teach(facts, conversation),
             Addresses(redis, settings, messenger),
-            Notices(redis, investigations, here.fleet.name_of),
+            IncidentList(redis, settings.timezone),
+            Duty(redis, people, messenger, settings.escalate_seconds),
+            silences,
+            IncidentButtons(redis, investigations, silences),
+            Keeper(redis, people, investigations, here.fleet.name_of, settings),
             WatchList(redis, investigations, settings.timezone),
             WatchRuns(checks, access, investigations, here.launcher, settings.timezone),
         ]

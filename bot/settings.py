@@ -166,6 +166,7 @@ class Settings(BaseModel):
     alert_listen: Listen | None = None
     alert_url: BaseUrl | None = None
     investigations_per_hour: Annotated[int, Field(ge=0), Plain] = 6
+    escalate_seconds: Annotated[int, Field(ge=1), Plain] = 600
     metrics_url: Url | None = None
     metrics_headers: Headers = {}
 

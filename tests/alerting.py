@@ -9,11 +9,11 @@ from tests.databases import free_port
 from tests.stage import OWNER, until
 
 
-def alert(name, summary="", instance="web-1:9100", minute=0, lasted=None):
+def alert(name, summary="", instance="web-1:9100", minute=0, lasted=None, **labels):
     """As Alertmanager writes it. It is resolved if it has `lasted` some minutes."""
     return {
         "status": "firing" if lasted is None else "resolved",
-        "labels": {"alertname": name, "instance": instance},
+        "labels": {"alertname": name, "instance": instance, **labels},
         "annotations": {"summary": summary},
         "startsAt": f"2026-05-01T10:{minute:02}:00Z",
         "endsAt": "0001-01-01T00:00:00Z" if lasted is None else f"2026-05-01T10:{minute + lasted:02}:00Z",

@@ -1,156 +1,137 @@
-"""Addresses that take alerts, what waits at each, and what is known of each alert."""
+"""What a source claims, and the calls by which it says so. Only incidents tell a chat of it."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+import time
+from collections.abc import Sequence
+from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
-from bot.store.connection import DAY, Batch, Store
+from bot.display.blocks import Attachment, Block, Text
+from bot.display.texts import say
+from bot.store.connection import Batch, Store
 
-MAX_KEPT = 5000  # alerts of one address; those that are over make room first
-KEEP_SECONDS = 30 * DAY  # for a notice's buttons
+Severity = Literal["critical", "warning", "info"]
+# "unseen": it cannot be seen. "once": a one-off, such as new lines. "withdrawn": its source no longer looks.
+AlertState = Literal["firing", "over", "unseen", "once", "withdrawn"]
+GRAVITY: dict[Severity, int] = {"info": 1, "warning": 2, "critical": 3}
 
 
-class Address(BaseModel):
-    id: str  # how its token begins
+class Source(BaseModel):
+    """Who raises alerts, where they are told, and with whose rights they are looked into."""
+
+    id: str  # such as "watch:18c7" or "address:07030e97"
     chat: str
     creator: int
     language: str
-    digest: str = ""  # of its token
-    investigates: bool = True
-
-    def save(self, batch: Batch) -> None:
-        batch.add("HSET", "alert-addresses", self.id, self.model_dump_json())
+    investigates: bool = False  # it may spend tokens without a tap
+    resolves: bool = True  # it always says when an alert is over, which a webhook's sender may not
+    recheck: str = ""  # a job that makes it look again at once
 
 
 class Alert(BaseModel):
-    key: str  # the same each time that this alert is sent
+    """A claim about one thing. Its source has masked it."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    key: str  # the same each time, within its source
     name: str
+    state: AlertState = "firing"
+    severity: Severity = "critical"
+    host: str = ""
+    rule: str = ""  # alerts of one rule belong together; the name, if empty
     text: str = ""
-    instance: str = ""
     labels: dict[str, str] = {}
-    rule: str = ""  # the PromQL that raised it
-    firing: bool = True
-    started: float | None = None
+    check: str = ""  # the command, SQL or PromQL that raised it
+    link: str = ""
+    evidence: Sequence[Block] = ()
+    files: Sequence[Attachment] = ()
+    revision: str | None = ""  # a change of it is news; None if it is not known
+    alone: bool = False  # it gets an incident of its own each time
+    reminder: bool = False  # its sender says that nothing is new
+    started: float | None = None  # by its source's clock
     ended: float | None = None
+
+    @property
+    def gravity(self) -> int:
+        return GRAVITY[self.severity]
 
 
 class Delivery(BaseModel):
-    alerts: list[Alert]
-    at: float
+    kind: Literal["delivery"] = "delivery"
+    source: Source
+    alerts: Sequence[Alert]
     withheld: int = 0  # alerts that the sender says it left out
+    at: float = Field(default_factory=time.time)
 
 
-class Record(BaseModel):
-    alert: Alert
-    since: float  # when it began to fire
-    changed: float  # when there was last news of it
-    heard: float
-    notice: str = ""  # that told of its firing; empty if none did
-    times: int = 1  # that it fired, with no quiet hour between
-    investigated: bool = False  # in those times
-
-    @property
-    def firing_until(self) -> float:
-        """Some senders never say that an alert is over, and a cron job hardly ever does."""
-        return self.heard + (0 if not self.alert.firing else 7 * DAY if self.alert.started else DAY)
+class Withdrawal(BaseModel):
+    kind: Literal["withdrawal"] = "withdrawal"
+    source: Source
+    why: str = ""
+    at: float = Field(default_factory=time.time)
 
 
-class Notice(BaseModel):
-    id: str
-    address: str
-    keys: list[str]
+class Supplement(BaseModel):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
-    def save(self, batch: Batch) -> None:
-        batch.add("SET", f"notice:{self.id}", self.model_dump_json(), "EX", KEEP_SECONDS)
-
-
-async def find_address(store: Store, id_: str) -> tuple[Address | None, int]:
-    """With the number of alerts that wait at it."""
-    raw, waiting = await store.read(("HGET", "alert-addresses", id_), ("GET", f"alerts:{id_}:waiting"))
-    return Address.model_validate_json(raw) if raw else None, int(waiting or 0)
+    kind: Literal["supplement"] = "supplement"
+    source: Source
+    key: str
+    blocks: Sequence[Block] = ()
+    files: Sequence[Attachment] = ()
 
 
-async def addresses(store: Store, chat: str | None = None) -> list[Address]:
-    every = map(Address.model_validate_json, await store.get("HVALS", "alert-addresses"))
-    return sorted((each for each in every if chat in (None, each.chat)), key=lambda each: each.id)
+def raise_alerts(batch: Batch, source: Source, alerts: Sequence[Alert], withheld: int = 0) -> None:
+    """Raise what is true, as often as you like: repeats are dropped."""
+    if not alerts:
+        return
+    lighter = None
+    if any(alert.files for alert in alerts):
+        lighter = Delivery(source=source, alerts=[_without_files(alert, source) for alert in alerts], withheld=withheld)
+    submit(batch, source.chat, Delivery(source=source, alerts=alerts, withheld=withheld), lighter)
+    batch.add("INCRBY", f"events:{source.chat}:alerts", len(alerts))
 
 
-async def find_notice(store: Store, id_: str) -> Notice | None:
-    raw = await store.get("GET", f"notice:{id_}")
-    return Notice.model_validate_json(raw) if raw else None
+def withdraw(batch: Batch, source: Source, why: str = "") -> None:
+    """Ends all the open alerts of a source that no longer looks. That is no recovery."""
+    submit(batch, source.chat, Withdrawal(source=source, why=why))
 
 
-@dataclass(frozen=True)
-class Feed:
-    """All that came to one address. Only its job writes the records."""
+def attach(
+    batch: Batch, source: Source, key: str, blocks: Sequence[Block] = (), files: Sequence[Attachment] = ()
+) -> None:
+    """Adds to an alert that was raised, what was too slow to wait for."""
+    lighter = None
+    if files:
+        lighter = Supplement(source=source, key=key, blocks=[*blocks, *_excuses(files, source)])
+    submit(batch, source.chat, Supplement(source=source, key=key, blocks=blocks, files=files), lighter)
 
-    store: Store
-    id: str
 
-    @property
-    def job(self) -> str:
-        return f"alerts:{self.id}"
+def submit(batch: Batch, chat: str, event: BaseModel, lighter: BaseModel | None = None) -> None:
+    """Queues an event for the job that keeps the chat's incidents. `lighter` stands in for it if Redis is full."""
+    if lighter:
+        batch.lighter[len(batch.commands)] = "RPUSH", f"events:{chat}", lighter.model_dump_json()
+    batch.add("RPUSH", f"events:{chat}", event.model_dump_json())
+    batch.add("SADD", "alerted-chats", chat)
+    batch.wake(job_of(chat))
 
-    async def accept(self, delivery: Delivery) -> bool:
-        """False if the address was revoked meanwhile."""
-        batch = Batch()
-        batch.expect(1, "HEXISTS", "alert-addresses", self.id)
-        batch.add("RPUSH", f"{self.job}:arrivals", delivery.model_dump_json())
-        batch.add("INCRBY", f"{self.job}:waiting", len(delivery.alerts))
-        batch.wake(self.job)
-        return await self.store.commit(batch, keep=300)
 
-    async def head(self) -> tuple[Address | None, Delivery | None, int, list[float]]:
-        """The address, the oldest delivery, how many wait, and when the latest notices went out, newest first."""
-        address, first, waiting, told = await self.store.read(
-            ("HGET", "alert-addresses", self.id),
-            ("LINDEX", f"{self.job}:arrivals", 0),
-            ("LLEN", f"{self.job}:arrivals"),
-            ("LRANGE", f"{self.job}:told", 0, -1),
-        )
-        delivery = Delivery.model_validate_json(first) if first else None
-        return Address.model_validate_json(address) if address else None, delivery, waiting, list(map(float, told))
+def job_of(chat: str) -> str:
+    return f"incidents:{chat}"
 
-    async def arrivals(self) -> list[Delivery]:
-        return list(map(Delivery.model_validate_json, await self.store.get("LRANGE", f"{self.job}:arrivals", 0, -1)))
 
-    def dequeue(self, batch: Batch, deliveries: Collection[Delivery]) -> None:
-        batch.add("LTRIM", f"{self.job}:arrivals", len(deliveries), -1)
-        batch.add("DECRBY", f"{self.job}:waiting", sum(len(delivery.alerts) for delivery in deliveries))
+async def waiting(store: Store, chat: str) -> int:
+    """How many alerts have been raised and not yet heard."""
+    return int(await store.get("GET", f"events:{chat}:alerts") or 0)
 
-    def note_told(self, batch: Batch, now: float) -> None:
-        batch.add("LPUSH", f"{self.job}:told", now)
-        batch.add("LTRIM", f"{self.job}:told", 0, 19)
 
-    async def records(self, keys: Iterable[str]) -> dict[str, Record]:
-        stored = await self.store.read(*(("HGET", f"{self.job}:records", key) for key in keys))
-        return {record.alert.key: record for record in map(Record.model_validate_json, filter(None, stored))}
+async def alerted_chats(store: Store) -> list[str]:
+    return sorted(chat.decode() for chat in await store.get("SMEMBERS", "alerted-chats"))
 
-    async def firing(self, now: float, most: int = -1) -> list[Record]:
-        """Those heard of last come first."""
-        keys = await self.store.get("ZREVRANGEBYSCORE", f"{self.job}:firing", "+inf", now, "LIMIT", 0, most)
-        return list((await self.records(keys)).values())
 
-    async def save(self, batch: Batch, records: Collection[Record]) -> None:
-        for key in await self.store.get("ZRANGE", f"{self.job}:firing", 0, -MAX_KEPT - 1):
-            batch.add("HDEL", f"{self.job}:records", key)
-            batch.add("ZREM", f"{self.job}:firing", key)
-        for record in records:
-            batch.add("HSET", f"{self.job}:records", record.alert.key, record.model_dump_json())
-            batch.add("ZADD", f"{self.job}:firing", record.firing_until, record.alert.key)
+def _without_files(alert: Alert, source: Source) -> Alert:
+    return alert.model_copy(update={"files": (), "evidence": [*alert.evidence, *_excuses(alert.files, source)]})
 
-    async def muted(self, now: float) -> set[str]:
-        return {key.decode() for key in await self.store.get("ZRANGEBYSCORE", f"{self.job}:muted", now, "+inf")}
 
-    def mute(self, batch: Batch, keys: Iterable[str], now: float, until: float) -> None:
-        batch.add("ZREMRANGEBYSCORE", f"{self.job}:muted", "-inf", now)
-        for key in keys:
-            batch.add("ZADD", f"{self.job}:muted", until, key)
-
-    def revoke(self, batch: Batch) -> None:
-        batch.add("HDEL", "alert-addresses", self.id)
-        for part in ("arrivals", "waiting", "told", "records", "firing", "muted"):
-            batch.add("DEL", f"{self.job}:{part}")
-        batch.release(self.job)
-        batch.release(f"address:{self.id}")
+def _excuses(files: Sequence[Attachment], source: Source) -> list[Block]:
+    return [Text(say(source.language, "no_room_for_file", name=file.name, mb=len(file.data) / 1e6)) for file in files]

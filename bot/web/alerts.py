@@ -1,58 +1,101 @@
 """POST /alerts/<token>"""
 
 import asyncio
-import time
 from functools import partial
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from bot import metrics
 from bot.display.decoding import decode
 from bot.oncall.webhooks import payloads
 from bot.oncall.webhooks.addresses import address_of
-from bot.store.alerts import Feed
-from bot.store.connection import NoRoom, Store
+from bot.oncall.webhooks.payloads import BadBody, Mask, Payload
+from bot.store import addresses, alerts
+from bot.store.connection import Batch, NoRoom, Store
 from bot.web.server import listening
 
-MAX_BYTES, MAX_WAITING = 2 << 20, 10_000
-QUICK_BYTES = 64 << 10  # a larger body would hold up the event loop
-STORE_SECONDS, BODY_SECONDS = 3, 30
+MAX_BYTES = 2 << 20
+MAX_WAITING = 10_000
+QUICK_BYTES = 16 << 10  # a larger body would hold up the event loop
+STORE_SECONDS = 3
+BODY_SECONDS = 30
 
 
-async def serve_alerts(store: Store, port: tuple[str, int], mask: payloads.Mask) -> None:
+async def serve_alerts(store: Store, port: tuple[str, int], mask: Mask) -> None:
     async def receive(request: web.Request) -> web.Response:
         try:
-            status, text = await _take(store, request, mask)
+            response = await _take(store, request, mask)
         except (TimeoutError, NoRoom):
-            status, text = 503, "Redis is unreachable or full. Send it again."
-        metrics.count("alert_posts", status=str(status))
-        return web.Response(status=status, text=f"{text}\n")
+            response = _answer(503, "Redis is unreachable or full. Send it again.")
+        metrics.count("alert_posts", status=str(response.status))
+        return response
 
     async with listening("ALERT_LISTEN", port, web.post("/alerts", receive), web.post("/alerts/{token:.*}", receive)):
         await asyncio.Future()
 
 
-async def _take(store: Store, request: web.Request, mask: payloads.Mask) -> tuple[int, str]:
-    scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
-    token = request.match_info.get("token", "").rstrip("/") or (bearer.strip() if scheme.lower() == "bearer" else "")
+async def _take(store: Store, request: web.Request, mask: Mask) -> web.Response:
     async with asyncio.timeout(STORE_SECONDS):
-        address, waiting = await address_of(store, token)
-    if not address:
-        return 401, "No such address. /alerts new makes one."
-    if request.content_type.startswith("multipart/"):  # as text, Uptime Kuma's would show a monitor's passwords
-        return 400, "A form is not read. Send JSON or text."
-    if waiting >= MAX_WAITING:
-        return 503, f"{MAX_WAITING} alerts are waiting. Send it again."  # Alertmanager does not retry a 429
+        address = await address_of(store, _token(request))
+        if not address:
+            return _answer(401, "No such address. /alerts new makes one.")
+        if await alerts.waiting(store, address.chat) >= MAX_WAITING:
+            return _answer(503, f"{MAX_WAITING} alerts are waiting. Send it again.")  # Alertmanager retries no 429
     try:
-        async with asyncio.timeout(BODY_SECONDS):
-            body = await request.clone(client_max_size=MAX_BYTES).read()
-        read = partial(payloads.read, decode(body).text, request.content_type.endswith("json"), time.time(), mask)
-        delivery = read() if len(body) < QUICK_BYTES else await asyncio.to_thread(read)
+        payload = await _read(request.clone(client_max_size=MAX_BYTES), address.language, mask)
     except web.HTTPRequestEntityTooLarge:
-        return 413, f"The body is over {MAX_BYTES >> 20} MB."
+        return _answer(413, f"The body is over {MAX_BYTES >> 20} MB.")
     except (TimeoutError, ConnectionError, web.RequestPayloadError):
-        return 400, "The body did not arrive whole."
-    except payloads.BadBody as error:
-        return 400, str(error)
+        return _answer(400, "The body did not arrive whole.")
+    except BadBody as error:
+        return _answer(400, str(error))
+    batch = Batch()
+    addresses.expect_unrevoked(batch, address)
+    alerts.raise_alerts(batch, address.source, payload.alerts, payload.withheld)
     async with asyncio.timeout(STORE_SECONDS):
-        return (200, "ok") if await Feed(store, address.id).accept(delivery) else (401, "This address was revoked.")
+        if await store.commit(batch, keep=300):
+            return _answer(200, "ok")
+    return _answer(401, "This address was revoked.")
+
+
+def _token(request: web.Request) -> str:
+    if token := request.match_info.get("token", "").rstrip("/"):
+        return token
+    scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
+    return bearer.strip() if scheme.lower() == "bearer" else ""
+
+
+async def _read(request: web.Request, language: str, mask: Mask) -> Payload:
+    if request.content_type.startswith("multipart/"):
+        async with asyncio.timeout(BODY_SECONDS):
+            form = await _multipart(request)
+        return await asyncio.to_thread(payloads.read_form, form, language, mask)
+    async with asyncio.timeout(BODY_SECONDS):
+        body = await request.read()
+    read = partial(_read_bytes, body, request.content_type, language, mask)
+    return read() if len(body) < QUICK_BYTES else await asyncio.to_thread(read)
+
+
+def _read_bytes(body: bytes, content_type: str, language: str, mask: Mask) -> Payload:
+    return payloads.read(decode(body).text, content_type, language, mask)
+
+
+async def _multipart(request: web.Request) -> dict[str, str]:
+    try:
+        fields = await request.post()
+    except (ValueError, LookupError, AssertionError, RuntimeError, HttpProcessingError):
+        raise BadBody("The form cannot be read. Send JSON or text.") from None
+    form = {}
+    for name, value in fields.items():
+        if isinstance(value, web.FileField):
+            with value.file as file:
+                value = await asyncio.to_thread(file.read)
+        if not isinstance(value, str):
+            value = (await asyncio.to_thread(decode, bytes(value))).text
+        form[name] = value
+    return form
+
+
+def _answer(status: int, text: str) -> web.Response:
+    return web.Response(status=status, text=f"{text}\n")

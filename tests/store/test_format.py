@@ -96,13 +96,16 @@ async def test_what_format_2_stored_opens_whole(stage):
     await stage.shown("re: make it", OPERATOR)
     assert sorted(os.listdir(stage.logs)) == ["app.log", "waiting"]
 
-    await stage.say("/alerts", "4 firing · 1 muted", user=14)
+    listed = (await stage.say("/alerts", "firing", user=14))["text"]
+    assert all(name in listed for name in ("DiskFull", "Stuck", "Queued", "Arrived", "silenced"))
     sender = Sender(f"http://127.0.0.1:{port}/alerts/07030e972da39b28bbbc87428ab43bbaf505e249")
     await sender.send(alert("DiskFull", "on /var", "db-9:9100"))  # an address
     await under(stage, await stage.shown("on /var", 14))
     assert "The log filled it." in stage.model.seen()  # a finding
     await tap_old_button(stage, 14, "mute:d34df985cac6232a")  # a notice
-    await stage.say("/alerts", "2 muted", user=14)
+    await stage.settled()
+    await stage.say("/silence", "🔕 #", user=14)
+    assert "Silenced until" in stage.telegram.calls("editMessageText")[-1]["text"]
 
     join = use("query_db", database="uploads", sql="select sum(amount) from copied join vip using (id)")
     await stage.ask("join", join, user=11)

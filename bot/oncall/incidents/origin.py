@@ -1,41 +1,100 @@
-"""The origin of a turn that looks into an alert."""
+"""The origin of a turn that looks into an incident. All that it does goes into the incident's timeline."""
 
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
 from bot.agent.messages import Output
+from bot.assistant.answers import abridged
+from bot.chat.approvals import card
 from bot.chat.origin import Answer, Failure, Opening, Origin, Start
-from bot.display.blocks import Block, Text
+from bot.display.blocks import Block, Text, both_ends, clip
 from bot.display.texts import say
-from bot.oncall.incidents import recollection
+from bot.masking import Secrets
+from bot.oncall.incidents import dossier, recollection, ringing
 from bot.oncall.incidents.investigations import task
+from bot.store import findings, incidents
 from bot.store.approvals import Approval, Verdict
 from bot.store.chats import Item
 from bot.store.connection import Batch, Store
+from bot.store.incidents import Deed, Happening
+from bot.store.outbox import Post
+
+FINDINGS_CHARS = 6000
+ACTION_CHARS = 1000
 
 
 @dataclass(frozen=True)
 class Investigation(Origin):
     store: Store
+    secrets: Secrets
     timezone: ZoneInfo
 
     calls_at_once = 2  # leaves some of the chat's slots for a question
     reason_on_card = False  # the reason is its findings, which a card would cut short
+    warning_seconds = 300
 
-    async def opening(self, batch: Batch, start: Start) -> Opening:
+    async def urgency(self, chat: str, item: Item) -> int:
+        incident = await incidents.find(self.store, item.cause.tag)
+        return ringing.level_of(incident) if incident else 0
+
+    async def opening(self, batch: Batch, start: Start) -> Opening | None:
         item = start.item
-        text = task(item.language, item.text)
-        if earlier := await recollection.last_time(self.store, start.chat, item.cause.subject, self.timezone):
-            text = f"{earlier}\n{text}"
-        return Opening(text, topics=[item.cause.subject, item.text])
+        incident = await incidents.find(self.store, item.cause.tag)
+        if not incident:
+            return Opening(task(item.language, self.secrets.mask(item.text)), topics=[item.text])
+        is_open = any(member.is_open for member in incident.members.values())
+        is_unwanted = incident.closer or (is_open and not ringing.level_of(incident))
+        if is_unwanted and item.cause.subject == "unasked":  # it was closed or silenced while it waited
+            findings.return_allowance(batch, incident.id)
+            return None
+        past = await dossier.past(self.store, incident, self.timezone)
+        facts = await dossier.facts(self.store, incident, self.timezone)
+        text = "\n".join([*past, task(item.language, facts)])
+        return Opening(text, topics=dossier.topics(incident))
+
+    def place(self, post: Post, chat: str, item: Item) -> None:
+        post.under = item.cause.tag
+        post.silent = True
+        post.creator = item.sender
 
     async def answered(self, batch: Batch, chat: str, item: Item, answer: Answer) -> None:
-        await recollection.keep(self.store, batch, chat, item.cause.subject, answer)
-
-    async def approval_ended(self, batch: Batch, approval: Approval, verdict: Verdict, output: Output) -> None:
-        await recollection.add_outcome(self.store, batch, approval.chat, approval.asker.cause.subject, output.text)
+        found = Happening(kind="found", text=clip(answer.text, FINDINGS_CHARS), steps=abridged(answer.steps))
+        incidents.remark(batch, chat, item.cause.tag, found)
+        await recollection.keep(self.store, batch, chat, answer)
 
     async def failed(self, batch: Batch, chat: str, item: Item, failure: Failure) -> list[Block]:
+        if failure.refused and item.cause.subject == "unasked":
+            findings.return_allowance(batch, item.cause.tag)
+        blocks: list[Block] = [Text(say(item.language, "investigation_failed")), Text(failure.advice)]
+        why = failure.advice
         if failure.kind == "revoked":
-            return [Text(say(item.language, "investigation_revoked"))]
-        return [Text(say(item.language, "investigation_failed")), Text(failure.advice)]
+            why = say(item.language, "investigation_revoked")
+            blocks = [Text(why)]
+        incidents.remark(batch, chat, item.cause.tag, Happening(kind="failed", text=why, steps=abridged(failure.steps)))
+        return blocks
+
+    async def approval_asked(self, batch: Batch, approval: Approval) -> None:
+        _remark(batch, approval, _about(approval, "proposed"))
+
+    async def approval_decided(self, batch: Batch, approval: Approval) -> None:
+        _remark(batch, approval, _about(approval, "approved" if approval.state == "approved" else "denied"))
+
+    async def approval_expiring(self, batch: Batch, approval: Approval) -> None:
+        _remark(batch, approval, _about(approval, "expiring"))
+
+    async def approval_ended(self, batch: Batch, approval: Approval, verdict: Verdict, output: Output) -> None:
+        await recollection.keep_outcome(self.store, batch, approval.chat, card.what(approval), output.text)
+        if verdict != "denied":  # which its tap has recorded
+            acted = _about(approval, "acted")
+            acted.verdict = verdict
+            acted.output = both_ends(output.text, ACTION_CHARS)
+            _remark(batch, approval, acted)
+
+
+def _about(approval: Approval, kind: Deed) -> Happening:
+    what = clip(card.what(approval), ACTION_CHARS)
+    return Happening(kind=kind, who=approval.decider, text=what, until=approval.expires, tag=approval.job)
+
+
+def _remark(batch: Batch, approval: Approval, happening: Happening) -> None:
+    incidents.remark(batch, approval.chat, approval.asker.cause.tag, happening)

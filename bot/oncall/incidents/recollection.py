@@ -1,8 +1,6 @@
-"""What an investigation leaves behind: for the next one of its subject, and for the chat's next question."""
+"""What an investigation leaves for the chat's next question."""
 
 import time
-from datetime import datetime
-from zoneinfo import ZoneInfo
 
 from bot.agent.messages import Message, Question, Reply
 from bot.agent.prompt import as_data
@@ -17,23 +15,18 @@ from bot.store.findings import Finding
 MAX_CHARS = 3000  # of each part
 
 
-async def keep(store: Store, batch: Batch, chat: str, subject: str, answer: Answer) -> None:
+async def keep(store: Store, batch: Batch, chat: str, answer: Answer) -> None:
     said = answer.said or "(I wrote nothing.)"
     record = both_ends(trace(answer.steps, "en"), MAX_CHARS) or "none"
     finding = Finding(at=time.time(), question=answer.question[-MAX_CHARS:], answer=said[-MAX_CHARS:], steps=record)
-    await findings.keep(store, batch, await Chat.load(store, chat), subject, finding)
+    await findings.keep(store, batch, await Chat.load(store, chat), finding)
 
 
-async def add_outcome(store: Store, batch: Batch, chat: str, subject: str, output: str) -> None:
-    if found := await findings.last(store, chat, subject):
-        found.steps += f"\n\nWhat became of the approval:\n{both_ends(output, MAX_CHARS)}"
-        await findings.keep(store, batch, await Chat.load(store, chat), subject, found)
-
-
-async def last_time(store: Store, chat: str, subject: str, zone: ZoneInfo) -> str:
-    if not (found := await findings.last(store, chat, subject)):
-        return ""
-    return as_data(f"Found the last time, on {datetime.fromtimestamp(found.at, zone):%Y-%m-%d %H:%M}", found.answer)
+async def keep_outcome(store: Store, batch: Batch, chat: str, action: str, output: str) -> None:
+    """Apart from the findings, which the chat may have learnt before the tap."""
+    question = f"What became of the action that you proposed: {action}"[:MAX_CHARS]
+    finding = Finding(at=time.time(), question=question, answer="Noted.", steps=both_ends(output, MAX_CHARS))
+    await findings.keep(store, batch, await Chat.load(store, chat), finding)
 
 
 async def untold(store: Store, batch: Batch, chat: Chat) -> list[Message]:

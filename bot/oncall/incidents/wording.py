@@ -1,53 +1,183 @@
 """Alerts in words. What a sender wrote is always plain text."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
-from bot.display.blocks import both_ends, clip
+from bot.display.blocks import Marked, both_ends, clip
 from bot.display.texts import say
-from bot.store.alerts import Record
+from bot.store.incidents import Incident, Member, Status
 
-MAX_IN_FULL, MAX_NAMES = 10, 30
+MAX_IN_FULL = 3  # alerts with their texts and labels
+MAX_LINES = 15  # alerts with a line each; more are counted by name
+MAX_NAMES = 15
+TEXT_CHARS = 1500  # which the alerts that are in full share
+
+SEVERITIES = {"critical": "severity_critical", "warning": "severity_warning", "info": "severity_info"}
+_ICONS: dict[Status, str] = {
+    "firing": "🔴",
+    "unseen": "⚠️",
+    "once": "🔔",
+    "resolved": "✅",
+    "withdrawn": "⏹",
+    "closed": "☑️",
+    "lapsed": "⏹",
+    "replaced": "⏹",
+    "dropped": "⏹",
+}
+STATUSES: dict[Status, str] = {
+    "firing": "alert_firing",
+    "unseen": "alert_unseen",
+    "once": "alert_once",
+    "resolved": "alert_resolved",
+    "withdrawn": "alert_withdrawn",
+    "closed": "alert_closed",
+    "lapsed": "alert_lapsed",
+    "replaced": "alert_replaced",
+    "dropped": "alert_dropped",
+}
 
 
-def listing(records: Sequence[Record], language: str, now: float) -> str:
-    """A few alerts one by one, or many by name and number."""
-    if len(records) <= MAX_IN_FULL:
-        return "\n\n".join(in_full(record, language, now, 2100 // len(records)) for record in records)
-    return f"{say(language, 'alerts_count', count=len(records))}\n{by_name(records, language)}"
+class Wording:
+    def __init__(self, language: str, peers: Iterable[Member]) -> None:
+        """Alerts are told apart from their `peers`."""
+        self._language = language
+        self._alike: dict[tuple[str, str], list[Member]] = defaultdict(list)
+        self._telling_labels: dict[tuple[str, str], list[str]] = {}
+        severities = set()
+        for member in peers:
+            self._alike[member.alert.name, member.alert.host].append(member)
+            severities.add(member.alert.severity)
+        self._severities_differ = len(severities) > 1
+
+    def listing(self, members: Sequence[Member], room: int = TEXT_CHARS) -> str:
+        """Every alert is named or counted, the gravest first."""
+        members = gravest_first(members)
+        if len(members) <= MAX_IN_FULL:
+            return "\n\n".join(self.in_full(member, room // len(members)) for member in members)
+        if len(members) <= MAX_LINES:
+            first, *rest = members
+            return "\n".join([self.in_full(first, room // 4), "", *map(self._in_a_line, rest)])
+        return self.by_name(members)
+
+    def by_name(self, members: Sequence[Member]) -> str:
+        groups: dict[tuple[Status, str, str], list[Member]] = defaultdict(list)
+        for member in gravest_first(members):
+            groups[member.status, member.alert.severity, member.alert.name].append(member)
+        named = list(groups.values())[:MAX_NAMES]
+        lines = [self._group(group) for group in named]
+        if rest := len(members) - sum(map(len, named)):
+            lines.append(say(self._language, "alerts_more", count=rest))
+        return "\n".join(lines)
+
+    def in_full(self, member: Member, room: int) -> str:
+        alert = member.alert
+        lines = [self.heading(member)]
+        if member.status == "unseen":
+            lines.append(say(self._language, "alert_unseen"))
+        lines.append(both_ends(member.first_text or alert.text, room))
+        lines.append(self._other_labels(member))
+        if member.times > 1 and member.status != "once":
+            lines.append(say(self._language, "alert_flapping", times=member.times))
+        return "\n".join(filter(None, lines))
+
+    def endings(self, members: Sequence[Member]) -> str:
+        """Of alerts that ended in the same way."""
+        first = members[0]
+        how = say(self._language, STATUSES[first.status])
+        if len(members) > MAX_IN_FULL:
+            count = say(self._language, "alerts_count", count=len(members))
+            return f"{icon(first)} {how}: {count}\n{self.by_name(members)}"
+        return "\n\n".join(self._ending(member, how) for member in members)
+
+    def heading(self, member: Member) -> str:
+        return f"{icon(member)} {self.title(member)}{self._severity(member)}"
+
+    def title(self, member: Member) -> str:
+        return clip(" · ".join(filter(None, [member.alert.name, self._place(member)])), 160)
+
+    def _ending(self, member: Member, how: str) -> str:
+        lasted = member.ended - member.since
+        if member.status == "resolved" and lasted > 0:
+            how = say(self._language, "alert_resolved_after", time=duration(lasted, self._language))
+        lines = [f"{icon(member)} {how}: {self.title(member)}", self._other_labels(member)]
+        if member.ending != member.alert.text:
+            lines.insert(1, both_ends(member.ending, 300))
+        return "\n".join(filter(None, lines))
+
+    def _in_a_line(self, member: Member) -> str:
+        heading = clip(self.heading(member), 90)
+        text = " ".join((member.first_text or member.alert.text).split())
+        if not text or member.ended:
+            return heading
+        return f"{heading}: {clip(text, 50)}"
+
+    def _group(self, members: Sequence[Member]) -> str:
+        first = members[0]
+        if len(members) == 1:
+            return clip(self.heading(first), 100)
+        places = ", ".join(filter(None, dict.fromkeys(self._place(member) for member in members[:10])))
+        parts = [f"{icon(first)} {clip(first.alert.name, 50)} ×{len(members)}", clip(places, 40)]
+        return " · ".join(filter(None, parts)) + self._severity(first)
+
+    def _severity(self, member: Member) -> str:
+        if not self._severities_differ or member.ended:
+            return ""
+        return f" ({say(self._language, SEVERITIES[member.alert.severity])})"
+
+    def _place(self, member: Member) -> str:
+        """Its host, and the labels in which it differs from alerts of the same name there."""
+        labels = member.alert.labels
+        differing = [f"{name}={labels[name]}" for name in self._telling(member) if name in labels]
+        return " ".join(filter(None, [member.alert.host, *differing]))
+
+    def _other_labels(self, member: Member) -> str:
+        telling = self._telling(member)
+        others = [f"{name}={value}" for name, value in member.alert.labels.items() if name not in telling]
+        return clip(" ".join(others), 150)
+
+    def _telling(self, member: Member) -> list[str]:
+        kind = member.alert.name, member.alert.host
+        if kind not in self._telling_labels:
+            alike = [each.alert.labels for each in self._alike[kind]]
+            names = list(dict.fromkeys(name for labels in alike for name in labels))[:50]
+            self._telling_labels[kind] = [name for name in names if len({labels.get(name) for labels in alike}) > 1]
+        return self._telling_labels[kind]
 
 
-def by_name(records: Sequence[Record], language: str) -> str:
-    groups: dict[tuple[bool, str], list[str]] = {}
-    for record in records:
-        groups.setdefault((record.alert.firing, record.alert.name), []).append(record.alert.instance)
-    lines = [
-        f"{'🔴' if firing else '✅'} {clip(name, 50)} ×{len(places)}  {clip(' '.join(places), 40)}".strip()
-        for (firing, name), places in groups.items()
-    ]
-    if rest := sum(map(len, list(groups.values())[MAX_NAMES:])):
-        lines[MAX_NAMES:] = [say(language, "alerts_more", count=rest)]
-    return "\n".join(lines)
+def gravest_first(members: Iterable[Member]) -> list[Member]:
+    """Those that are over come last."""
+    return sorted(members, key=lambda member: (bool(member.ended), -member.alert.gravity))
 
 
-def in_full(record: Record, language: str, now: float, room: int = 2100) -> str:
-    alert = record.alert
-    title = clip(" · ".join(filter(None, [alert.name, alert.instance, alert.labels.get("severity")])), room)
-    lasted = (now if alert.firing else alert.ended or record.changed) - (alert.started or record.since)
-    if not alert.firing:
-        known = alert.started or record.since < record.changed
-        over = say(language, "alert_resolved_after" if known else "alert_resolved", time=duration(lasted, language))
-        return f"✅ {over}: {title}"
-    labels = " ".join(f"{name}={value}" for name, value in alert.labels.items() if name != "severity")
-    notes = [say(language, "alert_lasting", time=duration(lasted, language))] * (lasted >= 60)
-    notes += [say(language, "alert_flapping", times=record.times)] * (record.times > 1)
-    lines = f"🔴 {title}", both_ends(alert.text, room), clip(labels, room // 4), " ".join(notes)
-    return "\n".join(filter(None, lines))
+def icon(member: Member) -> str:
+    if member.status in ("firing", "once") and member.alert.severity == "info":
+        return "ℹ️"
+    return _ICONS[member.status]
+
+
+def incident_title(incident: Incident, language: str) -> str:
+    """Like "🔴 #12 DiskFull · web1 and 3 more"."""
+    members = gravest_first(incident.members.values())
+    title = Wording(language, members).title(members[0])
+    if len(members) > 1:
+        title = f"{title} {say(language, 'alerts_more', count=len(members) - 1)}"
+    return f"{icon(members[0])} #{incident.number} {title}"
+
+
+def clock(at: float, zone: ZoneInfo) -> Marked:
+    return Marked(f"{datetime.fromtimestamp(at, zone):%m-%d %H:%M}", at=at)
 
 
 def duration(seconds: float, language: str) -> str:
+    """In its largest unit, and the next."""
     minutes, seconds = divmod(max(0, round(seconds)), 60)
     hours, minutes = divmod(minutes, 60)
-    amounts = zip((*divmod(hours, 24), minutes, seconds), say(language, "alert_units").split(), strict=True)
-    parts = [(amount, f"{amount} {unit}") for amount, unit in amounts]
-    first = next((n for n, (amount, _) in enumerate(parts) if amount), 3)
-    return " ".join(words for amount, words in parts[first : first + 2] if amount or first == 3)
+    days, hours = divmod(hours, 24)
+    amounts = list(zip((days, hours, minutes, seconds), say(language, "alert_units").split(), strict=True))
+    while len(amounts) > 1 and not amounts[0][0]:
+        amounts.pop(0)
+    largest, *smaller = amounts
+    shown = [largest, *(pair for pair in smaller[:1] if pair[0])]
+    return " ".join(f"{amount} {unit}" for amount, unit in shown)

@@ -3,11 +3,12 @@
 from collections.abc import Awaitable, Callable
 
 from bot.store.connection import Batch, Store
-from bot.store.migrations.to_3 import approvals, knowledge, steps, turns, uploads
+from bot.store.migrations.to_3 import approvals, incidents, knowledge, steps, turns, uploads
 
 # All steps read format 2 and share one batch, so no two may rewrite the same value.
 STEPS: list[Callable[[Store, Batch], Awaitable[None]]] = [
     approvals.upgrade,
+    incidents.upgrade,
     knowledge.upgrade,
     steps.upgrade,
     turns.upgrade,

@@ -1,0 +1,357 @@
+"""Incidents and their timelines. Only the job `incidents:<chat>` writes them; all others submit events to it."""
+
+import time
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import BaseModel, Field, PrivateAttr, TypeAdapter
+
+from bot.agent.messages import Step
+from bot.display.blocks import Block
+from bot.store.alerts import GRAVITY, Alert, Delivery, Severity, Source, Supplement, Withdrawal, job_of, submit
+from bot.store.connection import DAY, Batch, Store
+from bot.store.duty import Responder, Silence
+
+KEEP_SECONDS = 90 * DAY
+MAX_KEPT = 5000  # incidents, over all chats; those that ended first make room
+MAX_EVENTS = 200  # that one run of the job takes
+MAX_TRAITS = 40  # by which one incident is found again
+KEPT_BY_TRAIT = 5
+
+# After the first three, the ways to end. "lapsed": its sender fell silent. "replaced": it fired anew, long after.
+# "dropped": the chat had too many.
+Status = Literal["firing", "unseen", "once", "resolved", "withdrawn", "closed", "lapsed", "replaced", "dropped"]
+Deed = Literal[
+    "silenced",
+    "unsilenced",
+    "taken",
+    "closed",
+    "paged",
+    "reminded",
+    "asked",
+    "refused",
+    "found",
+    "failed",
+    "proposed",
+    "expiring",
+    "approved",
+    "denied",
+    "acted",
+    "fixed",
+    "unfixed",
+]
+
+
+class Member(BaseModel):
+    """An alert within its incident."""
+
+    key: str  # unique in its chat
+    source: Source
+    alert: Alert  # as it was last heard before its end
+    hosts: list[str] = []  # in lower case, and by the bot's names for those that it knows
+    status: Status
+    since: float
+    changed: float  # when there was last news of it
+    heard: float
+    ended: float = 0
+    ending: str = ""  # what its source said at the end
+    first_text: str = ""  # if it has come again with another
+    times: int = 1  # that it fired, with no quiet hour between
+    investigated: bool = False  # in an earlier one of those times
+    silenced_until: float = 0
+    told: bool = False  # False if it has been silenced ever since it fired
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in ("firing", "unseen")
+
+    @property
+    def is_active(self) -> bool:
+        return self.is_open and not self.silenced_until
+
+    @property
+    def traits(self) -> list[str]:
+        """Alerts that share one of these belong together."""
+        return [*(f"host:{host}" for host in self.hosts), f"rule:{self.alert.rule or self.alert.name}"]
+
+
+class Recheck(BaseModel):
+    """The look that follows an action."""
+
+    action: str
+    acted: float
+    due: float
+    stage: Literal["look", "verdict", "last"] = "look"
+
+
+class Incident(BaseModel):
+    id: str  # in its buttons, and the tag of its notice
+    number: int = 0  # what people call it
+    chat: str
+    creator: int  # who hears of it if its chat cannot
+    language: str
+    opened: float
+    ended: float = 0
+    severity: Severity  # the gravest that it has been
+    kind: Literal["usual", "storm", "alone"] = "usual"
+    members: dict[str, Member] = {}
+    evidence: Sequence[Block] = ()  # what its notice was posted with
+    taker: str = ""
+    closer: str = ""
+    investigation: Literal["", "started", "refused"] = ""
+    recheck: Recheck | None = None
+    # What the chat has been told, and what it is still owed.
+    posted: bool = False
+    level: int = 0  # the gravity that the chat takes it to have now
+    rang: float = 0
+    reminded: float = 0
+    stale: bool = False  # its notice needs an edit
+    changes: list[Member] = []  # for the next follow-up, each as it was at the time
+    followed_up: list[float] = []  # the latest times
+    # Its escalation.
+    next_call: float = 0
+    paged: list[Responder] = []
+    calls: int = 0  # reminders that rang
+    # Its timeline.
+    alert_entries: int = 0  # also those that there was no room for
+    forgotten: bool = False  # no alert is compared with it any more
+    _stored: bytes = PrivateAttr(b"")
+
+    @property
+    def gravity(self) -> int:
+        return GRAVITY[self.severity]
+
+    @property
+    def is_one_off(self) -> bool:
+        return all(member.status == "once" for member in self.members.values())
+
+    @property
+    def traits(self) -> list[str]:
+        gravest_first = sorted(self.members.values(), key=lambda member: -member.alert.gravity)
+        return list(dict.fromkeys(trait for member in gravest_first for trait in member.traits))[:MAX_TRAITS]
+
+
+class AlertNews(BaseModel):
+    """An entry of a timeline: an alert began, changed or ended."""
+
+    kind: Literal["alert"] = "alert"
+    at: float
+    status: Status
+    alert: Alert
+    silenced: bool = False
+
+
+class Happening(BaseModel):
+    """An entry of a timeline: something that a person or the bot did."""
+
+    kind: Deed
+    at: float = Field(default_factory=time.time)
+    who: str = ""
+    text: str = ""  # the findings, the action or the reason
+    verdict: str = ""  # how an action ended
+    output: str = ""
+    steps: Sequence[Step] = ()
+    until: float = 0
+    tag: str = ""  # of the message that it is about
+
+
+class Remark(BaseModel):
+    kind: Literal["remark"] = "remark"
+    incident: str
+    happening: Happening
+
+
+class Move(BaseModel):
+    kind: Literal["move"] = "move"
+    chat: str  # the group's new id
+
+
+ChatEvent = Delivery | Withdrawal | Supplement | Remark | Move
+TimelineEntry = AlertNews | Happening
+_event: TypeAdapter[ChatEvent] = TypeAdapter(Annotated[ChatEvent, Field(discriminator="kind")])
+_entry: TypeAdapter[TimelineEntry] = TypeAdapter(Annotated[TimelineEntry, Field(discriminator="kind")])
+
+
+class Agenda(NamedTuple):
+    """What a run of a chat's job starts from."""
+
+    events: list[ChatEvent]
+    more: bool  # events wait behind those
+    live: list[str]  # the incidents that are open or ended lately
+    silences: list[Silence]
+    has_refused: bool  # the chat would not take a post, which is now held
+
+
+def remark(batch: Batch, chat: str, incident: str, happening: Happening) -> None:
+    submit(batch, chat, Remark(incident=incident, happening=happening))
+
+
+async def agenda(store: Store, chat: str) -> Agenda:
+    events, live, silences, has_refused = await store.read(
+        ("LRANGE", f"events:{chat}", 0, MAX_EVENTS),
+        ("SMEMBERS", f"incidents:live:{chat}"),
+        ("HVALS", "silences"),
+        ("SISMEMBER", "held:refused-by", chat),
+    )
+    return Agenda(
+        events=[_event.validate_json(raw) for raw in events[:MAX_EVENTS]],
+        more=len(events) > MAX_EVENTS,
+        live=[id_.decode() for id_ in live],
+        silences=[Silence.model_validate_json(raw) for raw in silences],
+        has_refused=bool(has_refused),
+    )
+
+
+def finish(batch: Batch, chat: str, done: Agenda) -> None:
+    batch.add("LTRIM", f"events:{chat}", len(done.events), -1)
+    heard = sum(len(event.alerts) for event in done.events if isinstance(event, Delivery))
+    batch.add("DECRBY", f"events:{chat}:alerts", heard)
+    if done.more:
+        batch.wake(job_of(chat))
+
+
+async def load(store: Store, ids: Iterable[str]) -> list[Incident]:
+    """Leaves out those that are gone."""
+    commands = [("GET", f"incident:{id_}") for id_ in ids]
+    if not commands:
+        return []
+    found = []
+    for raw in filter(None, await store.read(*commands)):
+        incident = Incident.model_validate_json(raw)
+        incident._stored = raw
+        found.append(incident)
+    return found
+
+
+async def find(store: Store, id_: str) -> Incident | None:
+    return next(iter(await load(store, [id_])), None)
+
+
+async def numbered(store: Store, number: int) -> Incident | None:
+    ids = await store.get("ZRANGEBYSCORE", "incidents:numbers", number, number)
+    return await find(store, ids[0].decode()) if ids else None
+
+
+async def live(store: Store, chats: Sequence[str]) -> list[Incident]:
+    sets = await store.read(*(("SMEMBERS", f"incidents:live:{chat}") for chat in chats))
+    return await load(store, [id_.decode() for ids in sets for id_ in ids])
+
+
+async def latest(store: Store, chat: str | None, count: int) -> list[Incident]:
+    """The open ones, and then those that ended last. With no chat, of all chats."""
+    ids = await store.get("ZREVRANGE", _by_end(chat), 0, count - 1)
+    return await load(store, [id_.decode() for id_ in ids])
+
+
+async def lasting_past(store: Store, chat: str | None, start: float) -> list[str]:
+    """The ids of those that had not ended by then, the first to end first."""
+    return [id_.decode() for id_ in await store.get("ZRANGEBYSCORE", _by_end(chat), start, "+inf")]
+
+
+async def alike(store: Store, incident: Incident, count: int) -> list[Incident]:
+    """Earlier incidents of its chat that share a host or a rule with it: those that share most, then the latest."""
+    commands = [("ZRANGE", _by_trait(incident.chat, trait), 0, -1, "WITHSCORES") for trait in incident.traits]
+    shared: dict[str, int] = {}
+    numbers: dict[str, float] = {}
+    for flat in await store.read(*commands):
+        for raw, number in zip(flat[::2], flat[1::2], strict=True):
+            if float(number) < incident.number:
+                id_ = raw.decode()
+                shared[id_] = shared.get(id_, 0) + 1
+                numbers[id_] = float(number)
+    best = sorted(shared, key=lambda id_: (-shared[id_], -numbers[id_]))
+    return await load(store, best[:count])
+
+
+async def timeline(store: Store, incident: Incident) -> list[TimelineEntry]:
+    return [_entry.validate_json(raw) for raw in await store.get("LRANGE", f"timeline:{incident.id}", 0, -1)]
+
+
+async def take_numbers(store: Store, count: int) -> range:
+    (_, last) = await store.read(("DEL", "nothing"), ("INCRBY", "incidents:count", count))  # it passes `maxmemory`
+    return range(last - count + 1, last + 1)
+
+
+def save(batch: Batch, incident: Incident, entries: Sequence[TimelineEntry]) -> None:
+    stored = incident.model_dump_json(exclude_defaults=True).encode()
+    if stored == incident._stored and not entries:
+        return
+    key = f"incident:{incident.id}"
+    batch.add("SET", key, stored)
+    for entry in entries:
+        batch.add("RPUSH", f"timeline:{incident.id}", entry.model_dump_json())
+    batch.add("ZADD", "incidents:numbers", incident.number, incident.id)
+    for index in (_by_end(None), _by_end(incident.chat)):
+        batch.add("ZADD", index, incident.ended or "+inf", incident.id)
+    if incident.forgotten:
+        batch.add("SREM", f"incidents:live:{incident.chat}", incident.id)
+        for each in (key, f"timeline:{incident.id}"):
+            batch.add("EXPIREAT", each, int(incident.ended) + KEEP_SECONDS)
+    else:
+        batch.add("SADD", f"incidents:live:{incident.chat}", incident.id)
+    if any(isinstance(entry, AlertNews) for entry in entries):
+        _index_traits(batch, incident)
+
+
+async def move(store: Store, batch: Batch, old: str, new: str) -> None:
+    """Follows a group to its new id. The caller saves the live ones, which it holds."""
+    ids = [id_.decode() for id_ in await store.get("ZRANGE", _by_end(old), 0, -1)]
+    for id_ in ids:
+        incident = await find(store, id_)
+        if incident and incident.forgotten:
+            incident.chat = new
+            save(batch, incident, [])
+            _index_traits(batch, incident)
+    batch.add("DEL", _by_end(old))
+    batch.add("DEL", f"incidents:live:{old}")
+    batch.add("SADD", "alerted-chats", new)
+    batch.wake(job_of(new))
+
+
+async def make_room(store: Store, batch: Batch, chat: str, now: float) -> None:
+    """Deletes the incidents that are too old, or too many."""
+    too_old, too_many = await store.read(
+        ("ZRANGEBYSCORE", _by_end(None), "-inf", now - KEEP_SECONDS),
+        ("ZRANGE", _by_end(None), 0, -MAX_KEPT - 1),
+    )
+    ids = [id_.decode() for id_ in dict.fromkeys([*too_old, *too_many])]
+    for id_ in ids:
+        incident = await find(store, id_)
+        if incident and not incident.forgotten:
+            continue
+        batch.add("DEL", f"incident:{id_}")
+        batch.add("DEL", f"timeline:{id_}")
+        for index in ("incidents:numbers", _by_end(None), _by_end(incident.chat if incident else chat)):
+            batch.add("ZREM", index, id_)
+    batch.add("ZREMRANGEBYSCORE", _by_end(chat), "-inf", now - KEEP_SECONDS)
+
+
+async def known_ends(store: Store, chat: str, keys: Sequence[str]) -> set[str]:
+    """Those of the alerts whose end the chat has heard of before."""
+    if not keys:
+        return set()
+    scores = await store.read(*(("ZSCORE", f"incidents:ends:{chat}", key) for key in keys))
+    return {key for key, score in zip(keys, scores, strict=True) if score}
+
+
+def remember_ends(batch: Batch, chat: str, keys: Sequence[str], now: float) -> None:
+    for key in keys:
+        batch.add("ZADD", f"incidents:ends:{chat}", now, key)
+    if keys:
+        batch.add("ZREMRANGEBYRANK", f"incidents:ends:{chat}", 0, -MAX_KEPT - 1)
+
+
+def _index_traits(batch: Batch, incident: Incident) -> None:
+    for trait in incident.traits:
+        key = _by_trait(incident.chat, trait)
+        batch.add("ZADD", key, incident.number, incident.id)
+        batch.add("ZREMRANGEBYRANK", key, 0, -KEPT_BY_TRAIT - 1)
+        batch.add("EXPIRE", key, KEEP_SECONDS)
+
+
+def _by_end(chat: str | None) -> str:
+    return f"incidents:ended:{chat}" if chat else "incidents:ended"
+
+
+def _by_trait(chat: str, trait: str) -> str:
+    return f"incidents:about:{chat}:{trait}"
