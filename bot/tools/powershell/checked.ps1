@@ -1,6 +1,6 @@
 # Checks one line with PowerShell's own parser, then runs the checked values in a runspace of their own.
 # Written for Windows PowerShell 5.1 as well as pwsh 7. The request is a line of JSON on standard input.
-# Standard output is the result. Standard error carries errors, and the question "pocketops read PATH" for each file.
+# Standard output is the result. Standard error carries errors, and the question "pocketops read HOW PATH" for each file.
 using namespace System.Management.Automation
 using namespace System.Management.Automation.Language
 using namespace System.Management.Automation.Runspaces
@@ -14,7 +14,8 @@ $policy = $request.policy
 $utf8 = [Text.UTF8Encoding]::new($false)
 $output = [IO.StreamWriter]::new([Console]::OpenStandardOutput(), $utf8)
 $messages = [IO.StreamWriter]::new([Console]::OpenStandardError(), $utf8)
-$output.AutoFlush = $messages.AutoFlush = $true
+$output.AutoFlush = $true
+$messages.AutoFlush = $true
 
 $listed = @{}
 foreach ($name in $policy.added) { $listed[$name] = @{ Name = $name; Kind = 'added' } }
@@ -54,17 +55,25 @@ function Get-Expression($statement) {
     $expression
 }
 
+# What a { } block may hold. A case returns if the node is plain by itself, or gives the parts that must be plain too.
 function Assert-Plain($node) {
     $parts = switch ($node.GetType().Name) {
         { $_ -in 'ConstantExpressionAst', 'StringConstantExpressionAst' } { return }
         'VariableExpressionAst' { if ($node.Extent.Text -match '^\$(_|PSItem|true|false|null)$') { return } }
-        'MemberExpressionAst' { if (-not $node.Static) { $null = Get-Value $node.Member; $node.Expression } }
+        'MemberExpressionAst' {
+            if ($node.Static) { Deny $node }
+            $null = Get-Value $node.Member # which refuses a computed name
+            $node.Expression
+        }
         'IndexExpressionAst' { $node.Target, $node.Index }
         'BinaryExpressionAst' { if ("$($node.Operator)" -match $operators) { $node.Left, $node.Right } }
         'UnaryExpressionAst' { if ("$($node.TokenKind)" -match $operators) { $node.Child } }
         'ConvertExpressionAst' { if ($node.Type.TypeName.FullName -in $casts) { $node.Child } }
         'ArrayLiteralAst' { $node.Elements }
-        'ArrayExpressionAst' { $null = Get-Value $node; return }
+        'ArrayExpressionAst' {
+            $null = Get-Value $node # which refuses all but literals
+            return
+        }
         'ParenExpressionAst' { Get-Expression $node.Pipeline }
     }
     if (-not $parts) { Deny $node }
@@ -72,6 +81,7 @@ function Assert-Plain($node) {
 }
 
 # The value that a literal stands for. Blocks and hash tables are taken only where the caller says so.
+# A comma before a returned list keeps PowerShell from unrolling it.
 function Get-Value($node, [switch]$Blocks, [switch]$Tables) {
     if ($node -is [ConstantExpressionAst]) {
         if ("$($node.Value)" -in 'PSBase', 'PSObject', 'PSAdapted') { Deny $node } # they lead round a hidden property
@@ -93,7 +103,8 @@ function Get-Value($node, [switch]$Blocks, [switch]$Tables) {
     if ($node -is [HashtableAst] -and $Tables) {
         $table = @{}
         foreach ($pair in $node.KeyValuePairs) {
-            $table["$(Get-Value $pair.Item1)"] = Get-Value (Get-Expression $pair.Item2) -Blocks:$Blocks
+            $key = Get-Value $pair.Item1
+            $table["$key"] = Get-Value (Get-Expression $pair.Item2) -Blocks:$Blocks
         }
         return $table
     }
@@ -114,9 +125,10 @@ function Assert-Local($path) {
 
 function Find-Listed($word) {
     $alias = Get-Alias | Where-Object Name -eq $word
-    $name = @($word, $policy.aliases.$word, $alias.Definition) | Where-Object { $_ -and $listed[$_] } | Select-Object -First 1
-    $command = if ($name) { Get-Command $listed[$name].Name -CommandType Cmdlet, Function -ErrorAction Ignore }
+    $meanings = $word, $policy.aliases.$word, $alias.Definition
+    $name = $meanings | Where-Object { $_ -and $listed[$_] } | Select-Object -First 1
     if (-not $name) { throw "$word is not one of the listed cmdlets, and programs cannot be run." }
+    $command = Get-Command $listed[$name].Name -CommandType Cmdlet, Function -ErrorAction Ignore
     if (-not $command) { throw "$name is not installed in this PowerShell." }
     $listed[$name] + @{ Command = @($command)[0] }
 }
@@ -126,11 +138,17 @@ function Get-Stage($node, $first) {
     $word = $node.CommandElements[0]
     if ($word -isnot [StringConstantExpressionAst]) { Deny $word }
     $cmdlet = Find-Listed $word.Value
-    $name = $cmdlet.Name
-    if (-not $first -and $cmdlet.Kind -in 'sources', 'added') { throw "$name can only begin a pipeline." }
+    if (-not $first -and $cmdlet.Kind -in 'sources', 'added') { throw "$($cmdlet.Name) can only begin a pipeline." }
+    $values = Get-Arguments $cmdlet $node.Extent.Text.Substring($word.Extent.Text.Length)
+    Assert-Values $cmdlet $values $first
+    $cmdlet + @{ Arguments = $values }
+}
 
+# Each parameter's full name, with its literal value. $written is all that follows the cmdlet's name.
+function Get-Arguments($cmdlet, $written) {
+    $name = $cmdlet.Name
     # The binder must see the cmdlet's own name: on Linux, it would take ls or sort for the program.
-    $renamed = $name + ' ' + $node.Extent.Text.Substring($word.Extent.Text.Length)
+    $renamed = "$name $written"
     $call = [Parser]::ParseInput($renamed, [ref]$null, [ref]$null).EndBlock.Statements[0].PipelineElements[0]
     $binding = [StaticParameterBinder]::BindCommand($call, $true)
     $takes = if ($cmdlet.Parameters) { " It takes: -$($cmdlet.Parameters -join ' -')" }
@@ -148,15 +166,15 @@ function Get-Stage($node, $first) {
             $values[$key] = Get-Value $bound.Value -Blocks:$computed -Tables:($computed -or $key -eq 'FilterHashtable')
         }
     }
-    Assert-Values $cmdlet $values $first
-    $cmdlet + @{ Arguments = $values }
+    $values
 }
 
 function Assert-Values($cmdlet, $values, $first) {
     $name = $cmdlet.Name
     $paths = @($values['Path']) + @($values['LiteralPath']) + @($values['Counter']) -ne $null
     foreach ($path in $paths) { Assert-Local "$path" }
-    if ($cmdlet.Kind -eq 'readers' -and $first -ne [bool]$paths.Count) {
+    $hasPath = $paths.Count -gt 0
+    if ($cmdlet.Kind -eq 'readers' -and $first -ne $hasPath) {
         throw "$name needs either a path or piped input, and not both."
     }
     if ($name -eq 'ForEach-Object' -and $values['Process'] -isnot [scriptblock]) { # a bare name could be a method's
@@ -188,19 +206,25 @@ function Get-Pipelines($line) {
     }
 }
 
-# ---- Running. These two functions go into the runspace, where the line cannot name them.
+# ---- Running. These functions go into the runspace, where the line cannot name them.
 
 $functions = @{
     # Stands before every reader. A file goes on only if the bot agrees, and nothing else can be taken for a path.
     'Read-Checked' = {
-        param($Reader, $Arguments, $Messages, $Pattern)
+        param($Reader, $Arguments, $Messages, $Pattern, $ReadAs)
         process {
             $matched = $true
             if ($_ -is [IO.FileInfo]) {
                 $path = $_.FullName
-                $Messages.WriteLine("pocketops read $([Uri]::EscapeDataString($path))")
+                $Messages.WriteLine("pocketops read $ReadAs $([Uri]::EscapeDataString($path))")
                 if ([Console]::In.ReadLine() -ne 'yes') { return }
-                if ($Reader -eq 'Select-String') { [IO.FileInfo]::new($path) } else { & $Reader @Arguments -LiteralPath $path }
+                if ($Reader -eq 'Select-String') { # the next stage, which takes all the files together
+                    [IO.FileInfo]::new($path)
+                } elseif ($Arguments['Tail'] -gt 0 -and $Arguments.Count -eq 2) { # -Tail and -Encoding alone
+                    Read-Tail $path $Arguments['Tail'] $Arguments['Encoding']
+                } else {
+                    & $Reader @Arguments -LiteralPath $path
+                }
             } elseif ($_ -is [IO.DirectoryInfo]) {
                 $Messages.WriteLine('pocketops folder')
             } elseif ($Reader -ne 'Select-String') {
@@ -209,9 +233,49 @@ $functions = @{
                 [Microsoft.PowerShell.Commands.MatchInfo]@{
                     Line = $_.Line; LineNumber = $_.LineNumber; Path = $_.Path; Pattern = $_.Pattern; Matches = $_.Matches
                 }
-            } else { "$_" }
+            } else {
+                "$_"
+            }
         }
-        end { if (-not $matched -and "$Pattern" -match '[*?[]') { throw "No file matches $Pattern." } }
+        end {
+            if (-not $matched -and "$Pattern" -match '[*?[]') { throw "No file matches $Pattern." }
+        }
+    }
+    # Get-Content's own -Tail counts bytes by encoding the text again, and so loses its place after a stray byte.
+    'Read-Tail'    = {
+        param([string]$Path, [int]$Count, [string]$EncodingName)
+        $name = switch -regex ($EncodingName) {
+            '^utf8' { 'utf-8' }
+            '^utf32$' { 'utf-32' }
+            '^bigendianunicode$' { 'utf-16BE' }
+            '^(default|ansi|oem)$' { 0 }
+            '^\d+$' { [int]$EncodingName }
+            default { $EncodingName }
+        }
+        $encoding = [Text.Encoding]::GetEncoding($name)
+        $file = [IO.File]::Open($Path, 'Open', 'Read', 'ReadWrite, Delete')
+        try {
+            $reader = [IO.StreamReader]::new($file, $encoding)
+            $null = $reader.Peek() # a byte order mark wins over the name
+            $encoding = $reader.CurrentEncoding
+            [long]$window = 16KB
+            do {
+                $window *= 4
+                $start = [Math]::Max([long]0, $file.Length - $window)
+                $start -= $start % 4 # in step with the characters of UTF-16 and UTF-32
+                $file.Position = $start
+                $reader = [IO.StreamReader]::new($file, $encoding, $false)
+                if ($start -gt 0) { $null = $reader.ReadLine() } # it is only the end of a line
+                $lines = [Collections.Generic.Queue[string]]::new()
+                while ($null -ne ($line = $reader.ReadLine())) {
+                    $lines.Enqueue($line)
+                    if ($lines.Count -gt $Count) { $null = $lines.Dequeue() }
+                }
+            } while ($start -gt 0 -and $lines.Count -lt $Count)
+            $lines
+        } finally {
+            $file.Dispose()
+        }
     }
     'Send-Line'    = {
         param($Output)
@@ -219,8 +283,11 @@ $functions = @{
     }
 }
 
-function Send-Error([string]$text) { # on one line, which cannot pass for a question
-    $messages.Write(($text -replace '\s+', ' ' -replace '^ ?pocketops', '- $&' -replace '^(.{2000}).+', '$1...') + "`n")
+function Send-Error([string]$text) {
+    $line = $text -replace '\s+', ' '
+    $line = $line -replace '^ ?pocketops', '- $&' # so that it cannot pass for a question
+    $line = $line -replace '^(.{2000}).+', '$1...'
+    $messages.Write("$line`n")
 }
 
 function Show-Installation {
@@ -234,7 +301,8 @@ function Show-Installation {
     }
 }
 
-function Open-Runspace($commands) {
+# A session that has the line's commands, the file provider and little else.
+function New-State($commands) {
     $state = [InitialSessionState]::CreateDefault2() # for its types and formats, without which Name and WS are empty
     $modules = @($commands | Where-Object { $_ -isnot [CmdletInfo] } | ForEach-Object { $_.Module.Name })
     if ($modules) { # Get-Volume and the like are functions, whose module needs PowerShell's own commands
@@ -259,8 +327,11 @@ function Open-Runspace($commands) {
     $process = [TypeData]::new('System.Diagnostics.Process') # its StartInfo would show the environment
     $process.Members.Add('StartInfo', [NotePropertyData]::new('StartInfo', $null))
     $state.Types.Add([SessionStateTypeEntry]::new($process, $false))
+    $state
+}
 
-    $runspace = [RunspaceFactory]::CreateRunspace($state)
+function Open-Runspace($commands) {
+    $runspace = [RunspaceFactory]::CreateRunspace((New-State $commands))
     $runspace.Open()
     $folder = @($request.roots) + '/' | Where-Object { [IO.Directory]::Exists($_) } | Select-Object -First 1
     $null = $runspace.SessionStateProxy.Path.SetLocation([WildcardPattern]::Escape($folder))
@@ -280,24 +351,39 @@ function Add-Titles($names) {
     }
 }
 
+# A reader's paths become files first, so that wildcards and piped files meet one check.
+function Add-Reader($shell, $stage) {
+    $arguments = $stage.Arguments
+    $where = @{ Force = $true }
+    if ($arguments.ContainsKey('Path') -or $arguments.ContainsKey('LiteralPath')) {
+        foreach ($key in @($arguments.Keys) -match '^(Path|LiteralPath|Filter|Include|Exclude)$') {
+            $where[$key] = $arguments[$key]
+            $arguments.Remove($key)
+        }
+        $null = $shell.AddCommand('Get-Item').AddParameters($where)
+    }
+    if ('Encoding' -notin $stage.Parameters) {
+        $readAs = 'bytes'
+    } elseif ($arguments['Encoding'] -and "$($arguments['Encoding'])" -notmatch '^utf-?8') {
+        $readAs = 'given'
+    } else {
+        $readAs = 'utf8'
+        $arguments['Encoding'] = 'UTF8'
+    }
+    $guard = @{
+        Reader = $stage.Name; Arguments = $arguments; Messages = $messages; Pattern = $where['Path']; ReadAs = $readAs
+    }
+    $null = $shell.AddCommand('Read-Checked').AddParameters($guard)
+}
+
 function Add-Stage($shell, $stage) {
     $arguments = $stage.Arguments
     if ($IsLinux -and $stage.Name -eq 'Get-Process' -and $arguments['Name']) {
         $arguments['Name'] = @(Add-Titles $arguments['Name'])
     }
-    if ($stage.Kind -eq 'readers') { # its paths become files first, so wildcards and piped files meet one check
-        $where = @{ Force = $true }
-        if ($arguments.ContainsKey('Path') -or $arguments.ContainsKey('LiteralPath')) {
-            foreach ($key in @($arguments.Keys) -match '^(Path|LiteralPath|Filter|Include|Exclude)$') {
-                $where[$key] = $arguments[$key]
-                $arguments.Remove($key)
-            }
-            $null = $shell.AddCommand('Get-Item').AddParameters($where)
-        }
-        if ('Encoding' -in $stage.Parameters -and -not $arguments['Encoding']) { $arguments['Encoding'] = 'UTF8' }
-        $guard = @{ Reader = $stage.Name; Arguments = $arguments; Messages = $messages; Pattern = $where['Path'] }
-        $null = $shell.AddCommand('Read-Checked').AddParameters($guard)
-        if ($stage.Name -ne 'Select-String') { return }
+    if ($stage.Kind -eq 'readers') {
+        Add-Reader $shell $stage
+        if ($stage.Name -ne 'Select-String') { return } # Read-Checked runs the others itself
     }
     $null = $shell.AddCommand($stage.Name).AddParameters($arguments)
 }
@@ -321,7 +407,10 @@ try {
     $deadline = [datetime]::UtcNow.AddSeconds($request.seconds + 1)
     $pipelines = @(Get-Pipelines $request.line)
     if (-not $pipelines) { throw 'the command is empty.' }
-    $runspace = Open-Runspace @($pipelines | ForEach-Object { $_ } | ForEach-Object { $_.Command })
+    $commands = foreach ($stages in $pipelines) {
+        foreach ($stage in $stages) { $stage.Command }
+    }
+    $runspace = Open-Runspace @($commands)
     foreach ($stages in $pipelines) { Invoke-Pipeline $stages $runspace $deadline }
 } catch {
     Send-Error $_.Exception.Message

@@ -6,7 +6,11 @@ import os
 import pytest
 
 from bot.outpost.files import Files
-from bot.tools.powershell.toolset import refusal_of
+from bot.tools.powershell.gate import FileGate
+
+
+def refusal_of(path, files, windows, read_as="utf8", line=""):
+    return FileGate(files, windows, line).refusal(path, read_as)
 
 
 @pytest.fixture
@@ -45,13 +49,22 @@ def test_elsewhere_a_backslash_is_refused(files, tmp_path):
     assert "another file" in refusal_of(f"{tmp_path}/logs/a\\b", files, windows=False)
 
 
-def test_a_file_that_would_be_misread_or_mistaken_for_an_upload_gets_a_note(files, tmp_path):
+def test_a_file_that_could_be_mistaken_for_an_upload_gets_a_note(files, tmp_path):
     files.uploads = str(tmp_path / "uploads")
     os.mkdir(files.uploads)
     (tmp_path / "uploads/app.log").write_text("uploaded")
-    (tmp_path / "logs/pay.log").write_bytes("支付回调超时\n".encode("gbk") * 3)
-    (tmp_path / "logs/old.gz").write_bytes(gzip.compress(b"text"))
-    for name in ("uploads/app.log", "logs/app.log", "logs/pay.log", "logs/old.gz"):
+    for name in ("uploads/app.log", "logs/app.log"):
         assert refusal_of(f"{tmp_path}/{name}", files, windows=False) == ""
-    for note, word in zip(files.notes, ("the server's file", "-Encoding", "compressed"), strict=True):
-        assert word in note
+    [note] = files.notes
+    assert "the server's file" in note
+
+
+def test_a_search_that_could_not_match_is_refused_with_the_way_on(files, tmp_path):
+    gbk, packed = tmp_path / "logs/pay.log", tmp_path / "logs/old.gz"
+    gbk.write_bytes("支付回调超时\n".encode("gbk") * 3)
+    packed.write_bytes(gzip.compress(b"text"))
+    assert "-Encoding gb18030" in refusal_of(str(gbk), files, False, line="sls 支付回调 pay.log")
+    assert refusal_of(str(gbk), files, False, "given", line="sls 支付回调 pay.log") == ""
+    assert refusal_of(str(gbk), files, False, line="sls ERROR pay.log") == ""
+    assert "zgrep" in refusal_of(str(packed), files, False)
+    assert refusal_of(str(packed), files, False, "bytes") == ""

@@ -131,7 +131,7 @@ async def test_content_follows_the_rules_of_commands(shell):
     await assert_refused(
         shell(),
         {
-            "gc .e*": "may hold secrets",
+            "gc .e* | measure": "may hold secrets",
             "sls . link.txt": "outside the readable folders",
             "gci .. -File | Get-FileHash": "outside the readable folders",
             "Import-Csv key.txt": "private key",
@@ -157,6 +157,25 @@ async def test_long_output_keeps_its_start_and_end_and_lines_stay_whole(shell, r
     long, wide = await asyncio.gather(*(shell().run_powershell(f"gc {n}.log", OPERATOR) for n in ("big", "wide")))
     assert long.text.startswith("line 0\n") and "line 2999" in long.text and "[truncated" in long.text
     assert "incomplete" in long.notice and wide.text == "word " * 1500 + "end"
+
+
+async def test_the_tail_is_whole_lines_whatever_the_bytes(shell, root):
+    (root / "stray.log").write_bytes(b"".join(b"line %d caf\xe9\n" % n for n in range(20_000)))
+    (root / "wide.log").write_text("".join(f"第{n}行\r\n" for n in range(20_000)), "utf-16")
+    (root / "marked.log").write_text("first\nlast", "utf-8-sig")
+    (root / "pay.log").write_text("开始\n支付失败\n", "gbk")
+    (root / "empty.log").touch()
+    expected = {
+        "gc stray.log -Tail 2": "line 19998 caf\ufffd\nline 19999 caf\ufffd",
+        "gc stray.log -Last 9000 | select -First 1": "line 11000 caf\ufffd",
+        "gc wide.log -Tail 1": "第19999行",
+        "gc marked.log, empty.log -Tail 5": "first\nlast",
+        "gc pay.log -Tail 1 -Encoding gb18030": "支付失败",
+        "gc pay.log -Tail 1 -Encoding 936": "支付失败",
+    }
+    result = await shell().run_powershell("; ".join(expected), OPERATOR)
+    output, _, note = result.text.rpartition("\n")
+    assert output == "\n".join(expected.values()) and "-Encoding" in note
 
 
 async def test_a_deadline_or_a_cancellation_ends_the_process(shell, root):
