@@ -3,7 +3,7 @@
 import math
 
 from bot.data.charts.cells import ResultColumn, are_periods, is_key
-from bot.data.charts.shapes import MAX_SERIES, Panel, Plan, Series, printable, size_of
+from bot.data.charts.shapes import MAX_SERIES, Curve, Panel, Plan, printable, size_of
 
 
 def names_groups(axis: ResultColumn, second: ResultColumn, kind: str) -> bool:
@@ -24,7 +24,7 @@ def names_groups(axis: ResultColumn, second: ResultColumn, kind: str) -> bool:
     return False
 
 
-def by_group(axis: ResultColumn, groups: ResultColumn, measures: list[Series], kind: str) -> Plan:
+def by_group(axis: ResultColumn, groups: ResultColumn, measures: list[Curve], kind: str) -> Plan:
     """A panel for each measure, and in it a series for each of the largest groups."""
     if not _pairs_are_distinct(axis, groups):
         raise ValueError(f"several rows have the same {axis.name} and {groups.name}. GROUP BY both.")
@@ -47,7 +47,7 @@ def by_group(axis: ResultColumn, groups: ResultColumn, measures: list[Series], k
         panel = Panel(measure.name, [])
         for name, members in parts:
             totals = _totals(axis, groups, measure, members)
-            panel.series.append(Series(name, [totals.get(place, math.nan) for place in places], measure.unit))
+            panel.series.append(Curve(name, [totals.get(place, math.nan) for place in places], measure.unit))
         panels.append(panel)
     chart = Plan(axis.name, [printable(place) for place in places], panels)
     if not joins_the_rest:
@@ -56,7 +56,7 @@ def by_group(axis: ResultColumn, groups: ResultColumn, measures: list[Series], k
 
 
 def _totals(
-    axis: ResultColumn, groups: ResultColumn, measure: Series, members: set[str | None]
+    axis: ResultColumn, groups: ResultColumn, measure: Curve, members: set[str | None]
 ) -> dict[str | None, float]:
     """The sum of some groups, at each place on the axis where they have a value."""
     totals: dict[str | None, float] = {}

@@ -17,7 +17,7 @@ from matplotlib.patches import Patch
 from wcwidth import wrap
 
 from bot.data.charts.fonts import families_for
-from bot.data.charts.shapes import Panel, Plan, Series
+from bot.data.charts.shapes import Curve, Panel, Plan
 
 WIDTH = 5.4  # inches
 DPI = 200  # 1080 pixels, on which 11 pt is about as large as a chat's own text
@@ -187,7 +187,7 @@ def _pie(figure: Figure, chart: Plan, colours: dict[str, str], short: Short) -> 
     return 4 + 0.3 * len(keys)
 
 
-def _bars(panel: Panel, places: list[float], step: float, kind: str) -> Iterator[tuple[Series, Any, float, Any]]:
+def _bars(panel: Panel, places: list[float], step: float, kind: str) -> Iterator[tuple[Curve, Any, float, Any]]:
     """Each series, with the middles, width and bases of its bars. In a stack, losses pile up below zero."""
     lanes = 1 if kind == "stacked" else len(panel.series)
     width = 0.8 * step / lanes

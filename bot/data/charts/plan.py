@@ -5,7 +5,7 @@ import math
 from bot.data.charts.axis import DATE, fill_clock, place
 from bot.data.charts.cells import Cells, ResultColumn, are_periods, is_key, numbers_of, unit_of
 from bot.data.charts.groups import by_group, names_groups
-from bot.data.charts.shapes import MAX_SERIES, NULL, Panel, Plan, Series, printable, size_of
+from bot.data.charts.shapes import MAX_SERIES, NULL, Curve, Panel, Plan, printable, size_of
 
 MAX_PANELS = 3
 MAX_BARS = 48
@@ -63,9 +63,9 @@ def _holds_dates(column: ResultColumn) -> bool:
     return bool(DATE.match(column.cells[0] or ""))
 
 
-def _measures(columns: list[ResultColumn]) -> list[Series]:
+def _measures(columns: list[ResultColumn]) -> list[Curve]:
     """The columns of amounts. An id or a year counts as one only if there is no other."""
-    numeric = [Series(each.name, each.numbers, unit_of(each.name, each.cells)) for each in columns if each.numbers]
+    numeric = [Curve(each.name, each.numbers, unit_of(each.name, each.cells)) for each in columns if each.numbers]
     if not numeric:
         raise ValueError("no column after the first holds plain numbers. Select the axis, then the numbers to draw.")
     amounts = [series for series in numeric if not is_key(series.name, series.present)]
@@ -84,7 +84,7 @@ def _split_by_scale(chart: Plan, gap: float) -> None:
             chart.panels.append(Panel("", [series]))
 
 
-def _shares_scale(series: Series, panel: Panel, gap: float) -> bool:
+def _shares_scale(series: Curve, panel: Panel, gap: float) -> bool:
     if series.unit != panel.series[0].unit:
         return False
     peaks = [each.peak for each in (series, *panel.series) if each.peak]
@@ -137,4 +137,4 @@ def _slice(chart: Plan) -> None:
         values = [*values[:own_slices], sum(rest)]
         chart.left_out.append(f"The {len(rest)} smallest are one slice.")
     chart.labels = labels
-    chart.panels = [Panel(series.name, [Series(series.name, values, series.unit)])]
+    chart.panels = [Panel(series.name, [Curve(series.name, values, series.unit)])]

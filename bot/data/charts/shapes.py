@@ -11,7 +11,7 @@ NULL = "NULL"  # the label of a missing value
 
 
 @dataclass
-class Series:
+class Curve:
     name: str
     values: list[float]  # NaN is a gap
     unit: str = ""
@@ -28,7 +28,7 @@ class Series:
 @dataclass
 class Panel:
     title: str
-    series: list[Series]
+    series: list[Curve]
 
 
 @dataclass
@@ -44,7 +44,7 @@ class Plan:
     sideways: bool = False
 
     @property
-    def series(self) -> list[Series]:
+    def series(self) -> list[Curve]:
         return [series for panel in self.panels for series in panel.series]
 
     def omit(self, names: list[str], why: str) -> None:

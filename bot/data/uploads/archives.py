@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 from bot.data.uploads.names import MAX_MB
-from bot.data.uploads.report import Refusal
+from bot.data.uploads.report import BadFile
 from bot.display.decoding import decode
 
 MAX_FILES = 20
@@ -18,12 +18,12 @@ _ENCRYPTED = 0x1
 _NAME_IS_UTF8 = 0x800
 
 
-class Member(NamedTuple):
+class PackedFile(NamedTuple):
     path: str
     data: bytes
 
 
-def unpack(name: str, data: bytes) -> list[Member]:
+def unpack(name: str, data: bytes) -> list[PackedFile]:
     try:
         if name.lower().endswith(".zip"):
             return _within_limits(_zipped(data))
@@ -32,9 +32,9 @@ def unpack(name: str, data: bytes) -> list[Member]:
                 data = _read(file, MAX_MB << 20)
         if name.lower().endswith((".tar", ".tar.gz", ".tgz")):
             return _within_limits(_tarred(data))
-        return [Member(name.rpartition(".")[0], data)]
+        return [PackedFile(name.rpartition(".")[0], data)]
     except (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile, tarfile.TarError):
-        raise Refusal("upload_bad_archive") from None
+        raise BadFile("upload_bad_archive") from None
 
 
 def _zipped(data: bytes) -> Iterator[tuple[str, IO[bytes]]]:
@@ -43,9 +43,9 @@ def _zipped(data: bytes) -> Iterator[tuple[str, IO[bytes]]]:
         if part.is_dir():
             continue
         if part.flag_bits & _ENCRYPTED:
-            raise Refusal("upload_archive_password")
+            raise BadFile("upload_archive_password")
         if part.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise Refusal("upload_bad_archive")  # zipfile unpacks the other methods without a bound
+            raise BadFile("upload_bad_archive")  # zipfile unpacks the other methods without a bound
         path = part.filename
         if not part.flag_bits & _NAME_IS_UTF8:  # Windows writes names in the machine's own encoding
             path = decode(part.orig_filename.encode("cp437")).text
@@ -59,22 +59,22 @@ def _tarred(data: bytes) -> Iterator[tuple[str, IO[bytes]]]:
                 yield part.name, file
 
 
-def _within_limits(files: Iterator[tuple[str, IO[bytes]]]) -> list[Member]:
-    members: list[Member] = []
+def _within_limits(files: Iterator[tuple[str, IO[bytes]]]) -> list[PackedFile]:
+    members: list[PackedFile] = []
     room = MAX_MB << 20
     for path, file in files:
         if path.rpartition("/")[2].startswith(("._", ".DS_Store")):
             continue  # macOS adds these to every archive
         if len(members) == MAX_FILES:
-            raise Refusal("upload_many_files", limit=MAX_FILES)
+            raise BadFile("upload_many_files", limit=MAX_FILES)
         data = _read(file, room)
         room -= len(data)
-        members.append(Member(path, data))
+        members.append(PackedFile(path, data))
     return members
 
 
 def _read(file: IO[bytes] | gzip.GzipFile, room: int) -> bytes:
     data = file.read(room + 1)
     if len(data) > room:
-        raise Refusal("upload_archive_large", limit=MAX_MB)
+        raise BadFile("upload_archive_large", limit=MAX_MB)
     return data

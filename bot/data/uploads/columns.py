@@ -8,7 +8,7 @@ from datetime import UTC
 from decimal import Decimal
 from typing import NamedTuple, TypeVar
 
-from bot.data.uploads.report import Notes
+from bot.data.uploads.report import ReportNotes
 from bot.data.uploads.values import CURRENCY, DATE_ORDERS, MISSING, SheetNumber, moment, number, shape
 
 _OCTET = r"(1?\d?\d|2[0-5]\d)"  # 10.244.123.101 is also a number with dots between its thousands
@@ -34,7 +34,9 @@ class Column(NamedTuple):
         return self.type.startswith(("BIGINT", "DECIMAL", "DOUBLE"))
 
 
-def read_column(name: str, cells: Sequence[str], rows: list[int], mark: str, in_sheet: bool, notes: Notes) -> Column:
+def read_column(
+    name: str, cells: Sequence[str], rows: list[int], mark: str, in_sheet: bool, notes: ReportNotes
+) -> Column:
     """`rows` are the cells' row numbers, and `mark` is the table's decimal mark."""
     cells = _converted(name, cells, _without_guards(cells), notes)
     distinct = dict.fromkeys(cells)
@@ -71,7 +73,7 @@ def _without_guards(cells: Sequence[str]) -> dict[str, str]:
     return bare
 
 
-def _typed(name: str, cells: list[str], mark: str, in_sheet: bool, notes: Notes) -> Typed | None:
+def _typed(name: str, cells: list[str], mark: str, in_sheet: bool, notes: ReportNotes) -> Typed | None:
     """`cells` are distinct, and none is missing. None means text."""
     if not cells:
         return None
@@ -89,7 +91,7 @@ def _typed(name: str, cells: list[str], mark: str, in_sheet: bool, notes: Notes)
     return None
 
 
-def _converted(name: str, cells: Sequence[str], values: dict[str, str], notes: Notes) -> Sequence[str]:
+def _converted(name: str, cells: Sequence[str], values: dict[str, str], notes: ReportNotes) -> Sequence[str]:
     """The one place where a cell's spelling changes, so that none changes without a word."""
     if not (changed := {cell: value for cell, value in values.items() if cell != value}):
         return cells
@@ -121,7 +123,7 @@ def _readings(cells: list[str], read: Callable[[str, str], T | None], styles: Se
     raise _Misfit(cells[max(map(len, readings.values()))])
 
 
-def _numbers(name: str, cells: list[str], usual_mark: str, in_sheet: bool, notes: Notes) -> Typed:
+def _numbers(name: str, cells: list[str], usual_mark: str, in_sheet: bool, notes: ReportNotes) -> Typed:
     padded = all(re.fullmatch(r"\d{15}0+", cell) for cell in cells)
     if example := next((cell for cell in cells if padded or _ROUNDED_ID.fullmatch(cell)), None):
         notes.add("upload_rounded", f"{name} ({example})")
@@ -165,7 +167,7 @@ def number_type(numbers: list[str]) -> str | None:
     return f"DECIMAL(38,{scale})" if scale or whole > 18 else "BIGINT"
 
 
-def _dates(name: str, cells: list[str], notes: Notes) -> Typed | None:
+def _dates(name: str, cells: list[str], notes: ReportNotes) -> Typed | None:
     if example := next(filter(_NANOSECONDS.search, cells), None):
         raise _Code(example)
     moments, *others = _readings(cells, moment, DATE_ORDERS).values()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import duckdb
 
-from bot.data.uploads.report import Notes, Refusal
+from bot.data.uploads.report import BadFile, ReportNotes
 from bot.data.uploads.rows import Row, check_size, plain
 
 SAMPLE_LINES = 300
@@ -20,7 +20,7 @@ _DECIMAL_COMMA = re.compile(r"-?[\d.]+(,\d+)?\s*")
 _SNIFF = "select Delimiter, len(Columns) from sniff_csv(?, all_varchar = true, null_padding = true, comment = '')"
 
 
-def read_rows(text: str, scratch: Path, notes: Notes) -> tuple[list[Row], str]:
+def read_rows(text: str, scratch: Path, notes: ReportNotes) -> tuple[list[Row], str]:
     """Returns the rows that hold anything, and the separator."""
     lines = io.StringIO(plain(text)).readlines()
     check_size(len(lines), 1)
@@ -51,7 +51,8 @@ def _separator(lines: list[str], scratch: Path) -> str:
             ((separator, width),) = db.execute(_SNIFF, [str(sample)]).fetchall()
     except duckdb.InvalidInputException:
         return ","
-    if width > 1:
+    is_stray = len(top) > 2 and sum(separator in line for line in top) == 1  # in a title, or in one value
+    if width > 1 and not is_stray:
         return str(separator)
     if sum("，" in line for line in top) > len(top) / 2:
         return "，"
@@ -75,7 +76,7 @@ def _split(lines: list[str], separator: str) -> list[Row]:
             try:
                 list(csv.reader(lines[start : reader.line_num], reader.dialect, strict=True))
             except csv.Error:
-                raise Refusal("upload_open_quote", number=start + 1) from None
+                raise BadFile("upload_open_quote", number=start + 1) from None
         cells = [cell.strip() for cell in written]
         if any(cells):
             rows.append(Row(start + 1, cells))

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
-from bot.data.uploads.report import Notes
+from bot.data.uploads.report import ReportNotes
 from bot.data.uploads.rows import TOP, Row
 from bot.data.uploads.values import Label, is_value, shape
 
@@ -27,7 +27,7 @@ class Headed(NamedTuple):
     body: list[Row]
 
 
-def label_periods(rows: list[Row], notes: Notes) -> None:
+def label_periods(rows: list[Row], notes: ReportNotes) -> None:
     """Periods that stand over amounts, with no full row of names above them, are names themselves."""
     for index, (row, below) in enumerate(pairwise(rows[:TOP])):
         periods = row.values()
@@ -46,7 +46,7 @@ def header_place(rows: list[Row]) -> int:
     return titles + _count_wide_notes(rows[titles : titles + TOP])
 
 
-def split_header(rows: list[Row], notes: Notes, only_sheet: bool) -> Headed:
+def split_header(rows: list[Row], notes: ReportNotes, only_sheet: bool) -> Headed:
     """`rows` begin with the header, if there is one. Beside other sheets, a lone row is a cover and not a table."""
     first, *body = rows
     has_no_header = _is_like(first, body[0]) if body else only_sheet and _is_data_alone(first)

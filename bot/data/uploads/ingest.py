@@ -7,8 +7,8 @@ from collections import Counter
 from pathlib import Path
 
 from bot.data.uploads import archives, delimited, layout, names, tables, workbooks
-from bot.data.uploads.archives import Member
-from bot.data.uploads.report import Notes, Refusal
+from bot.data.uploads.archives import PackedFile
+from bot.data.uploads.report import BadFile, ReportNotes
 from bot.data.uploads.rows import Row
 from bot.data.uploads.tables import NewTable
 from bot.display.decoding import decode, plain_lines
@@ -30,7 +30,7 @@ def ingest(name: str, scratch: str, folder: str, language: str, known_names: dic
             reader.read_archive(name, data)
         else:
             reader.read_file(name, data)
-    except Refusal as refusal:
+    except BadFile as refusal:
         return {"refusal": say(language, refusal.key, **refusal.values)}
     return {"report": reader.finish(name, known_names)}
 
@@ -40,7 +40,7 @@ class _Reader:
         self._scratch = scratch
         self._folder = folder
         self._language = language
-        self._notes = Notes(language)
+        self._notes = ReportNotes(language)
         self._tables: list[NewTable] = []
         self._texts: list[tuple[str, str]] = []  # each with its file's name
 
@@ -48,29 +48,29 @@ class _Reader:
         """A file that cannot be read is named, and the others are kept. A secret refuses the whole archive."""
         members = archives.unpack(name, data)
         if any(is_secret(member.path) or holds_private_key(member.data) for member in members):
-            raise Refusal("upload_secret")
+            raise BadFile("upload_secret")
         refusals = []
         for member_name, member in zip(_short_names(members), members, strict=True):
             try:
                 self.read_file(member_name, member.data)
-            except Refusal as refusal:
+            except BadFile as refusal:
                 if refusal.key == "upload_secret":
                     raise
                 refusals.append(refusal)
                 cause = say(self._language, refusal.key, **refusal.values)
                 self._notes.add("upload_left_packed", f"{member_name} ({cause})")
         if len(refusals) == len(members):
-            raise refusals[0] if refusals else Refusal("upload_empty")
+            raise refusals[0] if refusals else BadFile("upload_empty")
 
     def read_file(self, name: str, data: bytes) -> None:
         if names.BINARY.search(name) or names.ARCHIVE.search(name):
-            raise Refusal("upload_not_text")
+            raise BadFile("upload_not_text")
         if names.TABLE.search(name):
             self._tables += self._read_tables(name, data)
             return
         text = plain_lines(self._decode(data, saved=False))
         if holds_private_key(text.encode()):
-            raise Refusal("upload_secret")
+            raise BadFile("upload_secret")
         self._texts.append((names.file_name(name), text))
 
     def finish(self, origin: str, known_names: dict[str, list[str]]) -> str:
@@ -108,12 +108,12 @@ class _Reader:
             rows, separator = delimited.read_rows(self._decode(data, saved=True), self._scratch, self._notes)
             sheets = {"": rows}
         else:
-            raise Refusal("upload_corrupt")
+            raise BadFile("upload_corrupt")
 
         found = {sheet: self._sheet_tables(sheet, rows, separator, len(sheets) == 1) for sheet, rows in sheets.items()}
         filled = [sheet for sheet in found if found[sheet]]
         if not filled:
-            raise Refusal("upload_no_rows")
+            raise BadFile("upload_no_rows")
         stem = names.identifier(stem) or "upload"
         named = []
         for sheet in filled:
@@ -124,7 +124,7 @@ class _Reader:
     def _sheet_tables(self, sheet: str, rows: list[Row], separator: str, only_sheet: bool) -> list[NewTable]:
         found = []
         for part in layout.stacked_tables(rows):
-            notes = Notes(self._language)
+            notes = ReportNotes(self._language)
             if columns := layout.read_table(part, separator, notes, only_sheet):
                 found.append(NewTable(sheet, columns, notes))
             elif len(part) == len(rows):
@@ -137,9 +137,9 @@ class _Reader:
     def _decode(self, data: bytes, saved: bool) -> str:
         text, encoding = decode(_NOT_TEXT.sub(b"", data), saved=saved)
         if not text.strip():
-            raise Refusal("upload_empty")
+            raise BadFile("upload_empty")
         if text.count("\0") + text.count("\ufffd") > len(text) / 5:
-            raise Refusal("upload_not_text")
+            raise BadFile("upload_not_text")
         damage = text.find("\ufffd")
         if damage >= 0:
             self._notes.add("upload_damaged", text[max(damage - 15, 0) : damage + 15])
@@ -151,7 +151,7 @@ class _Reader:
         return text
 
 
-def _short_names(members: list[Member]) -> list[str]:
+def _short_names(members: list[PackedFile]) -> list[str]:
     """Each file's own name. Files that share one keep their folders in it, as in web1_app.log."""
     counts = Counter(names.base_name(member.path) for member in members)
     short = []

@@ -7,7 +7,7 @@ from bot.data.uploads import headers, totals
 from bot.data.uploads.columns import Column, read_column
 from bot.data.uploads.marks import decimal_mark
 from bot.data.uploads.names import identifier, unique
-from bot.data.uploads.report import Notes
+from bot.data.uploads.report import ReportNotes
 from bot.data.uploads.rows import TOP, Row
 from bot.data.uploads.values import is_value, shape
 
@@ -36,7 +36,7 @@ def stacked_tables(rows: list[Row]) -> list[list[Row]]:
     return [rows[start:end] for start, end in pairwise([*starts, len(rows)])]
 
 
-def read_table(rows: list[Row], separator: str, notes: Notes, only_sheet: bool = True) -> list[Column]:
+def read_table(rows: list[Row], separator: str, notes: ReportNotes, only_sheet: bool = True) -> list[Column]:
     """Returns no columns if there are no data rows. A workbook's rows have no separator."""
     if not rows:
         return []
@@ -51,7 +51,7 @@ def read_table(rows: list[Row], separator: str, notes: Notes, only_sheet: bool =
         return []
 
     # Sums need typed columns, but a total's label may spoil a column's type. So the rows that stay are typed anew.
-    typing_notes = Notes(notes.language)
+    typing_notes = ReportNotes(notes.language)
     columns = _columns(names, body, separator, typing_notes)
     found = totals.find_by_sums(body, columns)
     for index in sorted(found.doubtful):
@@ -77,7 +77,7 @@ def _is_new_header(row: Row, below: Row, earlier: list[Row], has_title: bool) ->
     return len(below.values()) > 1 or has_title or shares_a_name or has_other_width
 
 
-def _columns(header: list[str], body: list[Row], separator: str, notes: Notes) -> list[Column]:
+def _columns(header: list[str], body: list[Row], separator: str, notes: ReportNotes) -> list[Column]:
     width = max(place for place, name in enumerate(header, 1) if name)
     for row in body:
         if len(row.cells) < width or any(row.cells[width:]):
@@ -100,7 +100,7 @@ def _columns(header: list[str], body: list[Row], separator: str, notes: Notes) -
     ]
 
 
-def _without_footer(body: list[Row], notes: Notes) -> list[Row]:
+def _without_footer(body: list[Row], notes: ReportNotes) -> list[Row]:
     width = max((len(row.filled()) for row in body[:TOP]), default=0)
     end = len(body)
     for index in range(len(body) - 1, max(len(body) - TOP, 0), -1):

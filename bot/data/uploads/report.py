@@ -6,7 +6,7 @@ from bot.display.texts import say
 MAX_EXAMPLES = 8
 
 
-class Refusal(Exception):
+class BadFile(Exception):
     """The file cannot be read. `key` names the text that says why."""
 
     def __init__(self, key: str, **values: object) -> None:
@@ -14,7 +14,7 @@ class Refusal(Exception):
         self.values = values
 
 
-class Notes:
+class ReportNotes:
     """Doubts and changes, one line for each kind. A kind is the key of its text."""
 
     def __init__(self, language: str) -> None:
@@ -29,7 +29,7 @@ class Notes:
         text = clip(" | ".join(filter(None, cells)), 60)
         self.add(key, say(self.language, "upload_row", number=number, text=text))
 
-    def extend(self, other: "Notes") -> None:
+    def extend(self, other: "ReportNotes") -> None:
         for key, examples in other._examples.items():
             self._examples.setdefault(key, {}).update(examples)
 

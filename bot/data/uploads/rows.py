@@ -3,7 +3,7 @@
 import unicodedata
 from typing import NamedTuple
 
-from bot.data.uploads.report import Refusal
+from bot.data.uploads.report import BadFile
 from bot.data.uploads.values import is_value
 from bot.display.decoding import plain_lines
 
@@ -40,4 +40,4 @@ def plain(text: str) -> str:
 def check_size(rows: int, columns: int, earlier_cells: int = 0) -> None:
     if columns > MAX_COLUMNS or rows > MAX_ROWS or earlier_cells + rows * columns > MAX_CELLS:
         limits = {"max_rows": MAX_ROWS, "max_columns": MAX_COLUMNS, "max_cells": MAX_CELLS}
-        raise Refusal("upload_many_cells", rows=rows, columns=columns, **limits)
+        raise BadFile("upload_many_cells", rows=rows, columns=columns, **limits)

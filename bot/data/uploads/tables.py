@@ -7,7 +7,7 @@ from typing import NamedTuple
 import duckdb
 
 from bot.data.uploads.columns import Column
-from bot.data.uploads.report import Notes
+from bot.data.uploads.report import ReportNotes
 from bot.display.texts import say
 
 MAX_COLUMNS_SHOWN = 60  # in the whole report
@@ -22,7 +22,7 @@ _RESERVED = "select keyword_name from duckdb_keywords() where keyword_category i
 class NewTable(NamedTuple):
     name: str
     columns: list[Column]
-    notes: Notes
+    notes: ReportNotes
 
 
 def store(tables: list[NewTable], origin: str, database: Path, known_names: dict[str, list[str]]) -> list[str]:

@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from bot.data.uploads.columns import Column
-from bot.data.uploads.report import Notes
+from bot.data.uploads.report import ReportNotes
 from bot.data.uploads.rows import TOP, Row
 from bot.data.uploads.values import shape
 
@@ -31,14 +31,14 @@ _HINT = re.compile(
 _AVERAGE = re.compile(r"average|平均", re.I)
 
 
-class Found(NamedTuple):
+class SummedRows(NamedTuple):
     """Places in a table's body."""
 
     totals: set[int]
     doubtful: set[int]
 
 
-def without_named_totals(body: list[Row], notes: Notes) -> list[Row]:
+def without_named_totals(body: list[Row], notes: ReportNotes) -> list[Row]:
     """Drops the rows whose words leave no doubt."""
     value_places = _usual_value_places(body[:TOP])
     closing = len(body)  # from here on, each row has a label such as Total or Average
@@ -55,7 +55,7 @@ def without_named_totals(body: list[Row], notes: Notes) -> list[Row]:
     return kept
 
 
-def find_by_sums(body: list[Row], columns: list[Column]) -> Found:
+def find_by_sums(body: list[Row], columns: list[Column]) -> SummedRows:
     """`columns` hold the cells of `body`, typed."""
     amounts = [[float(value or 0) for value in column.values] for column in columns if column.is_numeric]
     labelled = [index for index, row in enumerate(body) if _label(row) and "number" in map(shape, row.cells)]
@@ -76,7 +76,7 @@ def find_by_sums(body: list[Row], columns: list[Column]) -> Found:
             totals.add(end)
         elif summed:
             doubtful.add(end)
-    return Found(totals, doubtful - totals)
+    return SummedRows(totals, doubtful - totals)
 
 
 def _label(row: Row) -> re.Match[str] | None:

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, PasswordError, SheetVisibleEnum
 
-from bot.data.uploads.report import Notes, Refusal
+from bot.data.uploads.report import BadFile, ReportNotes
 from bot.data.uploads.rows import Row, check_size, plain
 from bot.data.uploads.values import SheetNumber
 
@@ -24,27 +24,27 @@ def is_workbook(data: bytes) -> bool:
     return data.startswith((_ZIP, _OLE))
 
 
-def read_sheets(data: bytes, notes: Notes) -> dict[str, list[Row]]:
+def read_sheets(data: bytes, notes: ReportNotes) -> dict[str, list[Row]]:
     try:
         if data.startswith(_ZIP):
             _inspect_parts(data, notes)
         return _visible_sheets(CalamineWorkbook.from_filelike(io.BytesIO(data)), notes)
     except PasswordError:
-        raise Refusal("upload_password") from None
+        raise BadFile("upload_password") from None
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
-        raise Refusal("upload_unreadable" if "limit exceeded" in str(error) else "upload_corrupt") from None
+        raise BadFile("upload_unreadable" if "limit exceeded" in str(error) else "upload_corrupt") from None
 
 
-def _inspect_parts(data: bytes, notes: Notes) -> None:
+def _inspect_parts(data: bytes, notes: ReportNotes) -> None:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_MB << 20:
-            raise Refusal("upload_unpacks_large", limit=MAX_UNPACKED_MB)
+            raise BadFile("upload_unpacks_large", limit=MAX_UNPACKED_MB)
         for name in archive.namelist():
             if name.startswith("xl/worksheets/"):
                 _name_failed_cells(archive.read(name), notes)
 
 
-def _name_failed_cells(xml: bytes, notes: Notes) -> None:
+def _name_failed_cells(xml: bytes, notes: ReportNotes) -> None:
     """Calamine returns these cells as empty, with no sign."""
     for failed in _ERROR_OR_UNSAVED.finditer(xml):
         start = xml.rfind(b"<c ", 0, failed.start())
@@ -54,9 +54,9 @@ def _name_failed_cells(xml: bytes, notes: Notes) -> None:
             notes.add("upload_failed_cells", place[1].decode())
 
 
-def _visible_sheets(workbook: CalamineWorkbook, notes: Notes) -> dict[str, list[Row]]:
+def _visible_sheets(workbook: CalamineWorkbook, notes: ReportNotes) -> dict[str, list[Row]]:
     if len(workbook.sheet_names) > MAX_SHEETS:
-        raise Refusal("upload_many_sheets", limit=MAX_SHEETS)
+        raise BadFile("upload_many_sheets", limit=MAX_SHEETS)
     sheets = {}
     cells = 0
     for about in workbook.sheets_metadata:
@@ -71,7 +71,7 @@ def _visible_sheets(workbook: CalamineWorkbook, notes: Notes) -> dict[str, list[
     return sheets
 
 
-def _sheet_rows(sheet: CalamineSheet, notes: Notes) -> list[Row]:
+def _sheet_rows(sheet: CalamineSheet, notes: ReportNotes) -> list[Row]:
     top, left = sheet.start or (0, 0)
     grid = [[_cell_text(value) for value in row] for row in sheet.to_python()]
     for (first, column), (last, _) in sheet.merged_cell_ranges or ():
@@ -80,7 +80,7 @@ def _sheet_rows(sheet: CalamineSheet, notes: Notes) -> list[Row]:
     return [Row(number, cells) for number, cells in enumerate(grid, top + 1) if any(cells)]
 
 
-def _fill_merged(spanned: list[list[str]], place: int, notes: Notes) -> None:
+def _fill_merged(spanned: list[list[str]], place: int, notes: ReportNotes) -> None:
     """Repeats a merged label on each of its rows. An amount is not repeated, since it would be added up again."""
     if len(spanned) < 2 or not spanned[0][place]:
         return

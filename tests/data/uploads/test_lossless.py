@@ -13,7 +13,7 @@ from decimal import Decimal
 import pytest
 
 from bot.data.uploads.columns import read_column
-from bot.data.uploads.report import Notes
+from bot.data.uploads.report import ReportNotes
 
 NUMBERS = ["#", "#.#", "#.#0", "#,###.##", "#.###,##", "(#.#)", "#-", "¥#", "# ms", "#.#%", "#万", "'#", '="0#"', "`#"]
 CODES = ["0##", "1#.1##.2##.1##", "#¹", "#.#²", "①#", "'s-#", "'t Zand", "v#", "#" * 19, "#.#.#", "+86" + "#" * 11]
@@ -35,7 +35,7 @@ def columns(seed):
 def test_a_conversion_loses_nothing(mark, in_sheet):
     kinds = set()
     for made in columns(mark + str(in_sheet)):
-        notes, cells = Notes("en"), [cell for _, cell in made]
+        notes, cells = ReportNotes("en"), [cell for _, cell in made]
         _, kind, values = read_column("v", cells, list(range(len(cells))), mark, in_sheet, notes)
         kinds.add(kind.partition("(")[0])
         assert list(values) == cells or "Converted: v (" in "".join(notes.lines()), cells

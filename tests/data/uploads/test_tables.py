@@ -12,7 +12,7 @@ import pytest
 
 from bot.data.uploads.delimited import read_rows
 from bot.data.uploads.layout import read_table, stacked_tables
-from bot.data.uploads.report import Notes, Refusal
+from bot.data.uploads.report import BadFile, ReportNotes
 from bot.data.uploads.rows import Row, plain
 
 
@@ -22,7 +22,7 @@ def rows_of(text, notes):
 
 
 def read(text):
-    return typed(*rows_of(text, Notes("en")), Notes("en"))
+    return typed(*rows_of(text, ReportNotes("en")), ReportNotes("en"))
 
 
 def typed(rows, separator, notes):
@@ -34,7 +34,7 @@ def typed(rows, separator, notes):
 
 def column(*cells, name="v"):
     lines = [["k", name], *(["x", plain(cell)] for cell in cells)]
-    table, notes = typed([Row(number, line) for number, line in enumerate(lines, 1)], ",", Notes("en"))
+    table, notes = typed([Row(number, line) for number, line in enumerate(lines, 1)], ",", ReportNotes("en"))
     return *table[name], notes
 
 
@@ -115,6 +115,8 @@ def test_every_layout_gives_the_clean_table(text, named):
         ("Statement\nCafe|2026\n", "column_1 column_2", 1, "No header"),
         ("web-1,10.0.0.1\n", "column_1 column_2", 1, "No header"),
         ("ann@example.org,Oslo\nbo@example.org,Lima\n", "column_1 column_2", 2, "No header"),
+        ("name\nSmith; John\nDoe\nAl\n", "name", 3, ""),
+        ("Sales | May | 2026\nk,n\nAl,2\n", "k n", 1, "above the header"),
         ("SO-1001\nSO-1002\n", "column_1", 2, "No header"),
         ("sku,FY2026\nAB100,closed\n", "sku fy2026", 1, ""),
         ("a,b,c,d\nx,5,1,y\n总单数,总金额,退款总金额\n1,5,1\n", "a b c d", 1, "below the data: row 3"),
@@ -203,7 +205,7 @@ def test_serial_dates_are_named():
 
 def test_an_open_quote_is_refused_but_a_line_break_in_quotes_is_not():
     assert read('a,b\n1,"x\ny"\n2,z\n')[0]["b"][1] == ["x\ny", "z"]
-    with pytest.raises(Refusal) as refusal:
+    with pytest.raises(BadFile) as refusal:
         read('a,b\n1,x\n2,"y\n3,z\n')
     assert refusal.value.values == {"number": 3}
 
@@ -259,7 +261,7 @@ def test_commas_in_numbers_prose_and_titles_do_not_hide_the_separator():
         writer = csv.writer(file, delimiter=separator)
         writer.writerow("abcde"[: len(columns)])
         writer.writerows(map(chance.choice, columns) for _ in range(chance.randint(2, 9)))
-        assert rows_of(file.getvalue(), Notes("en"))[1] == separator, file.getvalue()
+        assert rows_of(file.getvalue(), ReportNotes("en"))[1] == separator, file.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -272,7 +274,7 @@ def test_commas_in_numbers_prose_and_titles_do_not_hide_the_separator():
     ],
 )
 def test_a_table_under_another_is_a_table_of_its_own(rest, starts):
-    rows, _ = rows_of("game,n\nGo,4\nMaze,6\n" + rest, Notes("en"))
+    rows, _ = rows_of("game,n\nGo,4\nMaze,6\n" + rest, ReportNotes("en"))
     assert [part[0].number for part in stacked_tables(rows)] == starts
 
 
@@ -294,7 +296,7 @@ def test_no_row_of_a_jumbled_file_is_lost_without_a_word():
     for _ in range(3000):
         lines = [chance.choices(pieces, k=chance.randint(1, 4)) for _ in range(chance.randint(1, 6))]
         rows = [Row(number, cells) for number, cells in enumerate(lines, 1) if any(cells)]
-        notes = Notes("zh")
+        notes = ReportNotes("zh")
         if columns := read_table(rows, ",", notes):
             (count,) = {len(each.values) for each in columns}
             assert count + 1 + "".join(notes.lines()).count("行（") >= len(rows), lines

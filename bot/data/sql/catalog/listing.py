@@ -22,7 +22,7 @@ class Described(NamedTuple):
     definition: str
 
 
-class Listing(NamedTuple):
+class SchemaText(NamedTuple):
     head: str
     described: list[Described]
     rest: str = ""
@@ -44,7 +44,7 @@ class Listing(NamedTuple):
         return "\n".join(filter(None, [*lines, self.rest, closing]))
 
 
-def listing(dialect: str, tables: list[Relation], search: str) -> Listing:
+def listing(dialect: str, tables: list[Relation], search: str) -> SchemaText:
     head = f"{dialect} Tables and views: {count_tables(tables)}."
     words = words_of(search)
     matches = []
@@ -56,19 +56,19 @@ def listing(dialect: str, tables: list[Relation], search: str) -> Listing:
 
     room = WHOLE // 3 if words else WHOLE
     if _fitting((table.definition() for table in tables), room) < len(tables):
-        return Listing(head, [], _names(largest_first(tables), MAX_BYTES - REMARKS))
+        return SchemaText(head, [], _names(largest_first(tables), MAX_BYTES - REMARKS))
     if words:
         head += " Here are all of them."
-    return Listing(head, [Described(table, table.definition()) for table in tables])
+    return SchemaText(head, [Described(table, table.definition()) for table in tables])
 
 
-def _best_matches(head: str, matches: list[Relation], words: list[str]) -> Listing:
+def _best_matches(head: str, matches: list[Relation], words: list[str]) -> SchemaText:
     tables = [shard for table in matches for shard in as_asked(table, words)]
     named = _fitting((table.definition() for table in tables[:100] if is_named(table, words)), WHOLE)
     best = _fitting((table.definition() for table in tables), MATCHES)
     count = max(1, named, best)
     described = [Described(table, _excerpts(table.definition(), words)) for table in tables[:count]]
-    return Listing(head, described, _names(tables[count:], OTHERS))
+    return SchemaText(head, described, _names(tables[count:], OTHERS))
 
 
 def _names(tables: list[Relation], room: int) -> str:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
-from bot.data.sql.catalog.sampling import TIME_NAME, Extent, Sampler
+from bot.data.sql.catalog.sampling import TIME_NAME, Bounds, Sampler
 
 MAX_RANGES = 20  # of one table
 EARLIEST_EPOCH = 631_152_000  # 1990
@@ -82,12 +82,12 @@ def _set_times(values: list[str]) -> list[str]:
     return [value for value in values if value and not value.startswith("0000-")]
 
 
-def _sampled_extent(values: list[str], scale: Scale) -> Extent:
+def _sampled_extent(values: list[str], scale: Scale) -> Bounds:
     if scale == "time":
-        return Extent(min(_set_times(values)), max(_set_times(values)))
+        return Bounds(min(_set_times(values)), max(_set_times(values)))
     if scale == "epoch":
         values = [value for value in values if Decimal(value) > 0]
-    return Extent(min(values, key=Decimal), max(values, key=Decimal))
+    return Bounds(min(values, key=Decimal), max(values, key=Decimal))
 
 
 def _unit(number: Decimal) -> str:
@@ -99,7 +99,7 @@ def _unit(number: Decimal) -> str:
     return ""
 
 
-def _epoch_remark(column: str, extent: Extent, values: list[str]) -> str:
+def _epoch_remark(column: str, extent: Bounds, values: list[str]) -> str:
     found = {_unit(Decimal(value)) for value in [*values, *extent]}
     units = [unit for unit in UNITS if unit in found]
     remark = "epoch " + " mixed with ".join(units)

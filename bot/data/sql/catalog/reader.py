@@ -17,6 +17,7 @@ from bot.data.sql.driver import Driver
 from bot.data.sql.hiding.patterns import looks_personal
 from bot.data.sql.hiding.samples import hidden_columns, unsampled_columns
 from bot.data.sql.worker import Target, guarded
+from bot.masking import is_credential_name
 
 START_SECONDS = 1.5  # no further table is sampled after this long
 SAMPLE_SECONDS = 5
@@ -52,12 +53,17 @@ def samples(target: Target, wanted: list[dict[str, Any]]) -> dict[str, str]:
         for fields in wanted:
             table = Relation(**fields)
             unsampled = unsampled_columns(target, connection, bare(table.name), table.columns)
-            columns = [name for name in table.columns if name not in unsampled and not looks_personal(name)]
+            columns = [name for name in table.columns if name not in unsampled and not _looks_private(name)]
             common = connection.fetch(engine.COMMON, table.sample) if hasattr(engine, "COMMON") else []
             found[table.name] = lines_of(Sampler(connection, target["engine"], table), columns, common)
             if time.monotonic() > last_start:
                 break
     return found
+
+
+def _looks_private(column: str) -> bool:
+    """A query may be allowed to read such a column, but nobody asked for a sample of it."""
+    return looks_personal(column) or is_credential_name(column)
 
 
 def _stamp(engine: ModuleType, connection: Driver) -> str:

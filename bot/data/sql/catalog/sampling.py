@@ -31,7 +31,7 @@ class Sample(NamedTuple):
     has_newest: bool
 
 
-class Extent(NamedTuple):
+class Bounds(NamedTuple):
     least: str
     greatest: str
 
@@ -73,7 +73,7 @@ class Sampler:
             found += self._connection.fetch(f"select {cell} from {rows} where {name} is not null limit {DOCUMENTS}")
         return [str(text) for (text,) in found]
 
-    def extents(self, floors: dict[str, str]) -> dict[str, Extent]:
+    def extents(self, floors: dict[str, str]) -> dict[str, Bounds]:
         """The least and greatest value of each column for which that is cheap. A floor is SQL, and may be empty."""
         columns = [column for column in floors if self._is_indexed(column) or self._count is not None]
         if not columns:
@@ -89,7 +89,7 @@ class Sampler:
                     ends.append(f"{end}(case when {counts} then {name} end)")
         source = "" if self._count is None else f" from {self._table.sample}"
         (row,) = self._connection.fetch(f"select {', '.join(ends)}{source}")
-        return {column: Extent(str(row[2 * n]), str(row[2 * n + 1])) for n, column in enumerate(columns)}
+        return {column: Bounds(str(row[2 * n]), str(row[2 * n + 1])) for n, column in enumerate(columns)}
 
     def _last_rows(self) -> list[str]:
         """Endings of statements that give the newest rows: by the key, and by a time. Else by their place."""
