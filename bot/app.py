@@ -58,7 +58,9 @@ from bot.oncall.incidents.keeper import Keeper
 from bot.oncall.incidents.listing import IncidentList, IncidentTools
 from bot.oncall.incidents.origin import Investigation
 from bot.oncall.incidents.silences import Silences
+from bot.oncall.watches.charts import Charts
 from bot.oncall.watches.checks import Checks
+from bot.oncall.watches.handover import Handover
 from bot.oncall.watches.listing import WatchList
 from bot.oncall.watches.runs import WatchRuns
 from bot.oncall.watches.toolset import WatchTools
@@ -208,8 +210,8 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
         library = Library(shelf, here.databases, settings.timezone)
         facts = Facts(library, here.fleet, secrets)
         reports, listing = Reports(library, readers), Listing(library)
-        checks = Checks(readers, here.fleet, secrets.mask, reports)
-        watch_tools = WatchTools(settings, redis, checks, here.databases)
+        checks = Checks(readers, reports, here.home.name, settings.timezone)
+        watch_tools = WatchTools(settings, redis, checks, here.databases, here.fleet, secrets.mask)
         toolsets = [*reading, facts, reports, watch_tools, IncidentTools(redis, settings.timezone), Added(added)]
         helper = await stack.enter_async_context(assistant(settings, secrets, toolsets))
         origins: Origins = {
@@ -239,8 +241,9 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
             silences,
             IncidentButtons(redis, investigations, silences),
             Keeper(redis, people, investigations, here.fleet.name_of, settings),
-            WatchList(redis, investigations, settings.timezone),
-            WatchRuns(checks, access, investigations, here.launcher, settings.timezone),
+            WatchList(redis, secrets.mask, settings.timezone),
+            Handover(redis, secrets.mask, settings.timezone),
+            WatchRuns(checks, access, Charts(here.launcher, settings.timezone), secrets.mask, settings.timezone),
         ]
         team = Team(redis, people, messenger, features, list(here.databases.sources))
         router = Router([*features, team, AuditLog(redis, settings.timezone)], helper.toolbox, helper.is_demo)

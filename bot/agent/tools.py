@@ -89,16 +89,19 @@ class Place:
     text: str = ""  # all of it, for a reader
     error: str = ""  # why it gave no result
     unreachable: bool = False  # the error is that the host did not answer
+    unfollowable: bool = False  # the error is that the command's new lines cannot be told from its old ones
     stdout: str = ""  # for a series, its latest value
     stderr: str = ""
     exit_code: int = 0
     truncated: bool = False
     blind: str = ""  # why it may not have seen all that it was asked to
     failing: str = ""  # a probe's faults
+    summary: str = ""  # a probe's outcome in a few words
     digest: str = ""  # of the whole of stdout, for a watch
     cursor: str = ""  # where the next request for new lines carries on
     new_lines: int = 0
     labels: Mapping[str, str] = field(default_factory=dict)  # of a series
+    data: Mapping[str, Any] = field(default_factory=dict)  # the JSON that a task returned
 
 
 @dataclass(frozen=True)
@@ -109,12 +112,12 @@ class Result:
     files: Sequence[Attachment] = ()
     # The rest is the bare data, for /sql, /run and watches, which use no model.
     table: Table | None = None
-    stdout: str | None = None
     places: Sequence[Place] = ()  # one for each host that was asked, or each series that was found
     exit_code: int = 0
     truncated: bool = False
     host: str = ""  # set by the bot, for a call that belongs to one machine
     notice: str = ""  # what the bot itself tells the person, such as that something was cut
+    digest: str = ""  # set by the bot, for a watch: of the table before it was masked
     failed: bool = False  # set by the bot, for an approved call that ran and went wrong
 
     def output(self, call: Call, seconds: float) -> Output:

@@ -22,10 +22,10 @@ def on_phone(result: Result, language: str, name: str = "result") -> tuple[list[
     if not first_rows:
         return blocks, list(result.files)
     note = Text(say(language, "rows_previewed", n=len(first_rows.rows)), "italic")
-    return [first_rows, *blocks[1:], note], [*result.files, Attachment(f"{name}.csv", _as_csv(result.table))]
+    return [first_rows, *blocks[1:], note], [*result.files, Attachment(f"{name}.csv", as_csv(result.table))]
 
 
-def _as_csv(table: Table) -> bytes:
+def as_csv(table: Table) -> bytes:
     file = io.StringIO()
     writer = csv.writer(file)
     writer.writerow(map(csv_cell, table.columns))

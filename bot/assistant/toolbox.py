@@ -1,10 +1,12 @@
 """The one way to a tool, for the model, /sql, /run and watches alike: rights, a deadline, and masking."""
 
 import asyncio
+import hashlib
 import json
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from bot import metrics
 from bot.agent.messages import Call
@@ -57,6 +59,8 @@ class Toolbox:
         metrics.count("tool_calls", tool=tool.name, result="ok")
         if context.approval and result.exit_code:
             result = replace(result, failed=True)
+        if context.watching and result.table:  # now, so that a change is seen even under a mask
+            result = replace(result, digest=_digest(result.table))
         return await asyncio.to_thread(self._masked_result, result)
 
     def _find(self, name: str, context: Context) -> Tool:
@@ -126,17 +130,32 @@ class Toolbox:
             truncated=place.truncated or len(place.stdout) > MAX_RESULT_CHARS,
             blind=self._masked(place.blind),
             failing=self._masked(place.failing),
+            summary=self._masked(place.summary),
             digest=well_formed(place.digest),
             cursor=well_formed(place.cursor),
             labels={name: self._masked(value) for name, value in place.labels.items()},
+            data=self._masked_json(place.data),
         )
+
+    def _masked_json(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self._masked(value)
+        if isinstance(value, list):
+            return [self._masked_json(item) for item in value]
+        if isinstance(value, dict):
+            return {self._masked(name): self._masked_json(item) for name, item in value.items()}
+        return value
 
     def _masked_table(self, table: Table) -> Table:
         rows = [[cell and self._masked(cell) for cell in row] for row in table.rows]
         return Table([self._masked(name) for name in table.columns], rows)
 
     def _masked(self, text: str) -> str:
-        shown = self._secrets.mask(well_formed(text))[:MAX_RESULT_CHARS]
+        shown = well_formed(self._secrets.mask_start(text, MAX_RESULT_CHARS))
         if len(text) > MAX_RESULT_CHARS:
             return f"{shown}\n[truncated]"
         return shown
+
+
+def _digest(table: Table) -> str:
+    return hashlib.sha256(json.dumps([table.columns, table.rows]).encode()).hexdigest()

@@ -21,7 +21,7 @@ from bot.display.texts import say
 from bot.hosts.output import decode, describe
 from bot.outpost.protocol import Request, Response
 
-_FAULTS = {"refused": ToolError, "timed_out": TimedOut, "unknown": OutcomeUnknown}
+_FAULTS = {"timed_out": TimedOut, "unknown": OutcomeUnknown}
 
 
 class Host(Protocol):
@@ -66,7 +66,8 @@ async def send(host: Host, request: Request, context: Context) -> Response:
 
 def place_of(name: str, response: Response) -> Place:
     if response.status != "done":
-        return Place(name, error=describe(response))
+        error = describe(response) or response.status  # an empty one would pass for a result
+        return Place(name, error=error, unfollowable=response.status == "unfollowable")
     return Place(
         name,
         text=describe(response),
@@ -76,9 +77,11 @@ def place_of(name: str, response: Response) -> Place:
         truncated=response.truncated,
         blind=decode(response.blind),
         failing=decode(response.failing),
+        summary=decode(response.summary),
         digest=response.digest,
         cursor=response.cursor,
         new_lines=response.new_lines,
+        data=response.data,
     )
 
 
@@ -99,7 +102,7 @@ async def _result_from(host: Host, request: Request, context: Context) -> Result
         raise NeedsApproval(response.text, Scope(hosts=(host.name,)))
     place = place_of(host.name, response)
     if response.status != "done":
-        fault = _FAULTS[response.status](place.error)
+        fault = _FAULTS.get(response.status, ToolError)(place.error)
         fault.places = [place]
         raise fault
     notice = ""

@@ -18,4 +18,6 @@ class LocalHost:
         return await self.outpost.handle(replace(request, uploads=uploads))
 
     async def run(self, tool: Tool, arguments: Arguments, context: Context) -> Result:
+        if not context.person.operates:  # an analyst is told nothing of hosts
+            return await tool.run(arguments, context)
         return await signed(self.name, tool.run(arguments, context))

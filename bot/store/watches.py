@@ -18,44 +18,57 @@ class Watch(BaseModel):
     when: str
     check: Call
     due: float
+    critical: bool = False  # otherwise its alerts are warnings
+    investigate: bool = False  # without waiting for a tap
     paused: bool = False
+    orphaned: bool = False  # its creator was revoked, so it does not run until an operator takes it over
     breached: bool = False  # in any of its places
     failing: bool = False  # it cannot see one of them
-    digest: str = ""  # of the last result, from format 1
-    investigate: bool = False  # without waiting for a tap
-    snoozed_until: float = 0
-    asked_from: str = ""  # the tag of the list in which someone tapped "run now"
+    asked_from: str = ""  # the tag of the card on which someone tapped "run now"
     _stored: bytes | None = PrivateAttr(None)
 
     @property
     def job(self) -> str:
         return f"watch:{self.id}"
 
+    @property
+    def recheck_job(self) -> str:
+        return f"recheck_watch:{self.id}"
 
-class Place(BaseModel):
+
+class Found(BaseModel):
+    """The lines or rows of a breach, kept to tell a new one from those that were there."""
+
+    told: list[list[str]]
+    told_at: float
+    checksums: list[int]  # of each column at the last run
+    moving: list[int]  # the columns that changed at the last run
+
+
+class PlaceMemory(BaseModel):
     """What a watch knows of one host or series."""
 
     breached: bool = False
     blind: bool = False
-    since: float = 0  # when its present trouble began
-    told: float = 0  # when that was last mentioned
-    level: Decimal = Decimal(0)  # and how bad it was then
+    revision: int = 0  # counts the news of its breaches
+    level: Decimal | None = None  # how bad a number was at the last news
+    fault: str = ""  # what was failing
+    found: Found | None = None
     digest: str = ""
     cursor: str = ""
     values: list[tuple[int, str]] = []  # the recent ones, with their times
+    labels: dict[str, str] = {}  # of a series
 
 
 class Memory(BaseModel):
     """Kept apart from its watch, since it can be large and only a run writes it."""
 
-    places: dict[str, Place] = {}  # a watch that has only one calls it ""
-    last_alert: str = ""  # for an investigation
+    places: dict[str, PlaceMemory] = {}  # a watch that has only one calls it ""
 
 
 async def memory_of(store: Store, watch: Watch) -> Memory:
-    if raw := await store.get("HGET", "watch_memories", watch.id):
-        return Memory.model_validate_json(raw)
-    return Memory(places={"": Place(breached=watch.breached, blind=watch.failing, digest=watch.digest)})  # format 1
+    raw = await store.get("HGET", "watch_memories", watch.id)
+    return Memory.model_validate_json(raw) if raw else Memory()
 
 
 def remember(batch: Batch, watch: Watch, memory: Memory) -> None:
@@ -77,6 +90,20 @@ async def of_chat(store: Store, chat: str) -> list[Watch]:
     return [watch for watch in await every(store, f'"{chat}"'.encode()) if watch.chat == chat]
 
 
+def ask_recheck(batch: Batch, watch: Watch) -> None:
+    """Has it run at once, due or not."""
+    batch.add("SADD", "watch_rechecks", watch.id)
+    batch.wake(watch.job)
+
+
+async def wants_recheck(store: Store, watch: Watch) -> bool:
+    return bool(await store.get("SISMEMBER", "watch_rechecks", watch.id))
+
+
+def end_recheck(batch: Batch, watch: Watch) -> None:
+    batch.add("SREM", "watch_rechecks", watch.id)
+
+
 def expect_unchanged(batch: Batch, watch: Watch) -> None:
     """For anyone but its job: the batch fails if the watch has run, or has been replaced, since it was read."""
     batch.expect(watch._stored, "HGET", "watches", watch.id)
@@ -92,6 +119,7 @@ def save(batch: Batch, watch: Watch) -> None:
 def delete(batch: Batch, watch: Watch) -> None:
     batch.add("HDEL", "watches", watch.id)
     batch.add("HDEL", "watch_memories", watch.id)
+    end_recheck(batch, watch)
     batch.add("ZREM", "alarms", watch.job)
     batch.release(watch.job)
 

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import time
 from pathlib import Path
 
@@ -63,7 +64,8 @@ async def test_the_rarer_things_that_format_1_stored_open_whole(stage):
     assert sorted(os.listdir(stage.logs)) == ["app.log", "approved", "typed", "waiting"]
     table, file = stage.telegram.chats[19]
     assert "星海" in table["text"] and file["data"] == b"\xff\x00rows" and not stage.telegram.chats[OPERATOR]
-    assert ["watch-stale" in text for text in stage.telegram.texts(OWNER) if "watch-" in text] == [True]
+    assert not [text for text in stage.telegram.texts(OWNER) if "watch-" in text]  # their digests are recorded afresh
+    await stage.say("/watches", "1. 🟢 watch-rows · every 1h\n2. 🟢 watch-stale")
 
 
 async def test_what_format_2_stored_opens_whole(stage):
@@ -83,12 +85,11 @@ async def test_what_format_2_stored_opens_whole(stage):
     card, table, file = stage.telegram.chats[OWNER]
     assert "星海" in table["text"] and "星海" in file["data"].decode()
 
-    await stage.shown("🟢 level: back to normal", 12)  # watches, each against its memory
-    await stage.shown("🔔 rows: the result has changed", 12)
-    assert "disk is full" not in (await stage.shown("🔔 lines: new lines (1)", 12))["text"]
+    await stage.shown(": level\n20.0", 12)  # watches, each against its memory
+    await stage.shown("🔔 rows\nthe result has changed", 12)
     assert "Dune" in (await stage.shown("📊 saved", 12))["text"]
-    assert not [text for text in stage.telegram.texts(12) if "same" in text or "stopped" in text]
-    assert "No reminders until" in (await stage.say("/watches", "⏸ stopped", user=12))["text"]
+    assert not [text for text in stage.telegram.texts(12) if re.search("same|stopped|lines", text)]
+    assert "🟢 lines" in (await stage.say("/watches", "⏸ stopped", user=12))["text"]
 
     await stage.tap(card, "Approve")  # an analyst's fact, which waited for the owner
     await stage.shown("refunds take a day", NEWCOMER)

@@ -1,151 +1,141 @@
-"""Runs a watch's check, with no model, and reads the result at each of its places: its hosts, or its series."""
+"""Runs a watch's check through the toolbox, with no model, and reads the result at each of its places."""
 
-import asyncio
-import contextlib
-import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from bot.agent.messages import Call
-from bot.agent.tools import Context, NeedsApproval, Result, ToolError
+from bot.agent.tools import Context, Place, Result, Standing, ToolError, Watching
+from bot.assistant.assistant import direct_call
 from bot.assistant.toolbox import Toolbox
-from bot.display.blocks import clip, well_formed
+from bot.display.blocks import clip
 from bot.display.texts import say
-from bot.hosts.fleet import Fleet
-from bot.hosts.host import Host
-from bot.hosts.output import decode, describe
+from bot.knowledge.reports.dates import filled
 from bot.knowledge.reports.toolset import Reports
-from bot.oncall.watches.rules import Condition, the_number
-from bot.outpost.protocol import Request
-from bot.store.watches import Place
+from bot.oncall.watches.conditions import Condition
+from bot.oncall.watches.readings import ONLY_PLACE, Reading
+from bot.store.watches import Memory
 
 MAX_SERIES = 200
-_NO_OUTPUT = hashlib.sha256().hexdigest()
-_ACTION = "a watch never runs an action. Use a read-only command."
+MAX_CAUSE_CHARS = 500
+ON_HOSTS = "run_command", "probe"
 
-
-@dataclass
-class Reading:
-    result: Result | None = None
-    blind: str = ""  # why it could not see, or not everything
-    level: Decimal | None = None  # what is compared with the limit: the value, the rows found, or 1 for a fault
-    digest: str = ""
-    cursor: str = ""
-    new_lines: int = 0
-    undecoded: str | None = None  # the output as format 1 hashed it
+Readings = dict[str, Reading]  # by place
 
 
 @dataclass(frozen=True)
 class Checks:
-    readers: Toolbox
-    fleet: Fleet
-    mask: Callable[[str], str]
+    toolbox: Toolbox
     reports: Reports
+    home: str  # the host that is asked by a check that names none
+    zone: ZoneInfo
 
-    async def read(
-        self, check: Call, condition: Condition, context: Context, known: Mapping[str, Place], approved: bool = True
-    ) -> dict[str, Reading]:
-        """A fault of the whole check is read at the place "". Until it is `approved`, no unlisted target is probed."""
-        arguments = json.loads(check.arguments)
+    async def read(self, check: Call, condition: Condition, context: Context, memory: Memory) -> Readings:
+        """Raises NeedsApproval for a target that is not listed, unless the context is `with_approval_of` the check."""
+        context = replace(context, watching=Watching())
         try:
-            if check.name == "report":
-                return {"": _measured(Reading(await self._report(arguments, context)), condition)}
+            if check.name in ON_HOSTS:
+                return await self._read_hosts(check, condition, context, memory)
             if check.name == "query_metrics":
-                return _each_series(await self.readers.run(check, context), condition, context.language)
-            if check.name == "query_db":
-                return {"": _measured(Reading(await self.readers.run(check, context)), condition)}
-            if not context.person.operates:
-                raise ToolError("only an operator may watch a command or a target.")
-            if check.name == "probe" and not approved:
-                with contextlib.suppress(NeedsApproval):
-                    await self.readers.run(check, context)
-            hosts = {
-                each.name if "host" in arguments else "": each for each in self.fleet.select(arguments.get("host"))
-            }
+                return await self._read_series(check, condition, context)
+            if check.name == "report":
+                return {ONLY_PLACE: _of_rows(await self._run_report(check, context))}
+            return {ONLY_PLACE: _of_rows(await self._run_query(check, context))}
         except ToolError as error:
-            return {"": Reading(blind=str(error))}
+            return {ONLY_PLACE: Reading(blind=clip(str(error), MAX_CAUSE_CHARS))}
 
-        def request(place: str) -> Request:
-            if check.name == "probe":
-                return Request("probe", arguments["target"], may_probe=approved, asker=context.chat)
-            cursor = known.get(place, Place()).cursor if condition.kind == "new_lines" else None
-            return Request("command", arguments["command"], asker=context.chat, watch=True, cursor=cursor)
+    async def _run_query(self, check: Call, context: Context) -> Result:
+        arguments = json.loads(check.arguments)
+        arguments["sql"] = filled(arguments["sql"], datetime.now(self.zone).date())
+        return await self.toolbox.run(direct_call(check.name, **arguments), context)
 
-        asks = [self._ask(host, request(place), condition, context) for place, host in hosts.items()]
-        return dict(zip(hosts, await asyncio.gather(*asks), strict=True))
-
-    async def _report(self, approved: Mapping[str, str], context: Context) -> Result:
-        """The one that was approved, or the creator's own correction of it."""
+    async def _run_report(self, check: Call, context: Context) -> Result:
+        """The report that was approved, or the creator's own correction of it."""
+        approved = json.loads(check.arguments)
         report = await self.reports.require(approved["report"], context)
-        corrected = (report.author, report.database) == (context.person.id, approved["database"])
-        if f"#{report.id}" != approved["version"] and not corrected:
+        is_own_correction = report.author == context.person.id and report.database == approved["database"]
+        if report.id != approved["id"] and not is_own_correction:
             raise ToolError(say(context.language, "watch_report_replaced", by=report.by, day=report.day))
         return await self.reports.run(report, context)
 
-    async def _ask(self, host: Host, request: Request, condition: Condition, context: Context) -> Reading:
+    async def _read_hosts(self, check: Call, condition: Condition, context: Context, memory: Memory) -> Readings:
+        if condition.kind == "new_lines":
+            cursors = {name or self.home: known.cursor for name, known in memory.places.items() if known.cursor}
+            context = replace(context, watching=Watching(cursors))
+        places = await self._ask(check, context)
+        readings = {place.name: _of_host(place, condition, context.language) for place in places}
+        if "host" in json.loads(check.arguments):
+            return readings
+        return {ONLY_PLACE: readings[self.home]}
+
+    async def _ask(self, check: Call, context: Context) -> Sequence[Place]:
         try:
-            response = await host.ask(request, context)
+            result = await self.toolbox.run(check, context)
         except ToolError as error:
-            return Reading(blind=self.mask(str(error)))
-        if response.status == "needs_approval" and request.kind == "probe":
-            return Reading(Result(say(context.language, "watch_unprobed"), host=host.name))
-        if response.status != "done":
-            return Reading(blind=_ACTION if response.status == "needs_approval" else self.mask(describe(response)))
-        code, stdout = response.exit_code, self.mask(decode(response.stdout))
-        mute = code > 1 and response.digest == _NO_OUTPUT and condition.kind != "failing"  # 1 is grep's "none"
-        if mute or not 0 <= code <= 125:  # a place in such output is not kept, or old lines would come again
-            response = replace(response, blind=response.blind or f"exit code {code}", cursor="", new_lines=0)
-        text = self.mask(describe(replace(response, blind="")))
-        text = say(context.language, "watch_from_now") if request.cursor == "" else text
-        notice = say(context.language, "watch_cut") if response.truncated else ""
-        reading = Reading(
-            Result(text, stdout=stdout, exit_code=code, truncated=response.truncated, host=host.name, notice=notice),
-            blind=clip(self.mask(decode(response.blind)), 500),
-            digest=self.mask(decode(response.failing if condition.kind == "failing" else f"whole:{response.digest}")),
-            cursor=well_formed(response.cursor),
-            new_lines=response.new_lines,
-            undecoded=self.mask(_as_utf8(response.stdout)),
-        )
-        return _measured(reading, condition)
+            if error.places:
+                return error.places
+            if not context.person.operates:  # the toolbox's refusal is worded for the model
+                raise ToolError(say(context.language, "watch_for_operators")) from None
+            raise
+        return result.places
+
+    async def _read_series(self, check: Call, condition: Condition, context: Context) -> Readings:
+        result = await self.toolbox.run(check, context)
+        if not result.places:
+            raise ToolError(result.text)  # which offers near names
+        if len(result.places) > MAX_SERIES:
+            count = len(result.places)
+            raise ToolError(f"{count} series match, and a watch follows {MAX_SERIES}. Aggregate them, as with max by.")
+        if not condition.numeric:
+            return {ONLY_PLACE: _of_rows(result)}
+        readings = {place.name: _of_series(place) for place in result.places}
+        if result.truncated:  # the server left some out
+            readings[ONLY_PLACE] = Reading(blind=result.notice)
+        return readings
 
 
-def _measured(reading: Reading, condition: Condition) -> Reading:
-    result = reading.result or Result("")
-    if result.table:
-        reading.digest = (
-            "rows:" + hashlib.sha256(json.dumps([result.table.columns, result.table.rows]).encode()).hexdigest()
-        )
-    if condition.numeric:
-        try:
-            reading.level = Decimal((number := the_number(result)).rstrip("%"))
-            reading.result = Result(number, host=result.host, notice=result.notice)
-        except ToolError as error:
-            reading.blind = reading.blind or str(error)
-    elif condition.kind == "not_empty":
-        output = (result.stdout or "").strip().removesuffix("-- No entries --")  # journalctl's word for nothing
-        reading.level = Decimal(len(result.table.rows if result.table else output.splitlines()))
-    elif condition.kind == "failing":
-        reading.level = Decimal(bool(reading.digest or result.exit_code))
-    elif condition.kind == "changed" and result.table and result.truncated:
-        reading.blind = "the result is truncated, so a change could go unseen. Aggregate it, or select less."
-    return reading
+def with_approval_of(check: Call, context: Context) -> Context:
+    """The context for a check that a person has approved. Only a probe needs anything of that approval."""
+    if check.name != "probe":
+        return replace(context, grant=None)
+    target = json.loads(check.arguments)["target"]
+    return replace(context, grant=Standing(target.strip()))
 
 
-def _each_series(result: Result, condition: Condition, language: str) -> dict[str, Reading]:
-    if not (rows := result.table and result.table.rows):
-        raise ToolError(result.text)  # which offers near names
-    if len(rows) > MAX_SERIES:
-        raise ToolError(f"{len(rows)} series match, and a watch follows {MAX_SERIES}. Aggregate them, as with max by.")
-    if not condition.numeric:
-        return {"": _measured(Reading(result), condition)}
-    partial = say(language, "metrics_partial")
-    readings = {"": Reading(blind=partial)} if partial in result.notice else {}
-    return readings | {str(name): _measured(Reading(Result("", stdout=value)), condition) for name, value in rows}
+def _of_rows(result: Result) -> Reading:
+    return Reading(result, digest=f"rows:{result.digest}")
 
 
-def _as_utf8(stream: str) -> str:
-    with contextlib.suppress(UnicodeError):  # a host may send anything
-        return stream.encode(errors="surrogateescape").decode(errors="replace")
-    return ""
+def _of_series(place: Place) -> Reading:
+    series = "" if place.name == "{}" else place.name  # an aggregate has no labels to name it by
+    return Reading(Result(place.stdout), series=series, labels=place.labels, output=place.stdout)
+
+
+def _of_host(place: Place, condition: Condition, language: str) -> Reading:
+    if place.error:
+        return Reading(blind=clip(place.error, MAX_CAUSE_CHARS), host=place.name, unfollowable=place.unfollowable)
+    exit_code = say(language, "watch_exit_code", code=place.exit_code) if place.exit_code else ""
+    blind = place.blind
+    if not blind and _broke_down(place, condition):
+        blind = exit_code
+    return Reading(
+        Result(place.text, truncated=place.truncated),
+        blind=clip(blind, MAX_CAUSE_CHARS),
+        host=place.name,
+        output=place.stdout,
+        fault=place.failing or exit_code,
+        summary=place.summary,
+        digest=f"whole:{place.digest}",
+        cursor=place.cursor,
+        new_lines=place.new_lines,
+    )
+
+
+def _broke_down(place: Place, condition: Condition) -> bool:
+    """Whether an exit code shows that the command did not get to look. Code 1 is only grep's "none found"."""
+    killed_or_not_found = not 0 <= place.exit_code <= 125
+    if killed_or_not_found:
+        return True
+    return place.exit_code > 1 and not place.stdout and condition.kind != "failing"

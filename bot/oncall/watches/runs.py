@@ -1,168 +1,155 @@
-"""The job `watch:<id>`. No model takes part in a run."""
+"""The job `watch:<id>`: run the check, raise what is true, and plan the next run. No model takes part."""
 
+import asyncio
 import logging
 import time
-from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from bot import background, metrics
-from bot.agent.tools import Result, ToolError
-from bot.assistant import answers
-from bot.assistant.phone import on_phone
+from bot.agent.tools import ToolError
+from bot.assistant.answers import arguments_of
 from bot.chat.access import Access
 from bot.chat.feature import Feature
-from bot.data.charts.drawing import draw
-from bot.display.blocks import Attachment, Block, Table, Text, clip
+from bot.display.blocks import Text
 from bot.display.texts import say
-from bot.oncall.incidents.investigations import Investigations
-from bot.oncall.watches.checks import Checks, Reading
-from bot.oncall.watches.listing import alert_buttons, clock, listing, origin_of
-from bot.oncall.watches.news import update
-from bot.oncall.watches.rules import Condition, next_run
-from bot.sandbox.launcher import Launcher
+from bot.oncall.watches import posts
+from bot.oncall.watches.alerts import WatchAlerts, source_of
+from bot.oncall.watches.charts import Charts
+from bot.oncall.watches.checks import Checks, Readings, with_approval_of
+from bot.oncall.watches.conditions import Condition
+from bot.oncall.watches.places import Judged, judge_places
+from bot.oncall.watches.readings import ONLY_PLACE, Reading
+from bot.oncall.watches.schedules import next_run
+from bot.oncall.watches.screens import card
 from bot.store import outbox, watches
-from bot.store.connection import DAY, Batch, Store
-from bot.store.outbox import Post
-from bot.store.watches import Memory, Place, Watch
+from bot.store.alerts import raise_alerts, withdraw
+from bot.store.connection import Batch, Store
+from bot.store.watches import Memory, PlaceMemory, Watch
 from bot.store.work import Lease
 
 log = logging.getLogger(__name__)
 
-MIN_CHART_VALUES, MAX_CHART_PLACES, MAX_FACT_CHARS = 5, 8, 6000
-_FIRED = {"breach", "worse", "changed", "new_lines"}
-_TROUBLE = {"breach", "worse", "lasting", "blind"}
-News = dict[str, dict[str, Reading]]  # by kind, then by place
+
+@dataclass(frozen=True)
+class _Conclusion:
+    batch: Batch  # all that follows from a run: alerts, posts and the new memory
+    with_news: dict[str, PlaceMemory]  # the places whose breach has begun or worsened
 
 
 @dataclass
 class WatchRuns(Feature):
     checks: Checks
     access: Access
-    investigations: Investigations
-    launcher: Launcher
-    timezone: ZoneInfo
+    charts: Charts
+    mask: Callable[[str], str]
+    zone: ZoneInfo
 
     def __post_init__(self) -> None:
-        self.jobs = {"watch": self._run}
+        self.jobs = {"watch": self._run, "recheck_watch": self._recheck}
+
+    async def _recheck(self, lease: Lease) -> None:
+        """An incident asks for this after an action, to learn whether the action helped."""
+        watch = await watches.find(lease.store, lease.subject)
+        batch = Batch()
+        if watch and not watch.paused:
+            watches.ask_recheck(batch, watch)
+        await lease.write(batch, release=True)
 
     async def _run(self, lease: Lease) -> None:
-        watch, batch = await watches.find(lease.store, lease.subject), Batch()
-        if not watch or (watch.paused and not watch.asked_from):
+        watch = await watches.find(lease.store, lease.subject)
+        if not watch or watch.orphaned or (watch.paused and not watch.asked_from):
             return
-        if watch.due > time.time() and not watch.asked_from:
+        is_recheck = await watches.wants_recheck(lease.store, watch)
+        if watch.due > time.time() and not watch.asked_from and not is_recheck:
+            batch = Batch()
             batch.wake_at(watch.job, watch.due)
             await lease.write(batch, release=True)
             return
-        memory, tag = await watches.memory_of(lease.store, watch), f"{watch.job}:{time.time()}"
-        if news := await self._look(watch, memory):
-            await self._tell(batch, watch, memory, news, tag)
+
+        conclusion = await self._look(lease.store, watch)
+        batch = conclusion.batch
         if watch.due <= time.time():
-            watch.due = next_run(watch.schedule, time.time(), self.timezone, watch.due)
-        if asked_from := watch.asked_from:
-            watch.asked_from = ""
-            here = [watch if each.id == watch.id else each for each in await watches.of_chat(lease.store, watch.chat)]
-            outbox.send(batch, watch.chat, listing(here, watch.language, self.timezone, asked_from))
+            watch.due = next_run(watch.schedule, time.time(), self.zone, watch.due)
+        if is_recheck:
+            watches.end_recheck(batch, watch)
+        if watch.asked_from:
+            await self._refresh_card(lease, batch, watch)
         metrics.count("watch_runs", result="error" if watch.failing else "ok")
-        watches.remember(batch, watch, memory)
         watches.save(batch, watch)
         await lease.write(batch, release=True)
-        troubled = [name for kind in ("breach", "worse", "lasting") for name in news.get(kind, ())]
-        places = {name: memory.places[name] for name in troubled[:MAX_CHART_PLACES]}
-        if any(len(place.values) >= MIN_CHART_VALUES for place in places.values()):
-            background.spawn(self._chart(lease.store, watch, places, tag))  # the alert does not wait for it
+        if conclusion.with_news:  # an alert does not wait for its chart
+            background.spawn(self.charts.send(lease.store, watch, conclusion.with_news))
 
-    async def _look(self, watch: Watch, memory: Memory) -> News:
-        """Runs the check, and updates the watch and its memory."""
-        condition, known = Condition.parse(watch.when), memory.places
+    async def _look(self, store: Store, watch: Watch) -> _Conclusion:
         try:
+            memory = await watches.memory_of(store, watch)
             context = await self.access.context(watch.chat, watch.creator, watch.language)
-            readings = await self.checks.read(watch.check, condition, context, known)
+            context = with_approval_of(watch.check, context)
+            readings = await self.checks.read(watch.check, Condition.parse(watch.when), context, memory)
+            return await asyncio.to_thread(self._conclude, watch, memory, readings)
         except ToolError as error:
-            readings = {"": Reading(blind=str(error))}
+            why = str(error)
         except Exception as error:  # or it would be tried again and again, and stay green
             log.exception("%s failed", watch.job)
-            readings = {"": Reading(blind=f"the bot failed with {type(error).__name__}. Its log has more.")}
-        news: News = defaultdict(dict)
-        for name in [] if "" in readings else known.keys() - readings:
-            lately = not known[name].blind or any(time.time() < at + DAY for at, _ in known[name].values)
-            if name and lately and watch.check.name == "query_metrics":  # a series that ends may be a host that is down
-                readings[name] = Reading(blind=say(watch.language, "watch_series_gone"))
-            elif known.pop(name).blind and not name:
-                news["working"][""] = Reading()
-        for name, reading in sorted(readings.items()):
-            place = known.setdefault(name, Place())
-            kinds = update(place, reading, condition, time.time(), watch.snoozed_until)
-            if watch.asked_from and not kinds:
-                kinds = ["blind" if place.blind else "lasting" if place.breached else "quiet"]
-            for kind in kinds:
-                news[kind][name] = reading
-        watch.breached = any(place.breached for place in known.values())
-        watch.failing = any(place.blind for place in known.values())
-        return news
+            why = say(watch.language, "watch_bot_failed", error=type(error).__name__)
+        untouched = await watches.memory_of(store, watch)
+        return self._conclude(watch, untouched, {ONLY_PLACE: Reading(blind=why)})
 
-    async def _tell(self, batch: Batch, watch: Watch, memory: Memory, news: News, tag: str) -> None:
-        language, condition = watch.language, Condition.parse(watch.when)
-        blocks: list[Block] = []
-        files: list[Attachment] = []
-        for kind in sorted(news, key=lambda kind: (kind not in _FIRED, kind not in _TROUBLE)):
-            since = clock(min(memory.places.get(name, Place()).since for name in news[kind]), self.timezone)
-            count = sum(reading.new_lines for reading in news[kind].values())
-            words = {"name": watch.name, "when": condition.worded(language), "since": since, "count": count}
-            shown, attached = _body(kind, news[kind], watch)
-            blocks += [Text(say(language, f"watch_{kind}", **words)), *shown]
-            files += attached
-        # The check travels with the alert, so that a reply to it gives the model a place to start.
-        blocks.append(Text(answers.arguments_of(watch.check), "collapsed"))
-        if alarming := (_FIRED | _TROUBLE) & news.keys():
-            facts = [clip(each.text if isinstance(each, Text) else str(each), MAX_FACT_CHARS // 3) for each in blocks]
-            memory.last_alert = clip(
-                "\n".join([facts.pop(), clock(time.time(), self.timezone), *facts]), MAX_FACT_CHARS
-            )
-        if watch.investigate and _FIRED & news.keys():
-            origin = origin_of(watch, tag)
-            if not await self.investigations.start(
-                batch, watch.chat, watch.creator, language, origin, memory.last_alert
-            ):
-                blocks += [Text(why, "italic") for why in [self.investigations.why_not(language)] if why]
-        buttons = alert_buttons(watch, snooze=bool(alarming & _TROUBLE)) if alarming else []
-        outbox.send(batch, watch.chat, Post(blocks=blocks, buttons=buttons, tag=tag if alarming else ""))
-        for file in files:
-            outbox.send(batch, watch.chat, Post(file=file, language=language))
+    def _conclude(self, watch: Watch, memory: Memory, readings: Readings) -> _Conclusion:
+        batch = Batch()
+        if all(reading.unfollowable for reading in readings.values()):
+            _stop_unfollowable(batch, watch, next(iter(readings.values())))
+            return _Conclusion(batch, {})
+        judged = judge_places(watch, memory, readings, time.time())
+        watches.remember(batch, watch, memory)
+        alerts = WatchAlerts(watch, Condition.parse(watch.when), self.mask(arguments_of(watch.check)))
+        with_news = {}
+        if not watch.paused:  # a paused watch that is run once would never say that its alert is over
+            _raise_lasting(batch, alerts, judged)
+            with_news = {name: memory.places[name] for name, verdict in judged.verdicts.items() if verdict.is_news}
+        had_events = _send_events(batch, alerts, judged)
+        if watch.asked_from and not had_events:
+            posts.post_standing(batch, alerts, judged.verdicts)
+        return _Conclusion(batch, with_news)
 
-    async def _chart(self, store: Store, watch: Watch, places: dict[str, Place], under: str) -> None:
-        rows: list[list[str | None]] = [
-            [datetime.fromtimestamp(at, self.timezone).isoformat(), name or watch.name, value]
-            for name, place in places.items()
-            for at, value in dict(place.values).items()  # of two runs in one second, the later
-        ]
-        post = Post(under=under, language=watch.language)
-        try:
-            table = Table(["time", "place", "value"], rows)
-            post.file = (await draw(self.launcher, table, "line", title=watch.name, language=watch.language)).picture
-        except (ToolError, OSError) as error:
-            log.warning("%s has no chart: %s", watch.job, error)
-            post.blocks = [Text(say(watch.language, "watch_no_chart"), "italic")]
-        outbox.send(batch := Batch(), watch.chat, post)
-        await store.commit(batch)
+    async def _refresh_card(self, lease: Lease, batch: Batch, watch: Watch) -> None:
+        """The card on which "run now" was tapped."""
+        tag = watch.asked_from
+        watch.asked_from = ""
+        has_others = len(await watches.of_chat(lease.store, watch.chat)) > 1
+        shown = card(watch, watch.language, self.mask, has_others)
+        outbox.send(batch, watch.chat, shown.model_copy(update={"tag": tag}))
 
 
-def _body(kind: str, readings: dict[str, Reading], watch: Watch) -> tuple[list[Block], list[Attachment]]:
-    """Places with the same thing to show share it."""
-    alike: dict[str, tuple[list[str], Result]] = {}
-    for name, reading in readings.items():
-        result = reading.result or Result("")
-        result = Result(f"Error: {reading.blind}", host=result.host) if kind == "blind" else result
-        alike.setdefault(result.text, ([], result))[0].append(name or result.host)
-    blocks: list[Block] = []
-    files: list[Attachment] = []
-    for text, (names, result) in alike.items():
-        where = ", ".join(name for name in names if name != "{}")  # a series with no labels
-        if result.table is None and result.stdout is None:  # a number, or words
-            blocks += [Text(line) for line in [" · ".join(filter(None, [text, where])), result.notice] if line]
-        else:
-            shown, attached = on_phone(result, watch.language, watch.name)
-            blocks += shown if result.table else [Text(where, "italic"), *shown]
-            files += attached
-    return blocks, files
+def _raise_lasting(batch: Batch, alerts: WatchAlerts, judged: Judged) -> None:
+    raised = [alerts.withdrawn(name) for name in judged.dropped]
+    for name, verdict in judged.verdicts.items():
+        alert = alerts.lasting(name, verdict)
+        if alert:
+            raised.append(alert)
+    raise_alerts(batch, source_of(alerts.watch), raised)
+
+
+def _send_events(batch: Batch, alerts: WatchAlerts, judged: Judged) -> bool:
+    """New lines, changes and reports. Returns whether there were any."""
+    watch = alerts.watch
+    events = {name: verdict for name, verdict in judged.verdicts.items() if verdict.has_event}
+    if not events:
+        return False
+    if alerts.condition.kind != "always":
+        raise_alerts(batch, source_of(watch), [alerts.one_off(name, verdict) for name, verdict in events.items()])
+    elif watch.investigate:
+        raise_alerts(batch, source_of(watch), [alerts.report(list(events.values()))])
+    else:
+        posts.post_report(batch, watch, alerts.check, list(events.values()))
+    return True
+
+
+def _stop_unfollowable(batch: Batch, watch: Watch, reading: Reading) -> None:
+    """No later run could do better, so it is said once."""
+    watch.paused = True
+    watch.failing = True
+    withdraw(batch, source_of(watch))
+    posts.post(batch, watch, [Text(say(watch.language, "watch_unfollowable", name=watch.name, why=reading.blind))])

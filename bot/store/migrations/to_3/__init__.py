@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from bot.store.connection import Batch, Store
-from bot.store.migrations.to_3 import approvals, incidents, knowledge, steps, turns, uploads
+from bot.store.migrations.to_3 import approvals, incidents, knowledge, steps, turns, uploads, watches
 
 # All steps read format 2 and share one batch, so no two may rewrite the same value.
 STEPS: list[Callable[[Store, Batch], Awaitable[None]]] = [
@@ -13,6 +13,7 @@ STEPS: list[Callable[[Store, Batch], Awaitable[None]]] = [
     steps.upgrade,
     turns.upgrade,
     uploads.upgrade,
+    watches.upgrade,
 ]
 
 

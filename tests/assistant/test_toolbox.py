@@ -1,0 +1,54 @@
+import pytest
+
+from bot.agent.tools import Context, Person, Place, Result, ToolError, Watching
+from bot.assistant.assistant import direct_call
+from bot.assistant.toolbox import MAX_RESULT_CHARS, Toolbox
+from bot.display.blocks import Table
+from bot.masking import Secrets
+from bot.settings import parse
+from bot.tools.added import Added
+
+SECRET = "password=hunter22"
+WATCHING = Context(Person(1, "owner"), watching=Watching())
+
+
+async def run(function, **arguments):
+    settings = parse({})
+    toolbox = Toolbox(settings, Secrets(settings), [Added([function])])
+    return await toolbox.run(direct_call(function.__name__, **arguments), WATCHING)
+
+
+async def test_every_place_is_masked_in_a_result_and_in_an_error():
+    words = dict.fromkeys(["text", "error", "stdout", "stderr", "blind", "failing", "summary"], SECRET)
+    place = Place(SECRET, **words, labels={"job": SECRET}, data={"top": [{"line": SECRET, "cpu": 3}]}, cursor="token=1")
+
+    def succeeds():
+        return Result("", places=[place])
+
+    def fails():
+        raise ToolError().reworded(SECRET, [place])
+
+    (masked,) = (await run(succeeds)).places
+    assert "hunter22" not in repr(masked) and masked.data["top"][0]["cpu"] == 3 and masked.cursor == "token=1"
+    with pytest.raises(ToolError) as caught:
+        await run(fails)
+    assert caught.value.places == [masked] and "hunter22" not in str(caught.value)
+
+
+async def test_a_watch_sees_a_change_under_a_mask():
+    def query(password):
+        return Result("", table=Table(["url"], [[f"redis://app:{password}@db"]]))
+
+    before, after = await run(query, password="hunter22"), await run(query, password="hunter23")
+    assert before.table == after.table and before.digest != after.digest
+
+
+async def test_only_the_start_of_a_huge_result_is_read_for_secrets(monkeypatch):
+    sizes = []
+    monkeypatch.setattr("bot.masking.known.find_credentials", lambda text: sizes.append(len(text)) or [])
+
+    def huge():
+        return "token " * 2_000_000
+
+    result = await run(huge)
+    assert result.truncated and result.text.endswith("[truncated]") and max(sizes) < 3 * MAX_RESULT_CHARS
