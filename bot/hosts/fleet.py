@@ -167,7 +167,7 @@ class Fleet(Toolset):
         self._read_at = changed
         kept = {name: host for name, host in self._remote.items() if host.entry == entries.get(name)}
         for name in self._remote.keys() - kept:
-            background.spawn(self._remote[name].close())
+            background.spawn(self._remote[name].retire())
         self._remote = {name: kept.get(name) or SshHost(entry, self._settings) for name, entry in entries.items()}
 
 

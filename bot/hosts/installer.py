@@ -8,22 +8,35 @@ import shutil
 from pathlib import Path
 
 
-def install(tag: str, line: str, files: "dict[str, str]") -> None:
+def install(tag: str, line: str, files: "dict[str, str]", read_by_sshd: str) -> None:
     """Makes the tagged line of authorized_keys and the tagged folder what is given. With nothing, removes both."""
     os.umask(0o077)
-    folder = Path.home() / ".pocketops" / tag
+    home = Path.home()
+    folder = home / ".pocketops" / tag
     for name, content in files.items():
         _replace(folder / name, base64.b64decode(content))
-    keys = (Path.home() / ".ssh/authorized_keys").resolve()
+    usual = home / ".ssh/authorized_keys"
+    # A file outside the home may serve other accounts too.
+    keys = Path(read_by_sshd) if home in Path(read_by_sshd).parents else usual
     keys.parent.mkdir(exist_ok=True)
     with contextlib.suppress(OSError):  # hosts behind one jump host may be added at once; NFS has no such lock
         fcntl.flock(os.open(keys.parent, os.O_RDONLY), fcntl.LOCK_EX)
-    old = keys.read_bytes().splitlines() if keys.exists() else []
-    new = [each for each in old if each.split()[-1:] != [tag.encode()]] + ([line.encode()] if line else [])
-    if set(new) != set(old):
-        _replace(keys, b"".join(each + b"\n" for each in new))
+    _set_line(usual.resolve(), tag, line if keys == usual else "")
+    if keys != usual:
+        _set_line(keys.resolve(), tag, line)
     if not line and folder.exists():
         shutil.rmtree(folder)
+
+
+def _set_line(keys: Path, tag: str, line: str) -> None:
+    old = keys.read_bytes().splitlines() if keys.exists() else []
+    new = [each for each in old if each.split()[-1:] != [tag.encode()]]
+    if len(new) < len(old):
+        print("\npocketops had", tag)
+    if line:
+        new.append(line.encode())
+    if set(new) != set(old):
+        _replace(keys, b"".join(each + b"\n" for each in new))
 
 
 def _replace(file: Path, content: bytes) -> None:

@@ -11,7 +11,7 @@ from bot.settings import SetupError
 FORMAT = 1  # a new field needs a default; any other change needs a new format and a migration
 
 
-class Entry(BaseModel):
+class EnrolledHost(BaseModel):
     """Roots and actions are here to be shown and sent again. The host's own copy is the one that counts."""
 
     format: int = FORMAT
@@ -38,26 +38,26 @@ class Inventory:
         """When a host was last added, updated or removed."""
         return self._folder.stat().st_mtime_ns if self._folder.exists() else 0
 
-    def read(self) -> dict[str, Entry]:
+    def read(self) -> dict[str, EnrolledHost]:
         return {entry.name: entry for entry in map(_read, sorted(self._folder.glob("*.json"))) if entry}
 
-    def save(self, entry: Entry) -> None:
+    def save(self, entry: EnrolledHost) -> None:
         draft = self._folder / f"{entry.name}.draft~"
         draft.write_text(entry.model_dump_json(indent=2), "utf-8")
         draft.replace(self._folder / f"{entry.name}.json")
 
     def forget(self, name: str) -> None:
-        (self._folder / f"{name}.json").unlink()
+        (self._folder / f"{name}.json").unlink(missing_ok=True)
         shutil.rmtree(self.folder(name), ignore_errors=True)
 
 
-def _read(file: Path) -> Entry | None:
+def _read(file: Path) -> EnrolledHost | None:
     if file.is_dir():
         return None
     try:
         data = json.loads(file.read_bytes())
         if data["format"] > FORMAT:
             raise SetupError(f"{file} was written by a newer Pocketops. Upgrade this one.")
-        return Entry.model_validate(data | {"name": file.stem})
+        return EnrolledHost.model_validate(data | {"name": file.stem})
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise SetupError(f"Cannot read {file}. Delete it and run `pocketops hosts add` again: {error}") from None

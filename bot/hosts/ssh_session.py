@@ -13,6 +13,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from bot.hosts.ssh_words import environment, explain
 from bot.outpost.protocol import VERSION, Request, Response, read
 from bot.outpost.serve import LINE_BYTES, MARK, SILENCE_SECONDS, Greeting
 
@@ -25,20 +26,28 @@ class Lost(Exception):
     """The session has ended, or never began. The message says why."""
 
 
-def environment() -> dict[str, str]:
-    return {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
+class OtherVersion(Lost):
+    """The host is up, but its outpost is older or newer than the bot."""
 
 
 class Session:
     def __init__(self, name: str, folder: Path, delay: float) -> None:
-        self._name, self._folder, self._delay = name, folder, delay
+        self._name = name
+        self._folder = folder
+        self._delay = delay
         self._numbers = itertools.count()
         self._waiting: dict[int, asyncio.Future[Response | None]] = {}
         self.greeting: Greeting | None = None
-        self.ended, self._complaints = "", b""  # why it ended, and what ssh said
+        self.ended = ""  # why
+        self._fault = Lost
+        self._complaints = b""  # what ssh said
         self._last_sent = time.monotonic() + delay
         self._settled = asyncio.Event()  # greeted or ended
         self.task = asyncio.create_task(self._run())
+
+    @property
+    def is_open(self) -> bool:
+        return self.greeting is not None and not self.ended
 
     @property
     def neglected(self) -> bool:
@@ -48,7 +57,7 @@ class Session:
     async def opened(self) -> Greeting:
         await self._settled.wait()
         if self.ended or not self.greeting:
-            raise Lost(self.ended)
+            raise self._fault(self.ended)
         return self.greeting
 
     async def ask(self, request: Request) -> Response:
@@ -64,7 +73,8 @@ class Session:
         raise Lost(self.ended or "it sent an empty reply.")
 
     def _send(self, **message: Any) -> int:
-        number, self._last_sent = next(self._numbers), time.monotonic()
+        number = next(self._numbers)
+        self._last_sent = time.monotonic()
         self._waiting[number] = asyncio.get_running_loop().create_future()
         self._write({"id": number, **message})
         return number
@@ -85,6 +95,7 @@ class Session:
                     self._take(await asyncio.wait_for(lines.readuntil(), SILENCE_SECONDS))
         except Lost as error:
             self.ended = str(error)
+            self._fault = type(error)
         except TimeoutError:
             self.ended = "it does not answer."
         except (EOFError, ConnectionError):
@@ -128,10 +139,12 @@ class Session:
 
     async def _greeting(self, lines: asyncio.StreamReader) -> Greeting:
         for _ in range(START_UP_LINES):
-            if (line := await lines.readuntil()).startswith(MARK.encode()):
+            line = await lines.readuntil()
+            if line.startswith(MARK.encode()):
                 _, version, greeting = line.split(maxsplit=2)
                 if int(version) != VERSION:
-                    raise Lost(f"its outpost is of another version. Run `pocketops hosts update {self._name}`.")
+                    advice = f"Run `pocketops hosts update {self._name}`."
+                    raise OtherVersion(f"the host is up, but its outpost is of another version. {advice}")
                 return read(Greeting, json.loads(greeting))
         raise Lost(f"its account's start-up files print more than {START_UP_LINES} lines.")
 
@@ -139,31 +152,11 @@ class Session:
         """A reply that nobody asked for ends the session, so that a host cannot keep the bot busy."""
         message = json.loads(line)
         response = read(Response, message["response"]) if "response" in message else None
-        if not (future := self._waiting.pop(message["id"])).done():
+        future = self._waiting.pop(message["id"])
+        if not future.done():
             future.set_result(response)
 
     async def _beat(self) -> None:
         while True:
             await asyncio.sleep(SILENCE_SECONDS / 3)
             self._send()
-
-
-def explain(complaints: bytes, name: str) -> str:
-    text = complaints.decode(errors="replace")
-    if "Host key verification failed" in text or "no matching host key type" in text:
-        return f"its host key has changed. If that is expected, run `pocketops hosts update {name}`."
-    if "Permission denied (" in text:
-        return f"it refuses the bot's key. Run `pocketops hosts update {name}`."
-    return last_words(complaints)
-
-
-def last_words(said: bytes) -> str:
-    """Without ssh's own log, or what it adds for each hop behind the one that failed."""
-    noise = "debug1", "OpenSSH_", "Authenticated", "Transferred", "Bytes per", "kex_", "Connection closed by UNKNOWN"
-    lines = [line for line in said.decode(errors="replace").splitlines() if not line.startswith(noise)]
-    return printable(" ".join(lines[-3:])) or "the connection closed."
-
-
-def printable(text: str) -> str:
-    """A host's words as one short line, with nothing that a terminal would obey."""
-    return "".join(each if each.isprintable() else " " for each in text[-400:]).strip()

@@ -30,7 +30,7 @@ def make_key(file, kind="ed25519"):
 class Server:
     """The administrator reaches it as `<name>-login`, through the `ssh_config` that all servers of a test share."""
 
-    def __init__(self, folder, name, login="", key_kind="ed25519"):
+    def __init__(self, folder, name, login="", key_kind="ed25519", sshd=""):
         self.name, self.port, self.folder = name, free_port(), folder / name
         self.home, self.logs, self.programs = self.folder / "a home", self.folder / "logs", self.folder / "bin"
         self.keys, self.ssh_config = self.home / ".ssh/authorized_keys", folder / "ssh_config"
@@ -49,6 +49,7 @@ class Server:
                 f"UserKnownHostsFile {self.folder}/known\n{login}\n"
             )
         (self.folder / "sshd_config").write_text(
+            f"{sshd}\n"  # first, since sshd keeps the first value of each option
             f'ListenAddress 127.0.0.1:{self.port}\nHostKey {self.folder}/identity\nAuthorizedKeysFile "{self.keys}"\n'
             f'SetEnv "HOME={self.home}" PATH={self.programs}:/usr/bin:/bin\nPidFile none\nStrictModes no\n'
             "PermitUserRC no\nPasswordAuthentication no\n"

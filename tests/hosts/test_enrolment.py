@@ -7,12 +7,15 @@ import pytest
 from bot.agent.tools import Context, Person, ToolError
 from bot.cli import _parser
 from bot.cli.hosts import manage
-from bot.hosts.enrolment import Enrolment, python_of
+from bot.hosts.enrolment import python_of
 from bot.hosts.inventory import Inventory
-from bot.hosts.login import route
+from bot.hosts.login import Handshake, HostSurvey, route
+from bot.hosts.pinning import pin
 from bot.hosts.ssh import SshHost
+from bot.hosts.ssh_words import explain
 from bot.outpost.protocol import Request
 from bot.settings import SetupError, parse
+from tests.hosts.servers import make_key
 
 ASKER = Context(Person(1, "owner"))
 
@@ -48,8 +51,10 @@ async def test_a_host_behind_a_jump_host_from_adding_to_removing(stage, servers)
     settings = stage.settings()
     host = SshHost(Inventory(settings.pocketops_home).read()["web1"], settings)
     assert (await host.ask(Request("command", "cat app.log"), ASKER)).stdout == "written on web1\n"
+    assert (await stage.run("hosts", "update", "web1", TOOL_TIMEOUT=9))[0] == 0  # which ends the open session
+    assert (await host.ask(Request("command", "cat app.log"), ASKER)).stdout == "written on web1\n"
     assert (await stage.run("hosts", "remove", "web1"))[0] == 0
-    with pytest.raises(ToolError, match="updated or removed"):  # even a session that was open
+    with pytest.raises(ToolError, match="cannot be reached"):  # even a session that was open
         await host.ask(Request("command", "cat app.log"), ASKER)
     await host.close()
     assert (web1.keys.read_text(), gate.keys.read_text()) == (web1.own_key, gate.own_key)
@@ -71,13 +76,48 @@ async def test_a_new_host_key_is_refused_until_the_administrator_accepts_it(stag
     assert "written on web1" in printed and "web1 · connected" in printed
 
     (login,) = logins = await asyncio.to_thread(route, "web1-login", str(web1.ssh_config))
-    login.key_type, login.fingerprint = "ssh-rsa", "SHA256:another"
+    login.handshake = Handshake("rsa-sha2-512", "SHA256:another")
     with pytest.raises(SetupError, match="another host key"):
-        await asyncio.to_thread(Enrolment(stage.folder / "data/hosts/web1", logins).pin)
+        await asyncio.to_thread(pin, stage.folder / "data/hosts/web1", logins)
 
     await web1.stop()
     code, printed = await stage.run("hosts", "remove", "web1")
     assert code == 1 and "Delete ~/.pocketops/pocketops-web1-*" in printed and "forgotten" in printed
+
+
+async def test_whatever_gets_the_administrator_in_gets_the_bot_in(stage, servers):
+    gate = await servers("gate", None, login="BindAddress 127.0.0.7", sshd="AllowUsers *@127.0.0.7")
+    strict = "Ciphers aes128-cbc\nKexAlgorithms diffie-hellman-group14-sha1\nHostKeyAlgorithms ssh-rsa\n"
+    proxy = f"ProxyCommand sh -c 'test %n = web1-login && exec ssh -F {gate.ssh_config} -W %h:%p gate-login'"
+    client = f"{strict}FingerprintHash md5\n{proxy}"
+    sshd = f'{strict}PubkeyAcceptedAlgorithms ecdsa-sha2-nistp256\nAuthorizedKeysFile "{stage.folder}/web1/a home/keys"'
+    web1 = await servers("web1", None, login=client, sshd=sshd, key_kind="rsa")
+    (web1.home / "keys").write_text(make_key(web1.folder / "administrator", "ecdsa"))
+    code, printed = await stage.run(*web1.adding("--yes"))
+    assert code == 0 and "ran a command" in printed, printed
+    assert [line.count("ecdsa-sha2") for line in (web1.home / "keys").read_text().splitlines()] == [1, 1]
+    assert "pocketops" not in web1.keys.read_text() and len(list((web1.home / ".pocketops").iterdir())) == 1
+
+
+async def test_a_proxy_that_needs_the_agent_is_a_jump_host_and_a_failure_leaves_no_key(stage, servers):
+    gate = await servers("gate", None)
+    only_in_this_shell = 'Match originalhost gate-login !exec "printenv AGENT"\nPubkeyAuthentication no\n'
+    gate.ssh_config.write_text(only_in_this_shell + gate.ssh_config.read_text())
+    proxy = f"ProxyCommand ssh -q -F {gate.ssh_config} -W %h:%p gate-login"
+    web1 = await servers("web1", None, login=proxy, sshd=f"AuthorizedKeysFile {stage.folder}/central")
+    (stage.folder / "central").write_text(web1.own_key)
+    code, printed = await stage.run(*web1.adding("--yes"), AGENT="yes")
+    assert code == 1 and "can only pass on towards web1" in printed, printed
+    assert (
+        f"port {web1.port} refuses the bot's key. Its sshd found your own key through {stage.folder}/central" in printed
+    )
+    assert "pocketops" not in web1.keys.read_text() + gate.keys.read_text()
+    assert not list((web1.home / ".pocketops").iterdir()) and not list((stage.folder / "data/hosts").iterdir())
+
+
+def test_a_warning_about_key_exchange_is_not_given_as_the_cause():
+    said = b"Connection reset by peer\n** WARNING: connection is not using a post-quantum key exchange\n** a\n** b\n"
+    assert explain(said, "web1") == "Connection reset by peer"
 
 
 @pytest.mark.parametrize(
@@ -86,7 +126,7 @@ async def test_a_new_host_key_is_refused_until_the_administrator_accepts_it(stag
 )
 def test_without_a_recent_python_the_line_that_installs_one_is_given(manager, old, line):
     with pytest.raises(SetupError, match=line):
-        python_of({"python": [], "old": old, "manager": [manager]}, "web1")
+        python_of(HostSurvey("/home", [], [], [manager], [], has_old_python=bool(old)), "web1")
 
 
 @pytest.mark.parametrize(

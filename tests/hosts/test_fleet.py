@@ -6,7 +6,7 @@ import pytest
 from bot.agent.tools import Approved, Context, Person, Place, Scope, ToolError
 from bot.assistant.assistant import typed_call
 from bot.hosts.fleet import Fleet
-from bot.hosts.inventory import Entry, Inventory
+from bot.hosts.inventory import EnrolledHost, Inventory
 from bot.hosts.local import LocalHost
 from bot.hosts.several import BUDGET_CHARS, fold
 from bot.masking import Secrets
@@ -21,7 +21,7 @@ def fleet(tmp_path):
     for n in range(200):
         addresses = [f"10.0.0.{n}", f"fd00::{n}", f"Node-{n}.example.org", "172.17.0.1"]
         facts = {"roots": [f"/srv/app{n % 50}"], "groups": [f"rack{n % 50}"], "addresses": addresses}
-        Inventory(tmp_path).save(Entry(name=f"web{n}", destination="", **facts))
+        Inventory(tmp_path).save(EnrolledHost(name=f"web{n}", destination="", **facts))
     return Fleet(settings, Secrets(settings), LocalHost("Home", None))
 
 

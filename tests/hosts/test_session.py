@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from bot.agent.tools import Context, Person, ToolError
-from bot.hosts.inventory import Entry
+from bot.hosts.inventory import EnrolledHost
 from bot.hosts.ssh import SshHost
 from bot.outpost.protocol import VERSION, Request
 from bot.settings import parse
@@ -23,7 +23,7 @@ def reply(response):
 @pytest.fixture
 async def host_running(tmp_path, monkeypatch):
     (tmp_path / "hosts/web1").mkdir(parents=True)
-    host = SshHost(Entry(name="web1", destination=""), parse({"POCKETOPS_HOME": str(tmp_path)}))
+    host = SshHost(EnrolledHost(name="web1", destination=""), parse({"POCKETOPS_HOME": str(tmp_path)}))
 
     def running(script):
         monkeypatch.setattr("bot.hosts.ssh_session.COMMAND", [sys.executable, "-ISuc", script])
@@ -36,7 +36,6 @@ async def host_running(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("script", "cause"),
     [
-        ("print('pocketops-outpost 0 anything'); input()", "another version. Run `pocketops hosts update web1`"),
         ("while True: print('motd')", "start-up files"),
         (GREET + "input()\nwhile True: print('x' * 9999, end='')", "no outpost would"),
         (GREET + "input(); print('[' * 99999); input()", "no outpost would"),
@@ -48,6 +47,11 @@ async def host_running(tmp_path, monkeypatch):
 async def test_what_a_host_sends_is_checked_and_bounded(host_running, script, cause):
     with pytest.raises(ToolError, match=cause):
         await host_running(script).ask(Request("command", "uname"), ASKER)
+
+
+async def test_a_host_of_another_version_refuses_but_is_not_down(host_running):
+    response = await host_running("print('pocketops-outpost 0 x'); input()").ask(Request("command", "uname"), ASKER)
+    assert response.status == "refused" and "another version. Run `pocketops hosts update web1`" in response.text
 
 
 async def test_a_host_cannot_word_its_own_approval(host_running):
