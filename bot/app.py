@@ -68,6 +68,7 @@ from bot.oncall.webhooks.addresses import Addresses
 from bot.outpost.outpost import Outpost
 from bot.provider.provider import Provider
 from bot.sandbox.launcher import Launcher
+from bot.service_status import tell_systemd
 from bot.settings import Settings, SetupError
 from bot.store.chats import Transcript
 from bot.store.connection import DAY, Store
@@ -288,7 +289,9 @@ def _make_home(settings: Settings) -> None:
 
 
 def _announce(settings: Settings, username: str, pairing_link: str | None) -> None:
-    log.info("Running as @%s on %s, with %s", username, settings.host_name, settings.llm_model)
+    status = f"Running as @{username} on {settings.host_name}, with {settings.llm_model}"
+    log.info("%s", status)
+    tell_systemd(status)
     if not settings.llm_api_key:
         log.warning("LLM_API_KEY is not set, so only /sql and /run will work. `pocketops setup` adds it.")
     if pairing_link:

@@ -1,11 +1,16 @@
 import asyncio
 import os
 import pty
+import socket
 import stat
 from pathlib import Path
 
 from bot import settings
+from bot.cli.service import unit
+from bot.cli.service.systemd import has_systemd
+from bot.cli.setup import set_up
 from bot.hosts.login import CONFIGURATION_FOLDERS
+from tests.databases import free_port
 from tests.stage import OWNER, until
 from tests.stand_ins.model import KEY, Step, use
 from tests.stand_ins.telegram import TOKEN
@@ -15,6 +20,14 @@ CLOCK = "What time is it on the server? Call read_clock."
 
 def calls_the_clock(body):
     return use("read_clock") if body["messages"][-1]["content"] == CLOCK else Step("noon")
+
+
+async def converse(stage, keyboard, dialogue):
+    read = 0
+    for prompt, answer in dialogue:
+        await until(lambda prompt=prompt, read=read: prompt in stage.output[read:])
+        read = len(stage.output)
+        await asyncio.to_thread(os.write, keyboard, f"{answer}\n".encode())
 
 
 async def test_missing_settings_are_all_named(stage):
@@ -70,16 +83,16 @@ async def test_on_a_terminal_setup_tries_each_answer_then_the_bot_starts(stage):
         ("API key", KEY),
         ("Folders", "/no/such/folder"),
         ("Folders", str(stage.logs)),
-        *[("Also the configuration", "y")] * bool(found),
+        *([("Also the configuration", "y")] if found else []),
         ("Database (", str(stage.folder / "absent.db")),
         ("Database (", str(stage.folder / "shop.db")),
         ("look personal: *.phone", "y"),
+        ("Take alerts", ""),
+        ("Sample each host", ""),
+        ("outside monitor", ""),
+        *([("service", "n")] if has_systemd() else []),
     ]
-    read = 0
-    for prompt, answer in dialogue:
-        await until(lambda prompt=prompt, read=read: prompt in stage.output[read:])
-        read = len(stage.output)
-        await asyncio.to_thread(os.write, keyboard, f"{answer}\n".encode())
+    await converse(stage, keyboard, dialogue)
     await stage.say("/run cat app.log", "disk is full")
     os.close(keyboard)
     os.close(terminal)
@@ -89,6 +102,41 @@ async def test_on_a_terminal_setup_tries_each_answer_then_the_bot_starts(stage):
     assert saved.database_hide == ("*.phone",)
     assert stat.S_IMODE((stage.folder / ".env").stat().st_mode) == 0o600
     assert "Telegram rejected" in stage.output and "sent to the model's provider" in stage.output
+
+
+def test_one_part_is_added_later_with_only_its_own_questions(tmp_path, monkeypatch, capsys):
+    file, port = tmp_path / ".env", free_port()
+    file.write_text(f"TELEGRAM_BOT_TOKEN={TOKEN}\n")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        typed = ["alerts", "y", str(taken.getsockname()[1]), "", "y", str(port), "https://bot.example.com", "n"]
+        monkeypatch.setattr("builtins.input", lambda _: typed.pop(0))
+        monkeypatch.setattr("getpass.getpass", lambda _: "")
+        monkeypatch.setattr("sys.stdin.isatty", lambda: True)
+        monkeypatch.setattr("bot.cli.setup.has_systemd", lambda: False)
+        set_up(file)
+    set_up(file, "monitoring")
+    saved = {"ALERT_LISTEN": str(port), "ALERT_URL": "https://bot.example.com", "RECORD_SECONDS": "0"}
+    assert not typed and settings.gather({}, file) == {"TELEGRAM_BOT_TOKEN": TOKEN, **saved}
+    assert "Cannot listen there" in capsys.readouterr().out
+
+
+def test_the_service_gets_what_only_the_shell_had_and_keeps_it(tmp_path):
+    file, earlier, mcp = tmp_path / ".env", tmp_path / "service.env", tmp_path / "mcp.json"
+    file.write_text("LLM_API_KEY=saved\nMAX_ROUNDS=3\nLLM_MODEL=old")
+    shell = {
+        "MAX_ROUNDS": "3",
+        "LLM_MODEL": "new",
+        "DATABASE_URL_HR": "hr.db",
+        "OPENAI_API_KEY": "unused",
+        "EDITOR": "vi",
+    }
+    assert unit.settings_only_in_the_shell(shell, file) == {"LLM_MODEL": "new", "DATABASE_URL_HR": "hr.db"}
+    mcp.write_text('{"env": {"TOKEN": "${TICKETS:-none}"}}')
+    carried = {"https_proxy": "http://me:it's $x@proxy", "TICKETS": "a\nb"}
+    earlier.write_text(unit.environment_text(unit.service_environment(shell | carried, earlier, mcp)))
+    assert unit.service_environment({"PATH": "/bin"}, earlier, None) == carried | {"PATH": "/bin"}
+    text = unit.unit_text("ops", Path("/home/ops/100% bot"), ["/a $b/python", 'my "bot".py'])
+    assert "=/home/ops/100%% bot\n" in text and '"/a $$b/python" "my \\"bot\\".py"\n' in text
 
 
 async def test_the_example_adds_a_tool(stage):

@@ -19,6 +19,7 @@ from bot.settings import Settings, SetupError
 log = logging.getLogger(__name__)
 
 _HINTS = {"TELEGRAM_BOT_TOKEN": "from @BotFather in Telegram", "LLM_API_KEY": "from your model's provider"}
+_SETUP_PARTS = ("telegram", "model", "folders", "database", "alerts", "monitoring", "service")
 # The MCP SDK installs these. The Redis, Telegram and HTTP clients would load them for features not used here.
 _UNUSED_EXTRAS = {"click", "cryptography", "opentelemetry"}
 
@@ -48,8 +49,18 @@ def _parser() -> argparse.ArgumentParser:
     ask.add_argument("--trace", action="store_true", help="also print each tool call and its result")
     ask.add_argument("--json", action="store_true", help="print one JSON object")
     commands.add_parser("doctor", help="check the set-up, and say how to fix it")
-    commands.add_parser("setup", help="ask for the token and the key, and write .env")
-    hosts = commands.add_parser("hosts", help="add, list, update or remove the hosts that are reached over SSH")
+    setup = commands.add_parser("setup", help="ask for the settings, try them, and write .env")
+    setup.add_argument("part", nargs="?", choices=_SETUP_PARTS, help="ask only about this")
+    service = commands.add_parser("service", help="keep the bot running under systemd")
+    install = service.add_subparsers(dest="verb", metavar="verb", required=True).add_parser(
+        "install", help="install or restart the service, and update its hosts; run it again after an upgrade"
+    )
+    install.add_argument("--yes", action="store_true", help="ask nothing")
+    _add_host_verbs(commands.add_parser("hosts", help="add, list, update or remove the hosts reached over SSH"))
+    return parser
+
+
+def _add_host_verbs(hosts: argparse.ArgumentParser) -> None:
     verbs = hosts.add_subparsers(dest="verb", metavar="verb")
     add = verbs.add_parser("add", help="set a host up through your own ssh")
     add.add_argument("name")
@@ -63,23 +74,30 @@ def _parser() -> argparse.ArgumentParser:
     verbs.add_parser("list", help="try each host")
     verbs.add_parser("update", help="send this release and its settings").add_argument("name", metavar="NAME|all")
     verbs.add_parser("remove", help="take the outpost and the key off a host").add_argument("name")
-    return parser
 
 
 def _run(arguments: argparse.Namespace, tools: Sequence[Callable[..., Any]]) -> int:
     if arguments.command == "setup":
-        _set_up()
+        _set_up(arguments.part)
         return 0
-    settings = _settings(arguments.command)
+    settings = configuration.load()
+    if arguments.command is None and not settings.telegram_bot_token:  # with no key, /sql and /run still work
+        _require_terminal(settings)
+        if _set_up(None):
+            return 0
+        settings = configuration.load()
     secrets = Secrets(settings)
-    quiet = arguments.command and settings.log_level == "info"
-    start_logging("error" if arguments.command == "doctor" else "warning" if quiet else settings.log_level, secrets)
+    start_logging(_log_level(arguments.command, settings), secrets)
     for warning in ignored(settings, os.environ, Path(".env")):
         print(f"Warning: {warning}", file=sys.stderr)  # whatever the log's level
     if arguments.command == "hosts":
         from bot.cli.hosts import manage
 
         return manage(arguments, settings)
+    if arguments.command == "service":
+        from bot.cli.service.install import install
+
+        return install(arguments.yes)
 
     with _importing_lightly():
         from bot import app
@@ -93,7 +111,8 @@ def _run(arguments: argparse.Namespace, tools: Sequence[Callable[..., Any]]) -> 
         case "chat":
             return terminal.chat(app.terminal_assistant(settings, secrets, tools))
         case "ask":
-            opening, question = app.terminal_assistant(settings, secrets, tools), " ".join(arguments.question)
+            opening = app.terminal_assistant(settings, secrets, tools)
+            question = " ".join(arguments.question)
             return asyncio.run(terminal.ask(opening, question, arguments.trace, arguments.json))
     asyncio.run(app.serve(settings, secrets, tools))
     return 0
@@ -111,22 +130,22 @@ def _importing_lightly() -> Iterator[None]:
         del sys.modules[name]
 
 
-def _settings(command: str | None) -> Settings:
-    """Only the token stops the bot: with no key, /sql and /run still work."""
-    settings = configuration.load()
-    missing = [name for name in _HINTS if not getattr(settings, name.lower())]
-    if command is None and "TELEGRAM_BOT_TOKEN" in missing:
-        if not sys.stdin.isatty():
-            names = "".join(f"  {name}  {_HINTS[name]}\n" for name in missing)
-            raise SetupError(
-                f"Missing settings:\n{names}Run `pocketops setup`, or put them in {Path('.env').absolute()}."
-            )
-        _set_up()
-        return configuration.load()
-    return settings
+def _log_level(command: str | None, settings: Settings) -> str:
+    if command == "doctor":  # it prints the warnings as findings
+        return "error"
+    if command and settings.log_level == "info":
+        return "warning"
+    return settings.log_level
 
 
-def _set_up() -> None:
+def _require_terminal(settings: Settings) -> None:
+    if sys.stdin.isatty():
+        return
+    names = "".join(f"  {name}  {hint}\n" for name, hint in _HINTS.items() if not getattr(settings, name.lower()))
+    raise SetupError(f"Missing settings:\n{names}Run `pocketops setup`, or put them in {Path('.env').absolute()}.")
+
+
+def _set_up(part: str | None) -> bool:
     from bot.cli.setup import set_up
 
-    set_up(Path(".env"))
+    return set_up(Path(".env"), part)

@@ -2,12 +2,16 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 from bot import app
 from bot.agent.tools import ToolError
 from bot.agent.toolset import Finding, Toolset
 from bot.cli.checks import try_model, try_token
+from bot.cli.service.systemd import has_systemd, service_state
+from bot.hosts.trial import readiness_findings
 from bot.masking import Secrets
+from bot.outpost.readiness import check_account
 from bot.settings import Settings, SetupError
 from bot.store.format import check_format
 
@@ -22,6 +26,7 @@ async def examine(settings: Settings, secrets: Secrets) -> int:
             "Redis": _redis(settings, secrets),
             "Model": _model(settings),
             **{toolset.title: _check(toolset) for toolset in here.toolsets if toolset.title},
+            "Account": _account(settings),
         }
         if settings.llm_fallback_model:
             parts["Fallback model"] = _model(settings.as_fallback())
@@ -54,7 +59,8 @@ async def _redis(settings: Settings, secrets: Secrets) -> Findings:
     async with app.store(settings, secrets) as store:
         server = await store.describe()
         version = server.get("redis_version", "0")
-        if trouble := (await store.trouble())[1]:
+        _, trouble = await store.trouble()
+        if trouble:
             raise SetupError(f"it takes no writes: {trouble}")
         await asyncio.wait_for(check_format(store), 10)
     yield "ok", f"version {version}, {'at REDIS_URL' if settings.redis_url else 'private'}."
@@ -62,7 +68,8 @@ async def _redis(settings: Settings, secrets: Secrets) -> Findings:
         yield "ok", "the append-only file is on."
     else:
         yield "FAIL", "a restart would lose waiting questions. Set `appendonly yes` in its configuration."
-    if (policy := server.get("maxmemory_policy")) == "noeviction":
+    policy = server.get("maxmemory_policy")
+    if policy == "noeviction":
         yield "ok", "nothing is evicted."
     else:
         yield "FAIL", f"the policy {policy} can evict questions. Set `maxmemory-policy noeviction`."
@@ -73,6 +80,14 @@ async def _model(settings: Settings) -> Findings:
         yield "ok", f"{settings.llm_model} made a tool call and took its result."
     else:
         yield "FAIL", f"{settings.llm_model} made no tool call. Choose a model with tools; llama.cpp needs --jinja."
+
+
+async def _account(settings: Settings) -> Findings:
+    readiness = await asyncio.to_thread(check_account, list(settings.command_actions))
+    if has_systemd() and service_state().is_installed:  # its unit gives it the journal's group
+        readiness = replace(readiness, journal="")
+    for finding in readiness_findings(readiness):
+        yield finding
 
 
 async def _check(toolset: Toolset) -> Findings:

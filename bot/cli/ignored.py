@@ -30,13 +30,13 @@ def ignored(settings: Settings, environment: Mapping[str, str], file: Path) -> I
     for name, value in lines:
         if _ENVIRONMENT_ONLY.fullmatch(name) and not {name, name.lower()} & environment.keys():
             yield f"{name} in {file} is ignored: it counts only in the environment."
-        elif _is_setting(name) and value != values.get(name):
+        elif is_setting(name) and value != values.get(name):
             winner = "the environment" if environment.get(name, "").strip() else "a later line"
             yield f"{name} in {file} is ignored: {winner} gives it another value."
-        elif _is_setting(name) and re.search(r"\$\{\w+\}", value):
+        elif is_setting(name) and re.search(r"\$\{\w+\}", value):
             yield f"{name} in {file} is taken as it is written: ${{…}} is not expanded."
     for name in values:
-        if _is_setting(name):
+        if is_setting(name):
             yield from _without_effect(name, values, settings, name in written)
         elif name.startswith("DATABASE_URL"):
             yield f"{name} is ignored: write DATABASE_URL_ and a name of letters, digits and _."
@@ -47,7 +47,7 @@ def ignored(settings: Settings, environment: Mapping[str, str], file: Path) -> I
                 yield f"{name} is not a setting."
 
 
-def _is_setting(name: str) -> bool:
+def is_setting(name: str) -> bool:
     return name in _KNOWN or bool(DATABASE.fullmatch(name))
 
 

@@ -54,6 +54,15 @@ async def private_redis(home: Path) -> AsyncIterator[str]:
                 await server.stop()
 
 
+def is_in_use(home: Path) -> bool:
+    """Whether a bot with this data folder is running on its private server."""
+    try:
+        with open(home / "redis/users.lock") as users:
+            return not _try_lock(users)
+    except OSError:
+        return False
+
+
 class _Server:
     def __init__(self, folder: Path) -> None:
         self._folder = folder

@@ -47,8 +47,6 @@ class Shell(Toolset):
         await self.run_command("uname", Context(Person(0, "owner")))
         notices = self._outpost.notices()
         if os.geteuid() == 0:
-            notices.append(
-                "the bot runs as root, and so would its actions. deploy/pocketops.service uses an ordinary user."
-            )
+            notices.append("the bot runs as root, and so would its actions. Prefer an ordinary account.")
         findings: list[Finding] = [("ok", f"a command ran under: {self._outpost.confinement}.")]
         return findings + [("note", text) for text in notices]
