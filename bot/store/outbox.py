@@ -4,6 +4,7 @@ A chat's outbox has lanes, each with a job `send:<lane>`: the chat's own, `<chat
 and one for each file that is being uploaded.
 """
 
+import asyncio
 import secrets
 import time
 from collections.abc import Sequence
@@ -97,6 +98,12 @@ def is_upload(lane: str) -> bool:
 
 async def is_empty(store: Store, lane: str) -> bool:
     return not await store.get("EXISTS", f"outbox:{lane}")
+
+
+async def let_urgent_pass(store: Store, lane: str) -> None:
+    urgent = _urgent_lane(chat_of(lane))
+    while lane != urgent and not await is_empty(store, urgent):
+        await asyncio.sleep(0.05)
 
 
 def tag(batch: Batch, chat: str, name: str, message_id: int) -> None:

@@ -58,6 +58,8 @@ class Courier:
         """Goes on after the pieces that were `sent`. Returns the id of the last message, which has the buttons."""
         store = self._lease.store
         pieces = self._pieces()
+        if self.post.under or self.post.tag:  # the message that it answers or edits may be among them
+            await outbox.let_urgent_pass(store, self._lease.subject)
         reply_to = await outbox.tagged(store, self.chat, self.post.under) or self.post.reply_to
         if len(pieces) == 1:
             self._edited = await outbox.tagged(store, self.chat, self.post.tag)

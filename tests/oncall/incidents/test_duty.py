@@ -1,0 +1,117 @@
+"""Pages, buttons, silences and the record, through the whole bot."""
+
+import re
+
+from tests.alerting import Sender, alert, under
+from tests.stage import GROUP, NEWCOMER, OPERATOR, OWNER, until
+from tests.stand_ins.model import Step, use
+from tests.stand_ins.telegram import Refusal, buttons
+
+
+async def in_a_group(stage, **settings):
+    await Sender.start(stage, **settings)
+    await stage.say("/help@pocket_bot", chat=GROUP)
+    return await Sender.new(stage, chat=GROUP)
+
+
+async def test_from_the_first_ring_to_the_post_mortem(stage, monkeypatch):
+    monkeypatch.setattr("bot.oncall.incidents.rechecks.LOOK_SECONDS", 0.01)
+    monkeypatch.setattr("bot.oncall.incidents.rechecks.VERDICT_SECONDS", 0.02)
+    sender = await in_a_group(stage, ESCALATE_SECONDS=1, COMMAND_ACTIONS="mkdir restarted")
+    await stage.admit(NEWCOMER, "analyst")
+    await stage.say("/oncall me", "operator", user=NEWCOMER)
+    await stage.say("/oncall me", "1. User2", user=OPERATOR)
+    steps = [
+        use("run_command", command="grep full app.log"),
+        Step("The log.", [("run_command", {"command": "mkdir restarted"})]),
+    ]
+    stage.model.default = lambda _: steps.pop(0) if steps else Step("Restarted.")
+    await sender.send(alert("DiskFull") | {"generatorURL": "https://graph.example/d/7"})
+    notice = await stage.shown("DiskFull", GROUP)
+    assert [each["text"][2:].strip() for each in buttons(notice)] == [
+        "I'm on it",
+        "Investigate",
+        "Silence 1 h",
+        "Close",
+    ]
+    assert notice["entities"][-1]["url"] == "https://graph.example/d/7" and "disable_notification" not in notice
+    card = await under(stage, notice, "Approve this?")
+
+    await stage.start(ESCALATE_SECONDS=1, COMMAND_ACTIONS="mkdir restarted")
+    page = await stage.shown("paging you", OPERATOR)
+    assert "operator" in await stage.tap(notice, "on it", NEWCOMER)
+    await stage.tap(page, "on it", OPERATOR)
+    await until(lambda: all("User2 is on it" in each["text"] for each in (notice, page)))
+    await stage.tap(card, "Approve", OPERATOR)
+    assert (await under(stage, notice, "still firing"))["disable_notification"]
+    await sender.send(alert("DiskFull", lasted=9))
+    assert (await under(stage, notice, "✅ Resolved after 9 min: DiskFull"))["disable_notification"]
+    await until(lambda: notice["text"][0] == page["text"][0] == "✅")
+
+    await stage.say("/reset@pocket_bot", chat=GROUP)
+    await stage.say("/incidents", "#1 DiskFull", user=OPERATOR)
+    await stage.say("/incidents 1", "no incident #1", user=NEWCOMER)
+    file = await stage.say("/incidents@pocket_bot #1", user=NEWCOMER, chat=GROUP)
+    order = "Firing: DiskFull.*The log.*disk is full.*proposed.*Paged User2.*User2 took.*User2 approved.*succeeded.*Resolved"
+    assert re.search(order, file["data"].decode(), re.DOTALL)
+    await stage.ask("last night?", use("read_incidents", start="-12h"), use("read_incidents", id=1), Step())
+    assert all("User2 took it" in output and "mkdir restarted" in output for output in stage.model.outputs())
+    await stage.ask("and here?", use("read_incidents", id=1), use("read_incidents"), Step(), user=NEWCOMER)
+    assert "DiskFull" not in stage.model.seen()
+
+
+async def test_silences_close_and_a_person_who_cannot_be_paged(stage):
+    sender = await in_a_group(stage, INVESTIGATIONS_PER_HOUR=0)
+    await stage.say("/silence web-1", "/silence web1 2h")
+    await stage.say("/silence web-1 2h", "every chat")
+    await sender.send(alert("Reboot"), alert("Other", instance="web-10"))
+    other = await stage.shown("Other", GROUP)
+    await stage.say("/alerts@pocket_bot", "2 firing · 1 silenced", chat=GROUP)
+    await stage.tap(await stage.say("/silence", "web-1 until"), "End web-1")
+    reboot = await stage.shown("🔴 Reboot · web-1:9100\n\n#", GROUP)
+
+    await stage.tap(reboot, "Silence")
+    await stage.tap(await stage.shown("silenced #", GROUP), "1 d")
+    await until(lambda: "Silenced until" in reboot["text"])
+    await stage.tap(other, "Close", OPERATOR)
+    await until(lambda: "Closed by User2" in other["text"])
+    await stage.say("/alerts", "1 firing · 1 silenced")
+
+    async def never_started(method, parameters):
+        if parameters.get("chat_id") == OPERATOR:
+            raise Refusal(403, "Forbidden: bot can't initiate conversation with a user")
+
+    stage.telegram.before = never_started
+    await stage.say("/oncall@pocket_bot me", "cannot write to User2", user=OPERATOR, chat=GROUP)
+    await stage.say("/oncall@pocket_bot off", "Nobody is on call", user=OPERATOR, chat=GROUP)
+
+
+async def test_a_senders_reminder_shows_what_a_blocked_chat_missed(stage, sender):
+    async def blocked(method, parameters):
+        if parameters.get("chat_id") == OWNER:
+            raise Refusal(403, "Forbidden: bot was blocked by the user")
+
+    await stage.settled()
+    stage.telegram.before = blocked
+    await sender.send(alert("DiskFull"))
+    await stage.settled()
+    stage.telegram.before = None
+    await sender.send(alert("DiskFull"))
+    await under(stage, await stage.shown("DiskFull"), "re: ")
+
+
+async def test_incidents_follow_their_group_and_only_so_many_are_kept(stage, monkeypatch):
+    monkeypatch.setattr("bot.oncall.incidents.hearing.FLAP_SECONDS", 0)
+    monkeypatch.setattr("bot.store.incidents.MAX_KEPT", 2)
+    sender = await in_a_group(stage, INVESTIGATIONS_PER_HOUR=0)
+    await sender.send(alert("Lasting", instance="a"))
+    for name in ("First", "Second", "Third"):
+        await sender.send(alert(name, instance=name), alert(name, instance=name, lasted=1))
+        await stage.settled()
+    await stage.say("/incidents 2", "no incident")
+    stage.telegram.write(OWNER, chat=GROUP, migrate_to_chat_id=-200)
+    await stage.settled()
+    await sender.send(alert("Lasting", instance="a", lasted=3))
+    await stage.shown("Resolved after 3 min: Lasting", -200)
+    await stage.say("/incidents@pocket_bot", "#4 Third", chat=-200)
+    assert await stage.redis.ttl((await stage.redis.keys("*:timeline:*"))[0]) > 89 * 86400
