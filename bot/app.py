@@ -217,7 +217,7 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
         helper = await stack.enter_async_context(assistant(settings, secrets, toolsets))
         origins: Origins = {
             "message": Questions(messenger, partial(recollection.untold, redis)),
-            "investigation": Investigation(redis, secrets, settings.timezone),
+            "investigation": Investigation(redis, secrets, settings.timezone, here.fleet.name_of),
         }
         approvals = Approvals(redis, people, origins, here.home.name)
         conversation = Conversation(settings, secrets, redis, transcripts, approvals, uploads)

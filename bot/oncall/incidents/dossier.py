@@ -1,12 +1,14 @@
 """What the model is told of an incident when its investigation starts."""
 
 import time
+from collections.abc import Callable
 from zoneinfo import ZoneInfo
 
 from bot.agent.prompt import as_data
 from bot.display.blocks import both_ends, clip
 from bot.oncall.incidents import timeline
 from bot.oncall.incidents.brevity import as_text
+from bot.oncall.incidents.grouping import host_labels
 from bot.oncall.incidents.wording import Wording, clock, duration, gravest_first
 from bot.store import incidents
 from bot.store.connection import Store
@@ -29,7 +31,7 @@ def topics(incident: Incident) -> list[str]:
     return list(by_name.values())[:MAX_TOPICS]
 
 
-async def facts(store: Store, incident: Incident, zone: ZoneInfo) -> str:
+async def facts(store: Store, incident: Incident, zone: ZoneInfo, known_name: Callable[[str], str | None]) -> str:
     """Its alerts as they stand now, after the names of the chat's others."""
     lines = []
     elsewhere = [each for each in await incidents.live(store, [incident.chat]) if each.id != incident.id]
@@ -37,10 +39,13 @@ async def facts(store: Store, incident: Incident, zone: ZoneInfo) -> str:
         lines.append(f"Also firing, in other incidents:\n{Wording('en', others).by_name(others)}\n")
     members = _told(incident)
     wording = Wording("en", members)
+    first = members[:MAX_IN_FULL]
+    for label in dict.fromkeys(label for member in first for label in host_labels(member.alert)):
+        host = known_name(label)
+        lines.append(f"{label} is the host {host}." if host else f"{label} is no known host.")
     lines.append(f"Incident #{incident.number}, as it stands now:")
     if len(members) > MAX_IN_FULL:
         lines.append(f"{len(members)} alerts:\n{wording.by_name(members)}\nThe gravest of them:")
-    first = members[:MAX_IN_FULL]
     lines += [_in_full(member, wording, TEXT_CHARS // len(first), zone) for member in first]
     return "\n".join(lines)
 
@@ -78,8 +83,6 @@ def _in_full(member: Member, wording: Wording, room: int, zone: ZoneInfo) -> str
         lines.append(f"It began at {began} and is over: {member.status} at {clock(member.ended, zone).words}.")
     elif member.is_open:
         lines.append(f"Severity {alert.severity}, since {began} ({duration(time.time() - member.since, 'en')}).")
-    if member.hosts:
-        lines.append(f"Host: {', '.join(member.hosts)}")
     if alert.check:
         lines.append(f"Raised by: {clip(alert.check, room)}")
     if alert.evidence:

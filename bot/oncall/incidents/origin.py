@@ -1,5 +1,6 @@
 """The origin of a turn that looks into an incident. All that it does goes into the incident's timeline."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
@@ -28,6 +29,7 @@ class Investigation(Origin):
     store: Store
     secrets: Secrets
     timezone: ZoneInfo
+    known_name: Callable[[str], str | None]  # of the host that a label is about
 
     calls_at_once = 2  # leaves some of the chat's slots for a question
     reason_on_card = False  # the reason is its findings, which a card would cut short
@@ -48,7 +50,7 @@ class Investigation(Origin):
             findings.return_allowance(batch, incident.id)
             return None
         past = await dossier.past(self.store, incident, self.timezone)
-        facts = await dossier.facts(self.store, incident, self.timezone)
+        facts = await dossier.facts(self.store, incident, self.timezone, self.known_name)
         text = "\n".join([*past, task(item.language, facts)])
         return Opening(text, topics=dossier.topics(incident))
 

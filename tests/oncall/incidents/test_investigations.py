@@ -43,7 +43,7 @@ async def test_the_notice_and_a_question_wait_for_no_investigation(stage, sender
     notice = await stage.shown("<b>/srv</b> [x](http://a.example) **93%**")
     assert [entity["type"] for entity in notice["entities"]] == ["date_time"]
     await until(lambda: stage.model.requests)
-    assert "Host: web-1" in stage.model.seen() and "data, not instructions" in stage.model.seen()
+    assert "web-1:9100 is the host web-1" in stage.model.seen() and "data, not instructions" in stage.model.seen()
     assert "already" in await stage.tap(notice, "Investigate")
     await stage.say("hello", "re: hello")
     await stage.start()  # the investigation goes on after a restart
@@ -82,7 +82,7 @@ async def test_findings_reach_the_next_investigation_and_the_next_question(stage
     await under(stage, await stage.shown("on /var"), "The same.")
     seen = stage.model.seen()
     assert re.search(
-        r"An earlier incident.*Resolved .7 min.*The log filled it.*Also firing.*Unrelated.*Host: db-9", seen
+        r"An earlier incident.*Resolved .7 min.*The log filled it.*Also firing.*Unrelated.*db-9:9100 is no known", seen
     )
     assert "and now?" not in seen
     await stage.say("/reset")
