@@ -20,13 +20,25 @@ from bot.telegram.courier import Courier, Undeliverable
 log = logging.getLogger(__name__)
 
 CHAT_WINDOW_MS = 3000  # one message a second, in bursts of three
+MINUTE_MS = 60_000
+KEPT_FOR_URGENT = 2  # of a group's messages in a minute
 UPLOAD_SECONDS = 4  # so long the posts behind a file wait for it, to keep their order
 
 
 def flood_limits(chat_id: int) -> list[Window]:
     limits = [Window("all", 30, 1000), Window(str(chat_id), 3, CHAT_WINDOW_MS)]
     if chat_id < 0:
-        limits.append(Window(str(chat_id), 20, 60_000))
+        limits.append(Window(str(chat_id), 20, MINUTE_MS))
+    return limits
+
+
+def _leaving_room(chat_id: int) -> list[Window]:
+    """For what is not urgent, or an alert could wait a minute for a group's limit."""
+    limits = []
+    for window in flood_limits(chat_id):
+        if window.ms == MINUTE_MS:
+            window = window._replace(most=window.most - KEPT_FOR_URGENT)
+        limits.append(window)
     return limits
 
 
@@ -43,7 +55,8 @@ async def deliver(team: Team, bot: Bot, lease: Lease) -> None:
         if head.post and head.post.file and not outbox.is_upload(lane):
             file = head.post
         elif head.post:
-            courier = Courier(team, bot, lease, head.post, flood_limits)
+            limits = flood_limits if head.post.urgent else _leaving_room
+            courier = Courier(team, bot, lease, head.post, limits)
             file = await _send(courier, batch, head, team.people)
         if not file:
             await outbox.pop(lease, batch, last=head.waiting == 1)

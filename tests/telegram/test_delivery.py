@@ -283,6 +283,14 @@ async def test_an_urgent_post_goes_first_and_nothing_waits_behind_a_stuck_file(b
     assert [each.get("disable_notification", False) for each in shown[:2]] == [False, True]
 
 
+async def test_a_groups_flood_limit_keeps_room_for_an_urgent_post(bot):
+    await post_to(bot, GROUP, *(Post(blocks=[Text("old")]) for _ in range(25)))
+    await until(lambda: len(bot.telegram.chats[GROUP]) == 18)
+    await post_to(bot, GROUP, Post(blocks=[Text("new")], urgent=True))
+    await bot.shown("new", GROUP)
+    assert len(bot.telegram.chats[GROUP]) == 19
+
+
 async def test_a_time_a_link_and_a_buttons_colour_travel_beside_plain_text(bot):
     text = Text("🔴 since 03:14 · graph", marks=(Marked("03:14", at=1777629600), Marked("graph", "https://a.example")))
     await post_to(bot, OWNER, Post(blocks=[text], buttons=[[Button("Yes", "yes:1", "success"), Button("No", "no:1")]]))

@@ -62,7 +62,9 @@ class _Desk:
         self._threads = {incident.id: self._thread_of(incident) for incident in incidents}
         self._known_ends = set(around.known_ends)
         remembered = sorted((each for each in incidents if not each.forgotten), key=lambda each: each.opened)
-        self._grouping = Grouping(remembered, earliest)
+        # Silenced alerts group among themselves, so that one host's maintenance keeps no other trouble open.
+        self._shown = Grouping((each for each in remembered if each.posted), earliest)
+        self._hidden = Grouping((each for each in remembered if not each.posted), earliest)
         self._homes: dict[str, Thread] = {}  # by a member's key, the incident that heard of it last
         for incident in remembered:
             for member in incident.members.values():
@@ -136,7 +138,8 @@ class _Desk:
         elif earlier and member.status != "once" and at - earlier.changed < hearing.FLAP_SECONDS:
             self._succeeding(earlier, member)
             member.investigated = earlier.investigated or self._homes[member.key].incident.investigation == "started"
-        incident = self._incident_for(member, in_storm)
+        groups = self._hidden if member.silenced_until else self._shown
+        incident = self._incident_for(member, groups, in_storm)
         thread = self._threads[incident.id]
         before = incident.members.get(member.key)
         if before and member.status == "once":
@@ -144,19 +147,19 @@ class _Desk:
         else:
             thread.arrive(member, alert)
         self._homes[member.key] = thread
-        self._grouping.add(incident, member)
+        groups.add(incident, member)
 
-    def _incident_for(self, member: Member, in_storm: bool) -> Incident:
+    def _incident_for(self, member: Member, groups: Grouping, in_storm: bool) -> Incident:
         at = member.changed
         if member.alert.alone:
             incident = self._open(member)
             incident.kind = "alone"
             return incident
-        if related := self._grouping.related(member, at):
+        if related := groups.related(member, at):
             return related
-        if not in_storm and not self._grouping.is_crowded(member, at):
+        if not in_storm and not groups.is_crowded(member, at):
             return self._open(member)
-        incident = self._grouping.storm(member, at) or self._open(member)
+        incident = groups.storm(member, at) or self._open(member)
         incident.kind = "storm"
         return incident
 

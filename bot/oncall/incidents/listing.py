@@ -13,7 +13,7 @@ from bot.chat.feature import Feature
 from bot.display.blocks import Attachment, Text, both_ends, clip
 from bot.display.texts import say
 from bot.oncall.incidents import timeline
-from bot.oncall.incidents.wording import Wording, clock, duration
+from bot.oncall.incidents.wording import SEVERITIES, Wording, clock, duration, gravest_first
 from bot.store import alerts, incidents, outbox
 from bot.store.chats import is_group
 from bot.store.connection import Store
@@ -21,6 +21,7 @@ from bot.store.incidents import Incident
 from bot.store.outbox import Post
 
 MAX_LISTED = 10
+MAX_NAMES_EACH = 8  # of an incident in /alerts
 MAX_READ = 30  # incidents in one result for the model
 RESULT_CHARS = 16_000
 PAGE = 20  # incidents that are loaded at once
@@ -48,12 +49,14 @@ async def firing(store: Store, exchange: Exchange) -> list[Text]:
     blocks = [Text(" · ".join(counts))]
     for incident in open_ones[:MAX_LISTED]:
         its = [member for member in incident.members.values() if member.is_open]
-        parts = [f"#{incident.number}", duration(time.time() - min(member.since for member in its), language)]
+        severity = gravest_first(its)[0].alert.severity
+        lasted = duration(time.time() - min(member.since for member in its), language)
+        parts = [f"#{incident.number}", say(language, SEVERITIES[severity]), lasted]
         if incident.taker:
             parts.append(f"👤 {incident.taker}")
         if any(member.silenced_until for member in its):
             parts.append("🔕")
-        blocks.append(Text(f"{' · '.join(parts)}\n{wording.by_name(its)}"))
+        blocks.append(Text(f"{' · '.join(parts)}\n{wording.by_name(its, MAX_NAMES_EACH)}"))
     if rest := [member for each in open_ones[MAX_LISTED:] for member in each.members.values() if member.is_open]:
         blocks.append(Text(wording.by_name(rest)))
     return blocks

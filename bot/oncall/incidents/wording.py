@@ -12,6 +12,7 @@ from bot.store.incidents import Incident, Member, Status
 MAX_IN_FULL = 3  # alerts with their texts and labels
 MAX_LINES = 15  # alerts with a line each; more are counted by name
 MAX_NAMES = 15
+PLACES_CHARS = 56
 TEXT_CHARS = 1500  # which the alerts that are in full share
 
 SEVERITIES = {"critical": "severity_critical", "warning": "severity_warning", "info": "severity_info"}
@@ -45,35 +46,36 @@ class Wording:
         self._language = language
         self._alike: dict[tuple[str, str], list[Member]] = defaultdict(list)
         self._telling_labels: dict[tuple[str, str], list[str]] = {}
-        severities = set()
         for member in peers:
             self._alike[member.alert.name, member.alert.host].append(member)
-            severities.add(member.alert.severity)
-        self._severities_differ = len(severities) > 1
 
     def listing(self, members: Sequence[Member], room: int = TEXT_CHARS) -> str:
         """Every alert is named or counted, the gravest first."""
         members = gravest_first(members)
+        graded = _differ_in_severity(members)
         if len(members) <= MAX_IN_FULL:
-            return "\n\n".join(self.in_full(member, room // len(members)) for member in members)
+            return "\n\n".join(self.in_full(member, room // len(members), graded) for member in members)
         if len(members) <= MAX_LINES:
             first, *rest = members
-            return "\n".join([self.in_full(first, room // 4), "", *map(self._in_a_line, rest)])
+            lines = [self._in_a_line(member, graded) for member in rest]
+            return "\n".join([self.in_full(first, room // 4, graded), "", *lines])
         return self.by_name(members)
 
-    def by_name(self, members: Sequence[Member]) -> str:
+    def by_name(self, members: Sequence[Member], most: int = MAX_NAMES) -> str:
         groups: dict[tuple[Status, str, str], list[Member]] = defaultdict(list)
         for member in gravest_first(members):
             groups[member.status, member.alert.severity, member.alert.name].append(member)
-        named = list(groups.values())[:MAX_NAMES]
-        lines = [self._group(group) for group in named]
+        named = list(groups.values())[:most]
+        graded = _differ_in_severity(members)
+        lines = [self._group(group, graded) for group in named]
         if rest := len(members) - sum(map(len, named)):
             lines.append(say(self._language, "alerts_more", count=rest))
         return "\n".join(lines)
 
-    def in_full(self, member: Member, room: int) -> str:
+    def in_full(self, member: Member, room: int, graded: bool = False) -> str:
+        """If `graded`, with its severity."""
         alert = member.alert
-        lines = [self.heading(member)]
+        lines = [self._heading(member, graded)]
         if member.status == "unseen":
             lines.append(say(self._language, "alert_unseen"))
         lines.append(both_ends(member.first_text or alert.text, room))
@@ -91,11 +93,11 @@ class Wording:
             return f"{icon(first)} {how}: {count}\n{self.by_name(members)}"
         return "\n\n".join(self._ending(member, how) for member in members)
 
-    def heading(self, member: Member) -> str:
-        return f"{icon(member)} {self.title(member)}{self._severity(member)}"
-
     def title(self, member: Member) -> str:
         return clip(" · ".join(filter(None, [member.alert.name, self._place(member)])), 160)
+
+    def _heading(self, member: Member, graded: bool, room: int = 160) -> str:
+        return f"{icon(member)} {clip(self.title(member), room)}{self._severity(member, graded)}"
 
     def _ending(self, member: Member, how: str) -> str:
         lasted = member.ended - member.since
@@ -106,23 +108,29 @@ class Wording:
             lines.insert(1, both_ends(member.ending, 300))
         return "\n".join(filter(None, lines))
 
-    def _in_a_line(self, member: Member) -> str:
-        heading = clip(self.heading(member), 90)
+    def _in_a_line(self, member: Member, graded: bool) -> str:
+        heading = self._heading(member, graded, 80)
         text = " ".join((member.first_text or member.alert.text).split())
         if not text or member.ended:
             return heading
         return f"{heading}: {clip(text, 50)}"
 
-    def _group(self, members: Sequence[Member]) -> str:
+    def _group(self, members: Sequence[Member], graded: bool) -> str:
         first = members[0]
         if len(members) == 1:
-            return clip(self.heading(first), 100)
-        places = ", ".join(filter(None, dict.fromkeys(self._place(member) for member in members[:10])))
-        parts = [f"{icon(first)} {clip(first.alert.name, 50)} ×{len(members)}", clip(places, 40)]
-        return " · ".join(filter(None, parts)) + self._severity(first)
+            return self._heading(first, graded, 100)
+        name = f"{icon(first)} {clip(first.alert.name, 50)} ×{len(members)}{self._severity(first, graded)}"
+        places = list(filter(None, dict.fromkeys(self._place(member) for member in members[:20])))
+        named = len(places)
+        while named > 1 and len(", ".join(places[:named])) > PLACES_CHARS:
+            named -= 1
+        listed = clip(", ".join(places[:named]), PLACES_CHARS)
+        if named < len(places):
+            listed += ", …"
+        return " · ".join(filter(None, [name, listed]))
 
-    def _severity(self, member: Member) -> str:
-        if not self._severities_differ or member.ended:
+    def _severity(self, member: Member, graded: bool) -> str:
+        if not graded or member.ended:
             return ""
         return f" ({say(self._language, SEVERITIES[member.alert.severity])})"
 
@@ -144,6 +152,10 @@ class Wording:
             names = list(dict.fromkeys(name for labels in alike for name in labels))[:50]
             self._telling_labels[kind] = [name for name in names if len({labels.get(name) for labels in alike}) > 1]
         return self._telling_labels[kind]
+
+
+def _differ_in_severity(members: Iterable[Member]) -> bool:
+    return len({member.alert.severity for member in members if not member.ended}) > 1
 
 
 def gravest_first(members: Iterable[Member]) -> list[Member]:

@@ -177,8 +177,9 @@ def test_a_silence_covers_its_hosts_alone_and_its_end_tells_what_still_fires():
     hidden = alert("Down", "web1.internal:9100"), alert("Boot", "web1"), alert("Lag", "pg1"), alert("Noisy Rule", "x")
     assert night.hear(*hidden) == [] == night.hear(alert("Boot", state="over")) and not night.investigated
     (told,) = night.hear(alert("Down", "web10"))
-    assert "web1." not in told and "1 more under a silence" in told
+    assert "web1." not in told
     night.hear(alert("Down", "web10", state="over"))
+    assert night.incidents[-1].ended
     assert night.wait(7199) == []
     told = night.wait(1)
     assert len(told) == 3 and all(text[0] == "!" for text in told) and "Boot" not in str(told)
