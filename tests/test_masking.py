@@ -62,6 +62,7 @@ machine example.com login ann password §
 db:5432:shop:app:§
 ALTER ROLE app WITH PASSWORD '§';
 CREATE USER app IDENTIFIED BY '§';
+GRANT USAGE ON *.* TO app IDENTIFIED VIA ed25519 USING '§'
 A temporary password is generated for root@localhost: §
 INFO connecting with password: § (attempt 2)
 API Key: §
@@ -99,6 +100,17 @@ Cookie: §
 app --token § | 200
 1 | token=§ | it's
 started with --password=§, then failed
+password:¶  §¶user: ann
+{"url": "redis:\/\/ann:§@cache"}
+--dsn app:§@db/shop
+body=password%3D§%26user%3Dann
+redis-cli AUTH §
+rabbitmqctl add_user ann §
+htpasswd -bc users ann §
+vault login §
+lftp -u ann,§ files.example
+app -u admin -p § --user admin:§
+{"jwt": "§"}
 """
 ORDINARY = r"""
 Failed password for root from 10.0.0.1 port 22; ssh -p 22; http://host:80/a@b; byp@ssed
@@ -139,6 +151,11 @@ Accepted publickey for ann from 10.0.0.1 port 5 ssh2: ED25519 SHA256:9f86d081884
 token:42¶user:1:password¶GET /ping/load-balancer-check
 awk '{print $1$2$3$4$5$6}'; SCRAM-SHA-256; disk-usage-of-the-main-volume
 修改密码：成功
+client:ann@10.0.0.1:5432 disconnected; redis:7@sha256:1234
+Authorization: failed for user ann¶cookie: too large¶refresh_token: invalid_grant
+journalctl -u nginx -p warning; docker run --user 1000:1000 -u app -p 8080:80 shop
+secret:¶  items:¶  - a
+auth_request_trace=9f86d081884c7d65 session=9f86d081884c7d65
 """
 PREFIXED = [
     "$2b$12$" + "aB3./" * 10,

@@ -47,6 +47,7 @@ _NESTED = re.compile(r"""[{\[](?:\s|$)|\{\\?["'}]|\[\{|(?:array|dict)\(""")
 _BLOCK = re.compile(r"(?:![\w!]{1,20} )?[|>][+-]?\d?[ \t]*(?=\r?\n)")
 _LINE_ENDS = re.compile(r"\r?\n\s{0,200}")
 _INDENTED = re.compile(r"\r?\n(?P<indent>[ \t]*+)(?P<rest>[^\r\n]*+)")
+_ALONE_BELOW = re.compile(r"\r?\n(?P<indent> ++)(?=[^\s#{\[]\S{0,2000}+(?<!:)\r?$)", re.MULTILINE)
 _ITEM = re.compile(r"\r?\n[ \t]*+- (?![\w-]{1,80}:(?:\s|$))(?=\S)")
 _OUTER_QUOTE = re.compile(r"""\\?["'](?:[\s,;|)\]}]|$)""")
 _CODE = re.compile(r"(?:await |new )?[A-Za-z_$][\w.$>:-]{0,100}(?:\(.{0,200}\)|\[.{0,200}\])[,;]?\r?$", re.MULTILINE)
@@ -59,6 +60,7 @@ _LAST_ON_LINE = re.compile(
 )
 
 _COMMON_WORDS = {"password", "passwd", "pass", "secret", "token", "salt", "cookie", "credentials", "authorization"}
+_TOO_COMMON = {"key", "keys", "sig", "sign", "signature", "session", "sessionid"}
 _REDIS_DIRECTIVES = ("requirepass", "masterauth")
 
 
@@ -76,6 +78,10 @@ class Name:
     @property
     def is_option(self) -> bool:
         return self.text.startswith("-") and not self.before.endswith("/")
+
+    @property
+    def is_header(self) -> bool:
+        return self.holds is Holds.KEY and self.text.lower().endswith(("authorization", "cookie"))
 
     @property
     def ends_a_path(self) -> bool:
@@ -108,7 +114,7 @@ def _read_name(text: str, match: re.Match[str]) -> Name | None:
     for line_break in ("\n", "\\n", " | "):
         before = before.rpartition(line_break)[2]
     name = Name(word, match.end(), holds, before)
-    if word.lower() not in ("key", "keys", "sig", "sign", "signature", "sessionid"):
+    if word.lower() not in _TOO_COMMON:
         return name
 
     # These alone are too common to count, except as a setting, in an address or as in "API key".
@@ -149,7 +155,7 @@ def _assigned(name: Name, text: str, sign: re.Match[str]) -> Iterator[Stretch]:
     if _BLOCK.match(text, at):
         return _block(name, text, at)
     if _LINE_ENDS.match(text, at):
-        return _on_later_lines(text, sign)
+        return _on_later_lines(name, text, sign)
     if _is_no_value(name, text, sign):
         return iter(())
     return read_values(text, at, _bare_value(name, sign))
@@ -171,9 +177,11 @@ def _is_no_value(name: Name, text: str, sign: re.Match[str]) -> bool:
 
     if name.ends_a_path or name.text == "PASS":  # "/etc/passwd: denied", and a test's verdict
         return True
-    if is_quoted(text, at) or sign["closing"] or (is_setting and sign["right"]):
+    if is_quoted(text, at) or sign["closing"]:
         return False
-    if name.text.lower().endswith(("authorization", "cookie")):
+    if name.is_header:
+        return quoting.after_scheme(text, at) == at and bool(_PROSE.match(text, at))
+    if is_setting and sign["right"]:
         return False
     if name.holds is not Holds.PASSWORD and not sign["right"]:  # more often a Redis key, as in token:42
         word = quoting.FIELD.match(text, at, at + LOOK_BACK)
@@ -182,7 +190,7 @@ def _is_no_value(name: Name, text: str, sign: re.Match[str]) -> bool:
 
 
 def _bare_value(name: Name, sign: re.Match[str]) -> re.Pattern[str]:
-    if name.text.lower().endswith(("authorization", "cookie")) and name.holds is Holds.KEY:
+    if name.is_header:
         if name.opens_line or name.text.lower().endswith("cookie"):
             return quoting.HEADER
         return quoting.FIELD
@@ -207,12 +215,16 @@ def _block(name: Name, text: str, at: int) -> Iterator[Stretch]:
         at = line.end()
 
 
-def _on_later_lines(text: str, sign: re.Match[str]) -> Iterator[Stretch]:
-    """A JSON string that was wrapped, or the items of a YAML list."""
+def _on_later_lines(name: Name, text: str, sign: re.Match[str]) -> Iterator[Stretch]:
+    """A JSON or YAML string that was wrapped, or the items of a YAML list."""
     at = sign.end()
     wrapped = _LINE_ENDS.match(text, at)
     if sign["closing"] and wrapped and is_quoted(text, wrapped.end()):
         yield from read_values(text, wrapped.end(), quoting.FIELD)
+        return
+    below = _ALONE_BELOW.match(text, at)
+    if below and name.opens_line and len(below["indent"]) > len(name.before):
+        yield from read_values(text, below.end(), quoting.REST_OF_LINE)
         return
     while item := _ITEM.match(text, at):
         yield from read_values(text, item.end(), quoting.REST_OF_LINE)

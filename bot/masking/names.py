@@ -7,7 +7,7 @@ from functools import lru_cache
 LONGEST_NAME = 100  # only this much of a name's end is read
 
 # Every name that may hold a credential has one of these in it, in lower case.
-HINT = "pass|pw|psw|secret|token|key|auth|cred|cookie|salt|psk|sig|sess|mi_?ma|miyao|kouling|_pat|codes"
+HINT = "pass|pw|psw|secret|token|key|auth|cred|cookie|salt|psk|sig|sess|mi_?ma|miyao|kouling|_pat|codes|jwt"
 CHINESE = "密码|密碼|口令|密钥|秘钥|令牌"
 
 
@@ -29,7 +29,7 @@ _PASSWORD = re.compile(
 _PASS = re.compile(r"(?<!by)(?<!com)(?<!sur)(?<!over)(?<!under)(?<!tres)(?<!low)(?<!high)(?<!ask)pass(hash)?$")
 _KEY = re.compile(
     r"(secret|token|miyao|密钥|秘钥|令牌)(hash|key)?$"
-    r"|^(credentials?|creds|authorization|(set)?cookie|salt|psk|masterauth|jsessionid|phpsessid)$"
+    r"|^(credentials?|creds|authorization|(set)?cookie|salt|psk|jwt|masterauth|jsessionid|phpsessid)$"
 )
 _TWO_WORDS = re.compile(
     r"(api|access|secret|private|priv|app|application|auth|sign|signing|encrypt|encryption|crypt|crypto|cipher|aes|hmac"
@@ -38,7 +38,8 @@ _TWO_WORDS = re.compile(
     r"|(basic|http|proxy|redis|rediscli)auth|(recovery|backup)codes|(github|gh|gitlab|devops)pat|mima"
     r"|password|passphrase|presharedkey|authenticationstring"
 )
-_RELATED = re.compile(r"passw(or)?d|secret|token|apikey|^(pwd|keys?|auth|sig|sign|signature|sessionid)$")
+_RELATED = re.compile(r"passw(or)?d|secret|token|apikey")  # anywhere in a name
+_RELATED_ENDINGS = {"key", "keys", "auth", "jwt", "sig", "sign", "signature", "session", "sessionid"}
 
 # After the noun, these say only which copy of the credential it is, or how it is written.
 _FORMS = _set("""
@@ -89,7 +90,7 @@ def _judge(name: str) -> Holds:
 
     holds = _by_its_end(words)
     if holds is Holds.NOTHING:
-        return Holds.PERHAPS if any(_RELATED.search(word) for word in words) else Holds.NOTHING
+        return Holds.PERHAPS if _may_be_one(words) else Holds.NOTHING
     if (before, noun) == ("reset", "token"):  # it opens an account, whereas reset_password is a page
         return holds
     if before in _VERBS or words[0] in ("has", "is"):
@@ -105,6 +106,10 @@ def _means_something_else(before: str, noun: str, name: str) -> bool:
     if noun == "pass" and not name.isupper():  # PROXY_PASS in an environment is a password
         return before in _OTHER_PASSES or before in _NGINX_PASSES
     return noun == "nopasswd"  # in sudoers
+
+
+def _may_be_one(words: list[str]) -> bool:
+    return words[-1] in _RELATED_ENDINGS or any(word in ("key", "pwd") or _RELATED.search(word) for word in words)
 
 
 def _by_its_end(words: list[str]) -> Holds:

@@ -34,7 +34,9 @@ _QUOTED = {
 }
 _ESCAPED = re.compile(rf"""(?:\\\\\\"(?=\w)|(?!\\{{0,3}}"|\\'){_IN_CELL})*+""")  # JSON inside a JSON string
 _DOUBLED = re.compile(r'""(?P<inside>[^"\t\r\n]+)""')  # JSON inside a CSV cell
-_SCHEME = re.compile(r"(?i)\[?(?:bearer|basic|token|bot|apikey|negotiate|ntlm|splunk|ssws) +(?=\S)")
+_SCHEME = re.compile(
+    r"(?i)\[?(?:bearer|basic|token|bot|apikey|ntlm|splunk|ssws|negotiate|aws4-hmac-sha256|oauth) +(?=\S)"
+)
 _LIST_BEGINS = re.compile(r"""\[\s{0,200}(?=\\{0,3}["'])""")
 _NEXT_IN_LIST = re.compile(r"""\\{0,3}["'],\s{0,200}""")
 
@@ -53,7 +55,7 @@ def read_values(text: str, at: int, bare: re.Pattern[str]) -> Iterator[Stretch]:
     if stretch:
         yield stretch
         return
-    match = bare.match(text, _after_scheme(text, at))
+    match = bare.match(text, after_scheme(text, at))
     if match:
         yield Stretch(*match.span())
 
@@ -75,11 +77,11 @@ def _quoted(text: str, at: int) -> Stretch | None:
     opening = _OPENING.match(text, at)
     if not opening:
         return None
-    inside = _QUOTED.get(opening["quote"], _ESCAPED).match(text, _after_scheme(text, opening.end()))
+    inside = _QUOTED.get(opening["quote"], _ESCAPED).match(text, after_scheme(text, opening.end()))
     return Stretch(*inside.span()) if inside else None
 
 
-def _after_scheme(text: str, at: int) -> int:
+def after_scheme(text: str, at: int) -> int:
     """The word `Bearer` stays, since it tells how a client signs in."""
     scheme = _SCHEME.match(text, at)
     return scheme.end() if scheme else at

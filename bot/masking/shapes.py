@@ -45,8 +45,10 @@ _IN_LONG_WORDS = [
     for pattern in (
         rf"(?:(?<![A-Za-z0-9])|(?<=\\n))(?P<secret>{_PREFIXED})",
         # A password in an address. It may hold an @ or a /, but digits alone before a / are a port.
-        r"""://[^\s:/"',|\[]{0,200}:(?!\d{1,5}[,;|/?\#])(?P<secret>[^\s/"']{1,200}|[^\s"'@]{1,200})@""",
+        r""":(?://|\\/\\/)[^\s:/"',|\[]{0,200}:(?!\d{1,5}[,;|/?\#])(?P<secret>[^\s/"']{1,200}|[^\s"'@]{1,200})@""",
         r"://(?=[A-Za-z_-]{0,100}\d)(?P<secret>[\w-]{24,200})@",  # a token in the user's place
+        # A field of a form or of JSON that was encoded for an address or for HTML
+        r"(?i:password|token|secret|api_?key)(?:%3D|%22%3A%22|&quot;:[ ]?&quot;)(?P<secret>(?:(?!%2[26])[^\s&\"'])+)",
         # The bot's own addresses. The start of an alert address is its public name.
         r"/alerts/[0-9a-f]{8}(?P<secret>[0-9a-f]{32})",
         r"/ping/(?=[a-z_-]{0,100}[A-Z0-9])(?P<secret>[\w-]{16,})",
@@ -58,9 +60,11 @@ _IN_LONG_WORDS = [
 _WITH_AN_AT = [
     re.compile(pattern, re.VERBOSE | re.ASCII)
     for pattern in (
-        # With no scheme: user:password@tcp(db:3306)/shop, or user:password@db:3306
-        r"""(?<![^\s"'=(])(?!jdbc:)[\w.-]{1,64}:(?!//)(?P<secret>[^\s"']{1,200})
-            @(?:(?:tcp[46]?|unix)?\(|/\w|[\w.-]{1,100}:\d{2,5}(?![\w:]))""",
+        # With no scheme: user:password@tcp(db:3306)/shop
+        r"""(?<![^\s"'=(])[\w.-]{1,64}:(?!//)(?P<secret>[^\s"']{1,200})@(?:(?:tcp[46]?|unix)?\(|/\w)""",
+        # user:password@db:3306 or @db/shop. A plain word there is more often a name, as in client:ann@db:3306.
+        r"""(?<![^\s"'=(])(?!jdbc:)[\w.-]{1,64}:(?!//|\\/|[a-z.]{1,200}@)(?P<secret>[^\s"']{6,200})
+            @(?!sha256:)[\w.-]{1,100}(?::\d{2,5}(?![\w:])|/\w)""",
         r"jdbc:oracle:\w{1,10}:\w{1,64}/(?P<secret>[^\s@]{1,200})@",
     )
 ]
@@ -74,11 +78,12 @@ _END_OF_KEY = re.compile(r"(?m)^(?P<secret>(?:[ \t+-]{0,40}[A-Za-z0-9+/=]{4,100}
 _ARGUMENT = r"""["']?(?P<secret>(?<=")[^"\t\n]+|(?<=')[^'\t\n]+|(?![,;|])[^\s"']*[^\s"',;|])"""
 _LATER = r"(?:(?:(?! \| )[^\t\n]){0,300}? )??"  # in the same command
 _NO_PORTS = r"(?!\d+:\d)"  # docker run --name mongo -p 27017:27017
+_NOT_A_WORD = r"(?=\S{6})(?=\S{0,100}?(?:[A-Za-z]\d|\d[A-Za-z]))"
 _BY_WORD = {  # each pattern is tried only on text that holds its word
     word: re.compile(pattern, re.ASCII | re.MULTILINE)
     for words, pattern in {
         "mysql mariadb": rf"\b(?:mysql|mariadb)[\w-]{{0,20}} {_LATER}-p{_NO_PORTS}{_ARGUMENT}",
-        "-cli": rf"\b(?:redis|valkey|keydb)-cli {_LATER}-a ?+{_ARGUMENT}",
+        "-cli": rf"\b(?:redis|valkey|keydb)-cli {_LATER}(?:-a ?+|(?i:auth) ){_ARGUMENT}",
         "mongo": rf"\bmongo(?!d\b)\w{{0,20}} {_LATER}-p ?+{_NO_PORTS}{_ARGUMENT}",
         "sshpass": rf"\bsshpass (?:-v )?-p ?+{_ARGUMENT}",
         "login": rf"\b(?:docker|podman|az|oc|helm registry) login {_LATER}-p ?+{_ARGUMENT}",
@@ -87,6 +92,13 @@ _BY_WORD = {  # each pattern is tried only on text that holds its word
         "sqlcmd bcp mosquitto ipmitool zip": (
             rf"\b(?:sqlcmd|bcp|mosquitto_[ps]ub|ipmitool|zip|unzip) {_LATER}-P ?+{_ARGUMENT}"
         ),
+        "vault": rf"\bvault login (?!-){_ARGUMENT}",
+        "rabbitmqctl": rf"\brabbitmqctl (?:add_user|change_password) \S{{1,100}} {_ARGUMENT}",
+        "htpasswd": rf"\bhtpasswd -\w{{0,4}}b\w{{0,4}} \S{{1,200}} \S{{1,100}} {_ARGUMENT}",
+        "ss-": rf"\bss-(?:server|local) {_LATER}-k ?+{_ARGUMENT}",
+        "lftp": rf"\blftp {_LATER}-u ?[^\s,]{{1,100}},{_ARGUMENT}",
+        # In any program. These options also take ports and groups, so the value must not look like one.
+        "-u": rf" (?:-u \S{{1,64}} -p |--user[ =][\w.-]{{1,64}}:){_NOT_A_WORD}{_ARGUMENT}",
         "ldap": rf"\bldap[a-z]{{3,10}} {_LATER}-w ?+{_ARGUMENT}",
         "openssl": rf"\bopenssl {_LATER}(?:-k |pass:){_ARGUMENT}",
         "curl etcdctl": rf"\b(?:curl|etcdctl) {_LATER}(?:-[a-zA-Z]{{0,4}}[uU]|--(?:proxy-)?user)[ =]?"

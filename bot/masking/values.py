@@ -11,6 +11,7 @@ _HARMLESS = re.compile(
     (?i: true|false|null|none|nil|undefined|yes|no|on|off|enabled|disabled|empty|unset|set|n/a|not[ ]set
        | is|was|must|requires|and|or|for|required|optional|missing|invalid|expired|incorrect|denied|failed|ok|eof
        | timeout|unauthorized|forbidden|redacted|filtered|hidden|masked|(?:files|compat)(?:[ ][a-z]+)*
+       | invalid_(?:grant|token|client|request)|running|stopped|exited|(?:in)?active
        | include|same-origin|bearer|basic|string|str|text|bytea|blob|uuid|jsonb?|(?:big)?int(?:eger)?
        | (?:n?var|n)?(?:char2?|binary)(?:\(\w+\)?)? )
     | \*\*\*(?:[,;|].*)? | [*?.…_\-=|>{}\[\]()<,;:~]+ | x{3,}              # already masked, or only punctuation
