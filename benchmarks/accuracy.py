@@ -18,11 +18,12 @@ from datetime import datetime
 from pathlib import Path
 
 from benchmarks.scoring import ADMISSION, Tally, language, model_settings, one_line
-from bot import app, settings
+from bot import settings
 from bot.agent.messages import steps
 from bot.cli.terminal import TerminalChat
 from bot.data.sql import demo
 from bot.masking import Secrets
+from bot.wiring.machine import terminal_assistant
 
 HERE = Path(__file__).resolve().parent
 CASES = tomllib.loads((HERE / "questions.toml").read_text("utf-8"))
@@ -96,7 +97,7 @@ async def score(values, pairs):
         try:
             for setup in dict(pairs):
                 chosen = settings.parse(common | SETUPS[setup])
-                async with app.terminal_assistant(chosen, Secrets(chosen), []) as assistant:
+                async with terminal_assistant(chosen, Secrets(chosen), []) as assistant:
                     for name in (name for each, name in pairs if each == setup):
                         verdicts[setup, name] = await _put(assistant, setup, name, tally)
         finally:

@@ -7,13 +7,14 @@ from collections import Counter
 
 from benchmarks.incidents import verdict, world
 from benchmarks.scoring import Tally, language, model_settings, one_line
-from bot import app, settings
+from bot import settings
 from bot.agent.messages import Output
 from bot.agent.tools import ToolError
 from bot.assistant.assistant import direct_call
 from bot.cli.terminal import TerminalChat
 from bot.masking import Secrets
 from bot.oncall.incidents.investigations import task
+from bot.wiring.machine import terminal_assistant
 
 MAX_CALLS = 6
 
@@ -24,7 +25,7 @@ async def opened(values):
     settings.parse(model := model_settings(values))  # a bad setting is named before the wait
     async with world.opened() as place:
         chosen = settings.parse(model | place.settings)
-        async with app.terminal_assistant(chosen, Secrets(chosen), []) as assistant:
+        async with terminal_assistant(chosen, Secrets(chosen), []) as assistant:
             yield place, assistant
 
 

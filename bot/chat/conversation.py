@@ -138,6 +138,7 @@ class Conversation(Feature):
         exchange.tell("reset")
 
     async def _trace(self, exchange: Exchange) -> None:
+        exchange.require_operator_in_groups()  # it would show an analyst everybody's results
         choices = {"": not exchange.chat.trace, "on": True, "开": True, "off": False, "关": False}
         on = choices.get(exchange.incoming.text.lower())
         exchange.require(on is not None, "usage_trace")

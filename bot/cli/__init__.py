@@ -102,6 +102,7 @@ def _run(arguments: argparse.Namespace, tools: Sequence[Callable[..., Any]]) -> 
     with _importing_lightly():
         from bot import app
         from bot.cli import terminal
+        from bot.wiring.machine import terminal_assistant
 
     match arguments.command:
         case "doctor":
@@ -109,9 +110,9 @@ def _run(arguments: argparse.Namespace, tools: Sequence[Callable[..., Any]]) -> 
 
             return asyncio.run(examine(settings, secrets))
         case "chat":
-            return terminal.chat(app.terminal_assistant(settings, secrets, tools))
+            return terminal.chat(terminal_assistant(settings, secrets, tools))
         case "ask":
-            opening = app.terminal_assistant(settings, secrets, tools)
+            opening = terminal_assistant(settings, secrets, tools)
             question = " ".join(arguments.question)
             return asyncio.run(terminal.ask(opening, question, arguments.trace, arguments.json))
     asyncio.run(app.serve(settings, secrets, tools))

@@ -2,7 +2,6 @@
 
 import contextlib
 
-from bot import app
 from bot.agent.events import ignore
 from bot.agent.messages import Output, Question
 from bot.agent.model import ModelError, Request
@@ -13,6 +12,7 @@ from bot.masking import Secrets
 from bot.provider.provider import Provider
 from bot.settings import Settings, SetupError
 from bot.telegram.client import new_bot, sign_in
+from bot.wiring.machine import open_machine
 
 
 async def try_token(settings: Settings) -> tuple[str, bool]:
@@ -30,7 +30,7 @@ async def try_token(settings: Settings) -> tuple[str, bool]:
 async def try_database(settings: Settings) -> list[str]:
     """Entries for DATABASE_HIDE, for the columns that look personal."""
     secrets = Secrets(settings)
-    async with app.machine(settings, secrets) as here:
+    async with open_machine(settings, secrets) as here:
         if problem := (await here.databases.check("main")).problem:
             raise SetupError(secrets.mask_known(problem))
         catalog = here.databases.catalogs.get("main")

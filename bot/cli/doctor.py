@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
-from bot import app
 from bot.agent.tools import ToolError
 from bot.agent.toolset import Finding, Toolset
 from bot.cli.checks import try_model, try_token
@@ -14,13 +13,14 @@ from bot.masking import Secrets
 from bot.outpost.readiness import check_account
 from bot.settings import Settings, SetupError
 from bot.store.format import check_format
+from bot.wiring.machine import open_machine, open_store
 
 Findings = AsyncIterator[Finding]
 
 
 async def examine(settings: Settings, secrets: Secrets) -> int:
     failed = False
-    async with app.machine(settings, secrets) as here:
+    async with open_machine(settings, secrets) as here:
         parts = {
             "Telegram": _telegram(settings),
             "Redis": _redis(settings, secrets),
@@ -56,7 +56,7 @@ async def _telegram(settings: Settings) -> Findings:
 
 
 async def _redis(settings: Settings, secrets: Secrets) -> Findings:
-    async with app.store(settings, secrets) as store:
+    async with open_store(settings, secrets) as store:
         server = await store.describe()
         version = server.get("redis_version", "0")
         _, trouble = await store.trouble()

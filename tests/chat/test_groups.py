@@ -18,6 +18,7 @@ async def test_an_analyst_gets_no_result_that_was_fetched_with_somebody_elses_ri
     seen = bot.model.seen()
     assert "disk is full" not in seen and "re: the log" in seen and "own-result" in seen
     assert "Only an operator" in await bot.tap(answer, "Steps", NEWCOMER)
+    await bot.say("/trace@pocket_bot on", "Only an operator", user=NEWCOMER, chat=GROUP)
     await bot.tap(own, "Steps", NEWCOMER)
     await bot.shown("own-result", GROUP)
 

@@ -55,7 +55,7 @@ class Errand(Origin):
 @pytest.fixture
 async def errand(stage, monkeypatch):
     origin = Errand()
-    monkeypatch.setattr("bot.app.Investigation", lambda *_, **__: origin)
+    monkeypatch.setattr("bot.wiring.features.Investigation", lambda *_, **__: origin)
     await stage.start(COMMAND_ACTIONS="mkdir one")
     return origin
 
