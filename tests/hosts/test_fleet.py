@@ -3,14 +3,14 @@ import random
 
 import pytest
 
-from bot.agent.tools import Approved, Context, Person, Place, Scope, ToolError
+from bot.agent.tools import Approved, Context, Person, Place, Scope, Standing, ToolError, Watching
 from bot.assistant.assistant import typed_call
 from bot.hosts.fleet import Fleet
 from bot.hosts.inventory import EnrolledHost, Inventory
 from bot.hosts.local import LocalHost
 from bot.hosts.several import BUDGET_CHARS, fold
 from bot.masking import Secrets
-from bot.outpost.protocol import Request
+from bot.outpost.protocol import Request, Response
 from bot.settings import parse
 
 
@@ -62,6 +62,24 @@ async def test_a_probes_approval_is_bound_to_every_host_even_past_those_that_its
     others = ", ".join([*names[:-1], "web99"])
     with pytest.raises(ToolError, match=r"nothing ran.*would run on.*web99"):
         await fleet.ask(others, Request("probe", "http://127.0.0.1/"), approved_for(*names))
+
+
+async def test_a_watchs_grant_covers_its_own_target_and_no_action(fleet):
+    sent = []
+
+    async def ask(request, context):
+        sent.append(request)
+        return Response("done")
+
+    fleet.home.ask = ask
+    watch = Context(Person(1, "owner"), grant=Standing("127.0.0.1:1"), watching=Watching())
+    for request in (
+        Request("probe", "127.0.0.1:1"),
+        Request("probe", "127.0.0.1:2"),
+        Request("command", "127.0.0.1:1"),
+    ):
+        assert [place.name for place in (await fleet.ask(None, request, watch)).places] == ["Home"]
+    assert [(request.may_probe, request.approval) for request in sent] == [(True, ""), (False, ""), (False, "")]
 
 
 async def test_a_probe_is_refused_if_masking_would_hide_part_of_it_from_the_person(fleet):

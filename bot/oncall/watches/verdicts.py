@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from bot.agent.tools import ToolError
 from bot.oncall.watches.conditions import Condition
-from bot.oncall.watches.figures import column_index, figures_of
+from bot.oncall.watches.levels import column_index, levels_of
 from bot.oncall.watches.novelty import Row, first_found, fresh_rows
 from bot.oncall.watches.readings import Reading
 from bot.store.watches import PlaceMemory
@@ -71,21 +71,21 @@ def _judge_result(verdict: Verdict, known: PlaceMemory, condition: Condition, no
 
 def _judge_number(verdict: Verdict, known: PlaceMemory, condition: Condition, now: float) -> None:
     try:
-        figures = figures_of(verdict.reading, condition)
+        levels = levels_of(verdict.reading, condition)
     except ToolError as error:
         verdict.blind = verdict.blind or str(error)
         return
-    verdict.blind = verdict.blind or figures.doubt
-    if not figures.found:
+    verdict.blind = verdict.blind or levels.doubt
+    if not levels.found:
         return
-    worst_first = sorted(figures.found, key=lambda figure: condition.excess(figure.level), reverse=True)
+    worst_first = sorted(levels.found, key=lambda each: condition.excess(each.number), reverse=True)
     worst = worst_first[0]
     verdict.value = worst.written
-    verdict.rows = [figure.row for figure in worst_first if condition.excess(figure.level) > 0]
+    verdict.rows = [each.row for each in worst_first if condition.excess(each.number) > 0]
     verdict.breached = bool(verdict.rows)
-    known.values = [*known.values, (int(now), str(worst.level))][-RECENT_VALUES:]
+    known.values = [*known.values, (int(now), str(worst.number))][-RECENT_VALUES:]
     if verdict.breached:
-        _note_level(verdict, known, condition, worst.level)
+        _note_level(verdict, known, condition, worst.number)
         _note_breaching_rows(verdict, known, condition, now)
 
 

@@ -313,7 +313,7 @@ async def test_a_tap_does_not_bring_back_a_watch_that_has_just_been_replaced(bot
 
 async def test_a_fault_of_the_bot_is_not_green(bot, monkeypatch):
     await create(bot, sql=REFUNDS, when="above 2")
-    monkeypatch.setattr("bot.oncall.watches.verdicts.figures_of", None)
+    monkeypatch.setattr("bot.oncall.watches.verdicts.levels_of", None)
     await bot.shown("TypeError")
     await bot.say("/watches", "⚠️ refunds")
 

@@ -15,29 +15,29 @@ _QUANTITY = re.compile(rf"[-+]?[$¥￥€£]?{NUMBER}(?:,\d+(?:\.\d+)?)* ?(?:[%,
 
 
 @dataclass(frozen=True)
-class Figure:
+class Level:
     written: str  # as the result has it, such as 85%
     row: int = 0  # of a table
 
     @property
-    def level(self) -> Decimal:
+    def number(self) -> Decimal:
         return Decimal(self.written.rstrip("%"))
 
 
 @dataclass(frozen=True)
-class Figures:
-    found: list[Figure]
+class Levels:
+    found: list[Level]
     doubt: str = ""  # why there may be a worse one
 
 
-def figures_of(reading: Reading, condition: Condition) -> Figures:
+def levels_of(reading: Reading, condition: Condition) -> Levels:
     """Raises ToolError if there is no number to compare."""
     if condition.column and reading.table:
         return _of_column(reading.table, condition.column, reading.truncated)
-    return Figures([_only_number(reading)])
+    return Levels([_only_number(reading)])
 
 
-def _only_number(reading: Reading) -> Figure:
+def _only_number(reading: Reading) -> Level:
     if reading.table:
         words = [cell.strip() for row in reading.table.rows for cell in row if cell]
         advice = "Name the one to judge in `column`, or use a form like `select coalesce(sum(x), 0) from t`."
@@ -48,10 +48,10 @@ def _only_number(reading: Reading) -> Figure:
     if len(numbers) != 1 or reading.truncated or not _PLAIN.fullmatch(numbers[0]):
         found = clip(" ".join(numbers), 100) or "none"
         raise ToolError(f"above and below need exactly one plain number, and the result has: {found}. {advice}")
-    return Figure(numbers[0])
+    return Level(numbers[0])
 
 
-def _of_column(table: Table, column: str, truncated: bool) -> Figures:
+def _of_column(table: Table, column: str, truncated: bool) -> Levels:
     index = column_index(table, column)
     if not table.rows:
         raise ToolError(f"the query gave no row, so there is no {column} to judge.")
@@ -64,10 +64,10 @@ def _of_column(table: Table, column: str, truncated: bool) -> Figures:
         if cell is None:  # as a replica's lag is when it has stopped
             doubt = f"{column} is NULL."
         elif _PLAIN.fullmatch(cell.strip()):
-            found.append(Figure(cell.strip(), number))
+            found.append(Level(cell.strip(), number))
         else:
             doubt = f"{column} is {clip(cell, 60)!r}, which is no plain number."
-    return Figures(found, doubt)
+    return Levels(found, doubt)
 
 
 def column_index(table: Table, column: str) -> int:
