@@ -153,6 +153,8 @@ class Settings(BaseModel):
     database_urls: dict[str, str] = {}  # DATABASE_URL is "main", DATABASE_URL_<NAME> is "<name>"
     database_allow_admin: bool = False
     database_hide: Annotated[tuple[str, ...], _split(r",;\n，；、")] = ()
+    database_show: Annotated[tuple[str, ...], _split(r",;\n，；、")] = ()
+    database_functions: Annotated[tuple[str, ...], _split(r",;\s，；、")] = ()
     database_samples: bool = True
 
     command_roots: Annotated[tuple[Place, ...], _split(",;\n，；、"), Field(min_length=1)] = (Path("/var/log"),)

@@ -15,6 +15,7 @@ from zoneinfo import ZoneInfo
 
 from bot import settings
 from bot.agent.tools import Context, Person
+from bot.data.sql import urls
 from bot.data.sql.databases import Databases
 from bot.data.sql.exports import export_tool
 from bot.masking import Secrets
@@ -122,6 +123,14 @@ async def launched(**values):
         secrets.add(databases.secrets)
         yield databases, launcher
         await databases.close()
+
+
+def target_of(url, **changes):
+    """What a driver is given, for a test that uses one outside a child."""
+    source = urls.parse(str(url))
+    rules = {"allow_admin": False, "hide": [], "show": [], "functions": [], "held": False, "schemas": []}
+    usual = {"engine": source.engine, "options": source.options, "seconds": 20, "timezone": "UTC", "is_retry": False}
+    return usual | rules | changes
 
 
 def free_port():

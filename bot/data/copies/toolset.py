@@ -37,17 +37,17 @@ class Copies(DatabaseTools):
             raise ToolError("give a table name, and a database other than uploads.")
         with scratch() as folder:
             spool = Path(folder, "rows")
-            found = await self._databases.call("spool", source, context, folder=folder, sql=sql, path=str(spool))
-            if found["more"]:  # a join with a part would look like the whole
-                raise ToolError(f"nothing was copied: only {found['count']:,} of its rows fit. Select less. {FILTER}")
+            found = await self._databases.spool(sql, source, context, spool)
+            if found.more:  # a join with a part would look like the whole
+                raise ToolError(f"nothing was copied: only {found.count:,} of its rows fit. Select less. {FILTER}")
             rows = await asyncio.to_thread(lambda: gzip.compress(spool.read_bytes(), 1))
         try:
             definition = await self._keep(context.chat, table, source, rows)
         except UploadError as error:
             raise ToolError(f"nothing was copied: {error}") from None
-        text = f"Copied {found['count']} rows, as they are now, to uploads: {definition}"
-        notice = "\n".join(worded(found["remarks"], context.language))
-        return Result("\n".join([text, *worded(found["remarks"])]), notice=notice)
+        text = f"Copied {found.count} rows, as they are now, to uploads: {definition}"
+        notice = "\n".join(worded(found.remarks, context.language))
+        return Result("\n".join([text, *worded(found.remarks)]), notice=notice)
 
 
 async def load_copy(launcher: Launcher, table: str, source: str, rows: bytes, folder: Path) -> str:

@@ -1,13 +1,34 @@
-"""What each engine's module provides: a `Connection(options, seconds)`. They are imported only in children."""
+"""What each engine's module provides: a `Connection(target)`. They are imported only in children."""
 
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Generator
-from typing import Any
+from typing import Any, TypedDict
 
 CONNECT_SECONDS = 4
+OWN_MARK = "/* pocketops */"  # begins each statement, so that it can be told in a list of slow ones
 
 Row = list[str | bytes | None]
+
+
+class Target(TypedDict):
+    """All that a child is told of a database, and of the person who asks."""
+
+    engine: str
+    options: dict[str, str]
+    seconds: float
+    timezone: str  # the team's
+    allow_admin: bool
+    hide: list[str]  # DATABASE_HIDE, where it applies
+    show: list[str]  # DATABASE_SHOW
+    functions: list[str]  # DATABASE_FUNCTIONS
+    held: bool  # the person is an analyst who may read only some databases
+    schemas: list[str]  # the only databases of a MySQL server that they may read; empty means all
+    is_retry: bool  # a SQLite file changed under an earlier try
+
+
+class FileChanged(Exception):
+    """A SQLite file was written or replaced while it was being read, so the call may work if it is made again."""
 
 
 class Number(str):
@@ -21,8 +42,16 @@ class Moment(str):
 class Driver(ABC):
     """One read-only connection, for one call."""
 
-    def __init__(self) -> None:
+    def __init__(self, target: Target) -> None:
+        self.target = target
         self.remarks: dict[str, str] = {}  # what the rows alone would hide: the key of a text, and its detail
+
+    def check(self, sql: str) -> None:  # noqa: B027
+        """Refuses a statement that is not a plain read, unless the engine will do so itself."""
+
+    def has_effects(self, function: str) -> bool:
+        """Whether a function of this name can reach files, take locks or change state."""
+        return False
 
     @abstractmethod
     def read(self, sql: str, limit: int) -> Generator[Row]:
@@ -40,8 +69,22 @@ class Driver(ABC):
     def close(self) -> None: ...
 
 
-class Server(Driver):
+class ServerDriver(Driver):
     """Notes its session before it runs a query, and None once the query is known to have ended."""
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self.tables: set[str] = set()  # those that the query reads, also through its views
+
+    @abstractmethod
+    def set_zone(self, zone: str) -> None: ...
+
+    @abstractmethod
+    def gave_up_on_a_lock(self, error: Exception) -> bool: ...
+
+    @abstractmethod
+    def lock_holders(self) -> str:
+        """For the model, after a query has given up on a lock."""
 
     @abstractmethod
     def is_admin(self) -> bool: ...
@@ -61,4 +104,10 @@ def mentions(sql: str, words: Collection[str]) -> list[str]:
 
 
 def quoted(name: str, mark: str = '"') -> str:
-    return mark + name.replace(mark, mark * 2) + mark
+    return mark + name.replace(mark, mark + mark) + mark
+
+
+def literal(text: str, dialect: str) -> str:
+    if dialect == "mysql":
+        text = text.replace("\\", "\\\\")
+    return quoted(text, "'")

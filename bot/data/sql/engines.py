@@ -17,14 +17,15 @@ ENGINES = {
         "SQLite",
         "sqlite",
         clock="datetime({}, 'unixepoch')",
-        convert="date('now', '{offset}'), and likewise for columns that are stored in UTC",
+        convert="Write date('now', '{offset}'), and likewise for epoch times and for columns that are stored in UTC",
     ),
     "postgres": Engine(
         "PostgreSQL",
         "postgres",
         schemes=("postgres", "postgresql"),
         clock="to_timestamp({})::timestamp",
-        convert="x AT TIME ZONE '{zone}' for now() and timestamptz columns",
+        convert="The bot runs a query in the team's zone, unless it names a timestamp column without a zone: then "
+        "write each time that you cut into days or compare with a date as (x::timestamptz AT TIME ZONE '{zone}')",
     ),
     "mysql": Engine(
         "MySQL",
@@ -32,7 +33,8 @@ ENGINES = {
         schemes=("mysql", "mariadb"),
         reads=("describe", "desc", r"analyze (format = \w+ )?(\( )*(select|with)"),
         clock="from_unixtime({})",
-        convert="convert_tz(x, @@time_zone, '{offset}') for now() and TIMESTAMP columns, but not DATETIME ones",
+        convert="The bot runs a query in the team's zone, unless it names a DATETIME column: then write each time "
+        "that you cut into days or compare with a date as convert_tz(x, @@time_zone, '{offset}')",
     ),
     "duck": Engine("DuckDB", "postgres", reads=("describe", "desc", "from", "summarize", "pivot", "unpivot")),
     "redis": Engine("Redis", "", schemes=("redis", "rediss")),

@@ -26,12 +26,13 @@ def export_tool(databases: Databases, launcher: Launcher, zone: ZoneInfo) -> Too
         """Send the user a query's whole result as a file. `name`: a short title in their language."""
         name = f"{_stem(name, sql)}-{datetime.now(zone):%Y%m%d-%H%M}.{format}"
         with scratch() as folder:
-            spool, file = f"{folder}/rows", Path(folder, f"export.{format}")
-            found = await databases.call("spool", database, context, folder=folder, sql=sql, path=spool)
+            spool = Path(folder, "rows")
+            file = Path(folder, f"export.{format}")
+            found = await databases.spool(sql, database, context, spool)
             try:
                 clipped = await launcher.call(
                     "bot.data.sql.sheets:write",
-                    {"source": spool, "target": str(file)},
+                    {"source": str(spool), "target": str(file)},
                     sandbox=Sandbox(write=[folder]),
                     timeout=WRITE_SECONDS,
                     asker=context.chat,
@@ -41,16 +42,16 @@ def export_tool(databases: Databases, launcher: Launcher, zone: ZoneInfo) -> Too
             if file.stat().st_size >= 50_000_000:
                 raise ToolError("the file would pass Telegram's 50 MB. Export less, or use csv.")
             data = await asyncio.to_thread(file.read_bytes)
-        text = f"Sent {name}: {found['count']} rows; columns: {clip(', '.join(found['columns']), 1000)}."
-        remarks = found["remarks"]
-        if found["more"]:
-            remarks["export_cut"] = f"{found['count']:,}"
+        text = f"Sent {name}: {found.count} rows; columns: {clip(', '.join(found.columns), 1000)}."
+        remarks = found.remarks
+        if found.more:
+            remarks["export_cut"] = f"{found.count:,}"
         if clipped:
             remarks["export_cells_cut"] = f"{clipped:,}"
         return Result(
             "\n".join([text, *worded(remarks)]),
             files=[Attachment(name, data)],
-            truncated=bool(found["more"] or clipped),
+            truncated=bool(found.more or clipped),
             notice="\n".join(worded(remarks, context.language)),
         )
 

@@ -6,10 +6,12 @@ Whatever they are unsure of is refused. The account's rights remain the real bou
 
 import re
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from bot.data.sql.engines import ENGINES
 
 MAX_SQL = 100_000
+READ_ONLY = "the database is read-only. Send one SELECT, WITH, EXPLAIN or SHOW statement."
 
 _LETTER = r"(?:[A-Za-z_]|[^\x00-\x7f])"
 _COMMON = {
@@ -44,89 +46,132 @@ _LEXERS = {  # compiled once in the launcher, and not in each child
     name: re.compile("|".join(f"(?P<{kind}>{form})" for kind, form in (forms | _COMMON).items()), re.S)
     for name, forms in _TOKENS.items()
 }
+_COMMENT_MARK = re.compile(r"/\*|\*/")
+_PLACEHOLDERS = {"string": "'", "escaped": "'", "quoted": '"', "field": '"'}
 _READS = "select|with|values|table"
 _WRITES = "insert|update|delete|replace|merge|create|declare|execute|refresh|copy|set|call|attach|pragma"
 # Without ANALYZE nothing runs. Only PostgreSQL plans a write in a read-only transaction.
 _PLANNED_WRITE = r"explain (verbose |\( ((?!analy[sz]e )\w+ |, )*\) )?(insert into|merge into|update|delete) "
+_EXPLAINED_WRITE = rf"(explain|describe|desc) ((?!({_READS}|from) )[^ ]+ )*({_WRITES}) "
+_LOCKING = " (for (update|share|no key update|key share)|lock in share mode) "
 
 
-class Refused(Exception):
-    pass
+class QueryRefused(Exception):
+    """The message says why, and what to send instead."""
+
+
+class Extent(NamedTuple):
+    kind: str
+    start: int
+    end: int
+
+
+class Lexeme(NamedTuple):
+    kind: str
+    text: str  # in lower case
 
 
 def check(sql: str, dialect: str, forbidden: Callable[[str], object] = lambda _: False) -> None:
     """`forbidden` is asked about each name, in lower case, that may be a call of a function."""
-    found = tokens(sql, dialect)
-    marks = {"string": "'", "escaped": "'", "quoted": '"', "field": '"'}
-    outline = " ".join(marks.get(kind, text) for kind, text in found).rstrip("; ") + " "
+    lexemes = tokens(sql, dialect)
+    _check_shape(_outline(lexemes), dialect)
+    for name in _calls(lexemes, dialect):
+        if forbidden(name):
+            raise QueryRefused(f"{name}() can reach files, take locks or change state. Read tables and views instead.")
+
+
+def _outline(lexemes: list[Lexeme]) -> str:
+    """The words and symbols, each followed by a space. Strings and quoted names are reduced to one mark."""
+    words = [_PLACEHOLDERS.get(lexeme.kind, lexeme.text) for lexeme in lexemes]
+    return " ".join(words).rstrip("; ") + " "
+
+
+def _check_shape(outline: str, dialect: str) -> None:
     if ";" in outline:
-        raise Refused("send one statement at a time.")
+        raise QueryRefused("send one statement at a time.")
     starts = "|".join([_READS, "explain", "show", *ENGINES[dialect].reads])
     if not re.match(rf"(\( )*({starts}) ", outline):
-        raise Refused("the database is read-only. Send one SELECT, WITH, EXPLAIN or SHOW statement.")
-    if dialect == "postgres" and (planned := re.match(_PLANNED_WRITE, outline)):
-        outline = outline[planned.end() - 1 :]
-    if re.match(rf"(explain|describe|desc) ((?!({_READS}|from) )[^ ]+ )*({_WRITES}) ", outline):
-        raise Refused("only a plain EXPLAIN on PostgreSQL takes a write. Explain a SELECT with the same conditions.")
+        raise QueryRefused(READ_ONLY)
+    planned = re.match(_PLANNED_WRITE, outline)
+    if planned and dialect == "postgres":
+        outline = " " + outline[planned.end() :]
+    if re.match(_EXPLAINED_WRITE, outline):
+        raise QueryRefused(
+            "only a plain EXPLAIN on PostgreSQL takes a write. Explain a SELECT with the same conditions."
+        )
     if dialect != "duck" and " into " in outline:
-        raise Refused("INTO writes. Leave it out; export_query makes files.")
-    if lock := re.search(" (for (update|share|no key update|key share)|lock in share mode) ", outline):
-        raise Refused(f"{lock[1].upper()} takes locks. Leave it out.")
-    if dialect == "mysql" and re.search(" (update|delete) ", outline):  # after WITH, which TiDB would run
-        raise Refused("the database is read-only, so UPDATE and DELETE are refused.")
-    texts = ["", *(text for _, text in found), ""]
-    for before, (kind, text), after in zip(texts, found, texts[2:], strict=False):
-        called = after == "(" or (before == "." and dialect == "postgres")  # where (x).f means f(x)
-        if called and kind in ("word", "field", "quoted") and forbidden(name := text.strip('"`')):
-            raise Refused(f"{name}() can reach files, take locks or change state. Read tables and views instead.")
+        raise QueryRefused("INTO writes. Leave it out; export_query makes files.")
+    locking = re.search(_LOCKING, outline)
+    if locking:
+        raise QueryRefused(f"{locking[1].upper()} takes locks. Leave it out.")
+    if dialect == "mysql" and re.search(" (update|delete) ", outline):  # TiDB would run one after WITH
+        raise QueryRefused("the database is read-only, so UPDATE and DELETE are refused.")
 
 
-def tokens(sql: str, dialect: str) -> list[tuple[str, str]]:
-    """Each token's kind and lower-case text."""
-    return [(kind, sql[start:end].lower()) for kind, start, end in spans(sql, dialect)]
+def _calls(lexemes: list[Lexeme], dialect: str) -> Iterator[str]:
+    texts = [lexeme.text for lexeme in lexemes]
+    for index, lexeme in enumerate(lexemes):
+        if lexeme.kind not in ("word", "field", "quoted"):
+            continue
+        has_arguments = texts[index + 1 : index + 2] == ["("]
+        follows_a_dot = index > 0 and texts[index - 1] == "."
+        if has_arguments or (follows_a_dot and dialect == "postgres"):  # to PostgreSQL, (x).f means f(x)
+            yield lexeme.text.strip('"`')
 
 
-def spans(sql: str, dialect: str) -> Iterator[tuple[str, int, int]]:
-    """Each token's kind, start and end, without spaces and comments."""
-    position, last = 0, ""
+def tokens(sql: str, dialect: str) -> list[Lexeme]:
+    return [Lexeme(span.kind, sql[span.start : span.end].lower()) for span in spans(sql, dialect)]
+
+
+def spans(sql: str, dialect: str) -> Iterator[Extent]:
+    """Where each token is. Spaces and comments are left out."""
+    lexer = _LEXERS[ENGINES[dialect].lexer]
+    position = 0
+    previous = ""  # the last token's kind, or the symbol that it was
     while position < len(sql):
-        match = _LEXERS[ENGINES[dialect].lexer].match(sql, position)
-        kind = match and match.lastgroup
-        if not match or not kind or kind == "unclosed":
-            raise Refused(f"a stray character, or a quote or comment left open, at: {sql[position : position + 30]}")
-        if kind == "unsure" or (kind == "string" and last == "escaped"):  # which would continue the E'' string
-            raise Refused(f"cannot check this syntax; write it plainly: {sql[position : position + 30]}")
-        if kind == "word" and last == "." == sql[position - 1]:
-            kind = "field"  # never a keyword
-        if kind not in ("space", "nested", "hint"):
-            yield kind, position, match.end()
-            last = match[0] if kind == "symbol" else kind
-        position = _comment_end(sql, position) if kind == "nested" else match.end()
+        match = lexer.match(sql, position)
+        excerpt = sql[position : position + 30]
+        if not match or not match.lastgroup or match.lastgroup == "unclosed":
+            raise QueryRefused(f"a stray character, or a quote or comment left open, at: {excerpt}")
+        kind = match.lastgroup
+        continues_escapes = kind == "string" and previous == "escaped"
+        if kind == "unsure" or continues_escapes:
+            raise QueryRefused(f"cannot check this syntax; write it plainly: {excerpt}")
+        if kind == "nested":
+            position = _comment_end(sql, position)
+            continue
+        if kind == "word" and previous == "." and sql[position - 1] == ".":
+            kind = "field"  # a word right after a dot is never a keyword
+        if kind not in ("space", "hint"):
+            yield Extent(kind, position, match.end())
+            previous = match[0] if kind == "symbol" else kind
+        position = match.end()
+
+
+def _comment_end(sql: str, start: int) -> int:
+    depth = 0
+    for mark in _COMMENT_MARK.finditer(sql, start):
+        depth += 1 if mark[0] == "/*" else -1
+        if depth == 0:
+            return mark.end()
+    raise QueryRefused("a comment is left open.")
 
 
 def untype(sql: str) -> str:
     """Undoes a phone keyboard's curly quotes and odd spaces, except inside literals that have straight quotes."""
-
-    def plain(match: re.Match[str]) -> str:
-        if match["single"] is not None:
-            return f"'{match['single'].replace('’', chr(39) * 2)}'"
-        if match["double"] is not None:
-            return f'"{match["double"]}"'
-        return match["kept"] or " "
-
     if len(sql) > MAX_SQL:  # it will be refused
         return sql
     # No form looks past the next mark that opens it, so the time stays linear.
     kept = r"""'[^']*'|"[^"]*"|`[^`]*`|\$\$.*?\$\$|--[^\n]*|/\*.*?(?:\*/|\Z)"""
     single = r"['‘’‚](?P<single>(?:[^'‘’‚]|(?<=\w)’(?=[A-Za-z]))*)['‘’]"  # ’ inside a word is an apostrophe
     double = r'["“”„](?P<double>[^"“”„]*)["“”]'
-    return re.sub(f"(?P<kept>{kept})|{single}|{double}|[\xa0\u2007\u202f\u3000\u200b\ufeff]", plain, sql, flags=re.S)
+    space = "[\xa0\u2007\u202f\u3000\u200b\ufeff]"
+    return re.sub(f"(?P<kept>{kept})|{single}|{double}|{space}", _straightened, sql, flags=re.S)
 
 
-def _comment_end(sql: str, start: int) -> int:
-    depth = 0
-    for mark in re.compile(r"/\*|\*/").finditer(sql, start):
-        depth += 1 if mark[0] == "/*" else -1
-        if not depth:
-            return mark.end()
-    raise Refused("a comment is left open.")
+def _straightened(match: re.Match[str]) -> str:
+    if match["single"] is not None:
+        return "'" + match["single"].replace("’", "''") + "'"
+    if match["double"] is not None:
+        return '"' + match["double"] + '"'
+    return match["kept"] or " "

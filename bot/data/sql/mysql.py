@@ -12,11 +12,17 @@ from typing import Any
 import pymysql
 from pymysql.constants import ER, FLAG
 
-from bot.data.sql import gate, zones
-from bot.data.sql.driver import CONNECT_SECONDS, Moment, Number, Row, Server, mentions, quoted
+from bot.data.sql import gate, locks, zones
+from bot.data.sql.driver import CONNECT_SECONDS, OWN_MARK, Moment, Number, Row, ServerDriver, Target, mentions, quoted
+from bot.data.sql.hiding.cells import masked_status
+from bot.data.sql.lookup import TableLocked
 from bot.sandbox import note
 
-BIT, NUMBERS, MOMENTS = 16, (1, 2, 3, 4, 5, 8, 9, 246), (7, 10, 12)
+# The codes of types
+BIT = 16
+NUMBERS = (1, 2, 3, 4, 5, 8, 9, 246)
+MOMENTS = (7, 10, 12)
+
 PLANS = ("explain", "describe", "desc", "analyze")
 CHARSETS = ("character_set_client", "character_set_connection", "character_set_results", "collation_connection")
 DEPRECATED = ("1287", "1681")  # warnings that say nothing of the values
@@ -32,15 +38,19 @@ ADMIN = r"GRANT .*\b(ALL PRIVILEGES|SUPER|FILE|SHUTDOWN|CREATE USER|SYSTEM_VARIA
 SEES_SESSIONS = r"GRANT .*\b(ALL PRIVILEGES|PROCESS)\b.* ON \*\.\* TO "
 
 
-class Connection(Server):
-    def __init__(self, options: dict[str, str], seconds: float) -> None:
-        super().__init__()
-        self.schemas: list[str] = []
-        self.database, self.db = options.get("dbname"), _connect(options)
+class Connection(ServerDriver):
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        options = target["options"]
+        seconds = target["seconds"]
+        self.database = options.get("dbname")
+        self.db = _connect(options)
+        self.lock_seconds = max(1, int(seconds / 2))
         ((self.session, self.version, modes),) = self.fetch("select connection_id(), version(), @@sql_mode")
         settings: dict[str, object] = {
             "sql_mode": repr(",".join(mode for mode in modes.split(",") if mode not in QUOTING_MODES)),
-            "lock_wait_timeout": int(seconds / 2) + 1,
+            "lock_wait_timeout": self.lock_seconds,
+            "innodb_lock_wait_timeout": self.lock_seconds,
             "group_concat_max_len": 1 << 20,  # MariaDB's default. MySQL's is 1,024
         }
         if "MariaDB" in self.version:
@@ -50,8 +60,8 @@ class Connection(Server):
         self.fetch("set session " + ", ".join(f"{name} = {value}" for name, value in settings.items()))
         self.changed = [*settings, "sql_select_limit", "tx_read_only", "transaction_read_only", *CHARSETS]
         self.fixed_offset = ""  # what stands in for a zone with summer time that the server does not know
-        if zone := options.get("timezone"):
-            self._set_zone(zone)
+        if "timezone" in options:
+            self.set_zone(options["timezone"])
         try:
             self.fetch("set session transaction read only")  # on the transaction alone, it would let DDL through
             self.fetch("start transaction read only")
@@ -60,20 +70,29 @@ class Connection(Server):
                 raise
             self.fetch("start transaction")  # TiDB has no such mode, nor stored functions that could write
 
+    def check(self, sql: str) -> None:
+        gate.check(sql, "mysql", self.has_effects)
+
+    def has_effects(self, function: str) -> bool:
+        return bool(FORBIDDEN.fullmatch(function))
+
     def read(self, sql: str, limit: int) -> Generator[Row]:
-        gate.check(sql, "mysql", FORBIDDEN.fullmatch)
-        if gate.tokens(sql, "mysql")[0][1] not in PLANS:  # which the limit would change
+        self.check(sql)
+        first_word = gate.tokens(sql, "mysql")[0].text
+        if first_word not in PLANS:  # which the limit would change
             self.fetch(f"set session sql_select_limit = {limit}")
         self._mark_own_session(sql)
         note(self.session)
-        self.cursor = cursor = self.db.cursor(pymysql.cursors.SSCursor)  # kept, since dropping it reads all its rows
-        cursor.execute(sql)
+        cursor = self.db.cursor(pymysql.cursors.SSCursor)
+        self.cursor = cursor  # kept, since dropping it reads all its rows
+        cursor.execute(f"{OWN_MARK} {sql}")
         fields = cursor._result.fields if cursor.description else []  # type: ignore[attr-defined]
         yield [field.name for field in fields]
         rows = iter(cursor.fetchone, None)
         with suppress(GeneratorExit):
             for row in rows:
-                yield list(map(self._cell, row, fields))
+                cells = list(map(self._cell, row, fields))
+                yield masked_status(cells) if first_word == "show" else cells
         if sum(1 for _ in islice(rows, SPARE_ROWS)) < SPARE_ROWS:
             note(None)
             if cursor.warning_count:
@@ -81,7 +100,25 @@ class Connection(Server):
 
     def may_read(self, schema: str) -> bool:
         """Whether the person who asks may see this database of the server."""
-        return not self.schemas or schema in self.schemas
+        return not self.target["schemas"] or schema in self.target["schemas"]
+
+    def set_zone(self, zone: str) -> None:
+        self.changed.append("time_zone")
+        try:
+            self.fetch("set session time_zone = %s", zone)
+        except pymysql.Error:  # a stock server knows no zone by name
+            self.fetch("set session time_zone = %s", zones.offset(zone))
+            if zones.shifts(zone):
+                self.fixed_offset = zones.offset(zone)
+
+    def gave_up_on_a_lock(self, error: Exception) -> bool:
+        if isinstance(error, pymysql.Error):
+            return error.args[:1] == (ER.LOCK_WAIT_TIMEOUT,)
+        return isinstance(error, TableLocked)
+
+    def lock_holders(self) -> str:
+        self._fetch_if_able("set session time_zone = 'SYSTEM'")  # in which InnoDB gives a transaction's start
+        return locks.on_mysql(self._fetch_if_able, self.tables, self.lock_seconds, with_queries=not self.target["held"])
 
     def is_admin(self) -> bool:
         return self._has(ADMIN)
@@ -104,26 +141,25 @@ class Connection(Server):
 
     def fetch(self, sql: str, *values: str) -> list[Any]:
         cursor = self.db.cursor()
-        cursor.execute(sql, values or None)
-        return [[v.decode() if isinstance(v, bytes) else v for v in row] for row in cursor.fetchall()]
+        cursor.execute(f"{OWN_MARK} {sql}", values or None)
+        return [list(map(_decoded, row)) for row in cursor.fetchall()]
+
+    def _fetch_if_able(self, sql: str, *values: str) -> list[Any]:
+        try:
+            return self.fetch(sql, *values)
+        except pymysql.Error:
+            return []
 
     def _has(self, rights: str) -> bool:
         return any(re.match(rights, grant) for (grant,) in self.fetch("show grants"))
-
-    def _set_zone(self, zone: str) -> None:
-        self.changed.append("time_zone")
-        try:
-            self.fetch("set session time_zone = %s", zone)
-        except pymysql.Error:  # a stock server knows no zone by name
-            self.fetch("set session time_zone = %s", zones.offset(zone))
-            self.fixed_offset = zones.offset(zone) if zones.shifts(zone) else ""
 
     def _mark_own_session(self, sql: str) -> None:
         if self.fixed_offset:
             self.remarks["sql_fixed_offset"] = self.fixed_offset
         sql = " ".join(sql.lower().split())
         names = mentions(" ".join(re.findall(r"@@(?:session\.|local\.)?(\w+)", sql)), self.changed)
-        if like := re.search(r"\bshow (?:session |local )?variables like ['\"]([\w%]+)['\"]", sql):
+        like = re.search(r"\bshow (?:session |local )?variables like ['\"]([\w%]+)['\"]", sql)
+        if like:
             names = matching(self.changed, like[1].replace("%", "*").replace("_", "?"))
         elif re.search(r"\bshow (session |local )?variables|session_variables", sql):
             names = mentions(sql, self.changed) or self.changed
@@ -131,6 +167,10 @@ class Connection(Server):
             self.remarks["sql_own_variables"] = ", ".join(names)
         if re.search(r"\bshow (session |local )?status\b|\bsession_status\b", sql):
             self.remarks["sql_own_status"] = "SHOW GLOBAL STATUS"
+        if mentions(sql, ["slow_log", "general_log"]):
+            self.remarks["sql_own_queries"] = OWN_MARK
+        if re.search(r"events_statements_|statement_analysis|statements_with_", sql):
+            self.remarks["sql_own_digests"] = OWN_MARK
         if mentions(sql, ["processlist"]):
             if not mentions(sql, ["connection_id"]):
                 self.remarks["sql_own_session"] = f"id <> connection_id() ({self.session})"
@@ -141,8 +181,11 @@ class Connection(Server):
         given = [
             text for level, code, text in self.fetch("show warnings") if level != "Note" and code not in DEPRECATED
         ]
-        if found := list(dict.fromkeys(given)):
-            self.remarks["sql_warnings"] = "; ".join(found[:3] + ["…"] * (len(found) > 3))
+        found = list(dict.fromkeys(given))
+        if len(found) > 3:
+            found = [*found[:3], "…"]
+        if found:
+            self.remarks["sql_warnings"] = "; ".join(found)
 
     def _cell(self, value: str | bytes | None, field: Any) -> str | bytes | None:
         if not isinstance(value, str):
@@ -161,6 +204,10 @@ class Connection(Server):
         if not field.db or field.flags & FLAG.BINARY:
             self.remarks["sql_unsure_bits"] = field.name
         return int(value) if field.flags & FLAG.BINARY else raw
+
+
+def _decoded(value: Any) -> Any:
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 def _connect(options: dict[str, str]) -> "pymysql.Connection[Any]":
@@ -182,7 +229,7 @@ def _connect(options: dict[str, str]) -> "pymysql.Connection[Any]":
     except RuntimeError as error:  # PyMySQL asks for a package, which is not the cure
         if "cryptography" not in str(error):
             raise
-        raise ConnectionError("this account's password needs TLS or a socket. Use sslmode=require") from None
+        raise ConnectionError("this account's password needs TLS or a socket. Use ssl=true") from None
 
 
 def _tls(options: dict[str, str]) -> dict[str, Any]:

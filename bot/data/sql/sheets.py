@@ -5,34 +5,92 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from bot.data.sql.driver import Moment, Number, Row
+from bot.masking import MASK, mask_credentials
 
 MAX_ROWS = 200_000
 MAX_MB = 45  # Telegram takes 50
 XLSX_CELL = 32_767
 
 Cell = str | list[str] | dict[str, str] | None  # in the spool, a number is [digits] and a moment {"t": text}
+_WHOLE_MASKS = (MASK, f'"{MASK}"')  # what the child or the server has put in place of a whole value
 SURVIVES = re.compile(r"(?=.{1,11}$)(0|[1-9]\d*)(\.\d*[1-9])?")
 MOMENT = re.compile(r"(\d{4}-\d\d-\d\d(?:[ T](\d\d:\d\d)(:\d\d)?(\.\d+)?)?)(Z|[-+]\d\d(?::\d\d)?)?")
 
 
+@dataclass(frozen=True)
+class Spooled:
+    columns: list[str]
+    count: int
+    more: bool  # rows were left out
+    remarks: dict[str, str]
+
+
 def spool(rows: Iterator[Row], path: str) -> dict[str, Any]:
     columns = next(rows)
-    count, more = 0, False
+    count = 0
+    more = False
     with open(path, "wb") as file:
         size = file.write(_encoded(columns))
         for row in rows:
             line = _encoded(row)  # never shorter than the same row in CSV
-            if more := count == MAX_ROWS or (size := size + len(line)) > MAX_MB * 1_000_000:
+            size += len(line)
+            more = count == MAX_ROWS or size > MAX_MB * 1_000_000
+            if more:
                 break
             file.write(line)
             count += 1
     return {"columns": columns, "count": count, "more": more}
+
+
+def mask_known(path: str, mask: Callable[[str], str]) -> None:
+    """In the bot, which alone knows its own secrets. A masked cell becomes {"masked": text}, for mask_shapes."""
+
+    def masked(cell: Cell) -> Cell:
+        if isinstance(cell, str) and mask(cell) != cell:
+            return {"masked": mask(cell)}
+        return cell
+
+    with _rewriting(path) as (lines, write_line):
+        for line in lines:
+            if "\\" in line or mask(line) != line:  # JSON's escapes may hide a secret
+                line = json.dumps(list(map(masked, json.loads(line))), ensure_ascii=False) + "\n"
+            write_line(line)
+
+
+def mask_shapes(path: str) -> int:
+    """In a child, since it is slow. Returns the number of cells in which anything was masked, here or before."""
+    mask = lru_cache(maxsize=10_000)(mask_credentials)  # most columns repeat their values
+    count = 0
+    with _rewriting(path) as (lines, write_line):
+        for line in lines:
+            row = json.loads(line)
+            count_before = count
+            for index, cell in enumerate(row):
+                if isinstance(cell, dict) and "masked" in cell:
+                    row[index] = mask(cell["masked"])
+                    count += 1
+                elif isinstance(cell, str) and (cell in _WHOLE_MASKS or mask(cell) != cell):
+                    row[index] = mask(cell)
+                    count += 1
+            write_line(line if count == count_before else json.dumps(row, ensure_ascii=False) + "\n")
+    return count
+
+
+@contextmanager
+def _rewriting(path: str) -> Iterator[tuple[Iterator[str], Callable[[str], object]]]:
+    """Gives a spool's rows, and a way to write those that replace them. The column names are kept."""
+    with open(path, encoding="utf-8") as source, open(f"{path}.new", "w", encoding="utf-8") as target:
+        target.write(next(source))
+        yield source, target.write
+    os.replace(f"{path}.new", path)
 
 
 def write(source: str, target: str) -> int:
@@ -48,11 +106,15 @@ def _encoded(row: Row) -> bytes:
 def _spooled(cell: str | bytes | None) -> Cell:
     if isinstance(cell, bytes):
         return f"0x{cell.hex()}"
-    return [cell] if isinstance(cell, Number) else {"t": cell} if isinstance(cell, Moment) else cell
+    if isinstance(cell, Number):
+        return [cell]
+    return {"t": cell} if isinstance(cell, Moment) else cell
 
 
 def text_of(cell: Cell) -> str | None:
-    return cell[0] if isinstance(cell, list) else cell["t"] if isinstance(cell, dict) else cell
+    if isinstance(cell, list):
+        return cell[0]
+    return cell["t"] if isinstance(cell, dict) else cell
 
 
 def _fits_excel(number: str) -> bool:
@@ -81,7 +143,8 @@ def _xlsx(rows: Iterator[list[Cell]], target: str) -> int:
 
     clipped = 0
     with xlsxwriter.Workbook(target, {"constant_memory": True, "tmpdir": os.path.dirname(target)}) as book:
-        sheet, bold = book.add_worksheet(), book.add_format({"bold": True})
+        sheet = book.add_worksheet()
+        bold = book.add_format({"bold": True})
         style = cache(lambda shape: book.add_format({"num_format": shape}))
         sheet.freeze_panes(1, 0)
         for y, row in enumerate(rows):
@@ -97,18 +160,28 @@ def _xlsx(rows: Iterator[list[Cell]], target: str) -> int:
                 else:
                     # XlsxWriter copies text of this shape into the sheet as XML, which could hold a formula.
                     text += " " if text.startswith("<r>") and text.endswith("</r>") else ""
-                    clipped += len(text) > XLSX_CELL
+                    if len(text) > XLSX_CELL:
+                        clipped += 1
                     sheet.write_string(y, x, text[:XLSX_CELL], None if y else bold)
     return clipped
 
 
 def _dated(text: str) -> tuple[datetime, str] | None:
     """The local time, and a format that shows it as written. Excel has no zones, and no true dates before 1901."""
-    if not (match := MOMENT.fullmatch(text)) or text < "1901":
+    match = MOMENT.fullmatch(text)
+    if not match or text < "1901":
         return None
     local, minutes, seconds, fraction, zone = match.groups()
-    shape = "yyyy-mm-dd" + " hh:mm" * bool(minutes) + ":ss" * bool(seconds) + ".000" * bool(fraction)
+    shape = "yyyy-mm-dd"
+    if minutes:
+        shape += " hh:mm"
+    if seconds:
+        shape += ":ss"
+    if fraction:
+        shape += ".000"
+    if zone:
+        shape += f'"{zone}"'
     try:
-        return datetime.fromisoformat(local), shape + (f'"{zone}"' if zone else "")
+        return datetime.fromisoformat(local), shape
     except ValueError:
         return None

@@ -25,7 +25,8 @@ class DatabaseTools(Toolset):
     """Tools that take a `database`. They are for everyone, and a SQLite file is read on the machine that has it."""
 
     def __init__(self, databases: Databases, home: Home, *tools: Tool) -> None:
-        self._databases, self._home = databases, home
+        self._databases = databases
+        self._home = home
         self._tools = [self._placed(tool) for tool in tools]
 
     def tools(self, context: Context) -> Sequence[Tool]:
@@ -65,14 +66,14 @@ class Sql(DatabaseTools):
 
     def example(self, context: Context) -> str:
         engines = {self._databases.sources[name].engine for name in self._databases.names(context)}
-        return "example_sql" if engines - {"redis"} else "example_redis" if engines else ""
+        if engines - {"redis"}:
+            return "example_sql"
+        return "example_redis" if engines else ""
 
     async def prompt(self, context: Context) -> str:
         readable = self._databases.names(context)
         names = ", ".join(f"{name} ({kind})" for name, kind in readable.items())
-        schemas = await cache.prompt(
-            {name: each for name, each in self._databases.catalogs.items() if name in readable}
-        )
+        schemas = await cache.prompt(self._databases.catalogs_for(context))
         return f"Databases: {names or 'none'}\n{self._mask(schemas)}".rstrip()
 
     async def start(self) -> None:

@@ -47,7 +47,7 @@ def _is_code(sql: str, start: int, engine: str) -> bool:
     dialect = "mysql" if engine == "mysql" else "postgres"
     try:
         tokens = gate.tokens(sql[: start + len("select")], dialect)
-    except gate.Refused:
+    except gate.QueryRefused:
         return False
     return tokens[-1:] == [("word", "select")]
 

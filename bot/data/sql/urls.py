@@ -10,10 +10,13 @@ from bot.data.sql.engines import ENGINES
 
 SCHEMES = {scheme: name for name, engine in ENGINES.items() for scheme in engine.schemes}
 UNKNOWN = "must start with postgresql://, mysql://, redis:// or sqlite:///, or be the path of a SQLite file"
+# Each mode, with the words for it. Of several in one URL, the one that comes last here wins.
 TLS_MODES = {
     "disable": "disable disabled false 0",
     "prefer": "prefer preferred allow",
-    "require": "require required true 1 skip-verify no-verify",
+    "require": "require required",
+    "verify": "true 1",  # as far as the authority allows; see tls.py
+    "no-verify": "no-verify skip-verify accept_invalid_certs",
     "verify-ca": "verify-ca verify_ca",
     "verify-full": "verify-full verify_identity strict",
 }
@@ -54,13 +57,13 @@ _SERVER = re.compile(
 
 
 @dataclass(frozen=True)
-class Source:
+class DataSource:
     engine: str  # a key of ENGINES
     options: dict[str, str] = field(repr=False)
     secrets: tuple[str, ...] = field(default=(), repr=False)
 
 
-def parse(url: str) -> Source:
+def parse(url: str) -> DataSource:
     """Raises ValueError, with a message that follows the setting's name."""
     if not (match := re.fullmatch(r"(?:jdbc:)?([a-z]\w*)(?:\+\w+)?:(//)?(.*)", url.strip(), re.I)):
         if re.search(r"=|:.*@", url) and not os.path.exists(url):
@@ -92,13 +95,13 @@ def _check_redis(scheme: str, options: dict[str, str]) -> None:
         options.setdefault("sslmode", "verify-full")
 
 
-def _file(path: str) -> Source:
+def _file(path: str) -> DataSource:
     if not path or path.endswith(":memory:"):
         raise ValueError("must name a SQLite file")
-    return Source("sqlite", {"path": os.path.realpath(os.path.expanduser(path))})
+    return DataSource("sqlite", {"path": os.path.realpath(os.path.expanduser(path))})
 
 
-def _server(engine: str, rest: str) -> Source:
+def _server(engine: str, rest: str) -> DataSource:
     if not (match := _SERVER.fullmatch(rest)):
         raise ValueError("must look like scheme://user:password@host:port/database?option=value")
     hosts = [re.split(r":(?=\d+$)", host) for host in match["hosts"].split(",")]
@@ -117,25 +120,34 @@ def _server(engine: str, rest: str) -> Source:
             if not os.path.isfile(options[name]):
                 raise ValueError(f"names a file for {name} that does not exist")
     passwords = {each.get(name, "") for each in (raw, options) for name in ("password", "sslpassword")}
-    return Source(engine, options, tuple(sorted(passwords - {"", options.get("user"), options.get("dbname")})))
+    return DataSource(engine, options, tuple(sorted(passwords - {"", options.get("user"), options.get("dbname")})))
 
 
 def _options(query: str) -> dict[str, str]:
     """Options for other clients' pools and character sets are dropped. One for TLS never is."""
     names = {alias: name for name, others in OPTIONS.items() for alias in (name.replace("_", ""), *others.split())}
     modes = {word: mode for mode, words in TLS_MODES.items() for word in words.split()}
-    options, asked = {}, []
-    for key, _, value in (pair.partition("=") for pair in query.split("&")):
+    options = {}
+    asked = []
+    declines_verifying = False
+    for pair in query.split("&"):
+        key, _, value = pair.partition("=")
         key = re.sub("[-_]", "", key.lower())
         if names.get(key) == "sslmode" and value.lower() in modes:
             asked.append(modes[value.lower()])
+        elif key in VERIFY_FLAGS and value.lower() not in ("false", "0", "no"):
+            asked.append(VERIFY_FLAGS[key])
         elif key in VERIFY_FLAGS:
-            asked += [] if value.lower() in ("false", "0", "no") else [VERIFY_FLAGS[key]]
+            declines_verifying = declines_verifying or VERIFY_FLAGS[key] == "verify-ca"
         elif key in names and names[key] != "sslmode":
             options[names[key]] = value
         elif re.search("ssl|tls|cert", key):
-            raise ValueError(f"has an unknown TLS option. Use {', '.join(TLS_FILES)} or sslmode={'|'.join(TLS_MODES)}")
-    return options | {"sslmode": max(asked, key=list(TLS_MODES).index, default="")}
+            known = "|".join(words.split()[0] for words in TLS_MODES.values())
+            raise ValueError(f"has an unknown TLS option. Use {', '.join(TLS_FILES)} or sslmode={known}")
+    mode = max(asked, key=list(TLS_MODES).index, default="")
+    if declines_verifying and mode in ("require", "verify"):
+        mode = "no-verify"
+    return options | {"sslmode": mode}
 
 
 def _decoded(text: str) -> str:

@@ -1,7 +1,7 @@
 """Time zones: a session's day may not be the team's. A zone here is an IANA name, or an offset such as +08:00."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
 
 from bot.data.sql.driver import Driver
@@ -39,15 +39,41 @@ def shifts(zone: str) -> bool:
     return len({offset(zone, timedelta(days)) for days in range(0, 365, 30)}) > 1
 
 
+def seconds(offset: str) -> int:
+    """Of an offset such as -03:30."""
+    size = int(offset[1:3]) * 3600 + int(offset[4:6]) * 60
+    return -size if offset.startswith("-") else size
+
+
+def session_offset(connection: Driver, engine: str, team: str) -> str | None:
+    """The session's present offset, if its clock differs from the team's now or in the other season."""
+    clock = ENGINES[engine].clock
+    return _offset_of_clock(connection, clock, team) if clock else None
+
+
+def is_sqlites_local(connection: Driver, team: str) -> bool:
+    """Whether SQLite's 'localtime', which is this machine's zone, is the team's."""
+    return _offset_of_clock(connection, "datetime({}, 'unixepoch', 'localtime')", team) is None
+
+
 def advice(connection: Driver, engine: str, team: str) -> str:
-    """A sentence for the model, if the session's clock differs from the team's now or in the other season."""
-    if not (clock := ENGINES[engine].clock):
+    """A sentence for the model, if the session's clock differs from the team's."""
+    session = session_offset(connection, engine, team)
+    if session is None:
         return ""
+    hours = seconds(session) / 3600
+    difference = f"The session is now at UTC{hours:+g}, but the team's days are in {team} ({offset(team)})."
+    if "timezone" in connection.target["options"]:
+        return f"{difference} The owner chose that zone, so convert times where the team's days are meant."
+    return f"{difference} {ENGINES[engine].convert.format(zone=team, offset=offset(team))}."
+
+
+def _offset_of_clock(connection: Driver, clock: str, team: str) -> str | None:
     now = datetime.now(ZoneInfo(team)).replace(microsecond=0)
     moments = [now, now - HALF_YEAR]
-    (clocks,) = connection.fetch("select " + ", ".join(clock.format(int(each.timestamp())) for each in moments))
-    if [datetime.fromisoformat(each) for each in clocks] == [each.replace(tzinfo=None) for each in moments]:
-        return ""
-    hours = (datetime.fromisoformat(clocks[0]).replace(tzinfo=UTC) - now) / timedelta(hours=1)
-    how = ENGINES[engine].convert.format(zone=team, offset=offset(team))
-    return f"The session is now at UTC{hours:+g}, but the team's days are in {team} ({offset(team)}). Use {how}."
+    (texts,) = connection.fetch("select " + ", ".join(clock.format(int(each.timestamp())) for each in moments))
+    readings = [datetime.fromisoformat(text) for text in texts]
+    if readings == [each.replace(tzinfo=None) for each in moments]:
+        return None
+    ahead = readings[0].replace(tzinfo=UTC) - now
+    return now.astimezone(timezone(ahead)).isoformat()[-6:]

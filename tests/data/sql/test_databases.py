@@ -10,9 +10,10 @@ import duckdb
 import pytest
 
 from bot.agent.tools import Context, Person, ToolError
-from bot.data.sql import demo
+from bot.data.sql import demo, sqlite
+from bot.data.sql.driver import FileChanged
 from bot.settings import SetupError
-from tests.databases import OWNER, launched, opened
+from tests.databases import OWNER, launched, opened, target_of
 
 
 @pytest.fixture
@@ -30,7 +31,7 @@ async def test_sqlite_values_are_exact(path):
         sql = "select 9007199254740993 a, 0.1 a, null n, '' e, 'NULL' w, 'x|y' p, x'0001' b, cast(x'ff' as text) u"
         assert (await databases.query_db(OWNER, sql)).text.splitlines() == [
             "a | a | n | e | w | p | b | u",
-            '9007199254740993 | 0.1 | NULL | "" | "NULL" | "x|y" | <2 bytes> | �',
+            '9007199254740993 | 0.1 | NULL | "" | "NULL" | "x|y" | <2 bytes, crc 36de2269> | �',
             "(1 row)",
         ]
         assert (await databases.query("select * from f('disk'), json_each('[1]')", None, OWNER)).rows
@@ -84,7 +85,9 @@ async def test_uploads_are_read_only_and_closed_in(path):
         db.execute("create table sales as select 1.50 as price, 'ab'::blob as raw, 'infinity'::date as \"due by\"")
     context = Context(OWNER.person, uploads=path.parent)
     async with opened(DATABASE_URL=path) as databases:
-        assert (await databases.query("from sales; --", "uploads", context)).rows == [["1.50", "<2 bytes>", "infinity"]]
+        assert (await databases.query("from sales; --", "uploads", context)).rows == [
+            ["1.50", "<2 bytes, crc 9e83486d>", "infinity"]
+        ]
         assert '"due by" DATE' in await databases.get_schema(context, "uploads")
         for sql in (
             "drop table sales",
@@ -159,3 +162,41 @@ async def test_one_chats_slow_queries_leave_a_slot_for_another(tmp_path):
         for task in slow:
             task.cancel()
         await asyncio.wait(slow)
+
+
+@pytest.mark.parametrize("is_retry", [False, True])
+def test_a_query_in_progress_never_stops_a_write_and_never_mixes_two_states(path, is_retry):
+    with closing(sqlite3.connect(path, timeout=0, isolation_level=None)) as writer:
+        writer.execute("insert into t values (2), (3)")
+        reader = sqlite.Connection(target_of(path, is_retry=is_retry))
+        rows = reader.read("select a from t", 10)
+        assert [next(rows), next(rows)] == [["a"], ["1"]]
+        writer.execute("update t set a = a * 10")
+    if is_retry:
+        assert list(rows) == [["2"], ["3"]]
+        reader.close()
+    else:
+        with pytest.raises(FileChanged):
+            reader.close()
+
+
+async def test_a_slow_query_is_answered_while_the_application_keeps_writing(path):
+    slow = "with n(i) as (select 1 union all select i + 1 from n where i < 300000) select count(*) from t, n"
+    async with opened(DATABASE_URL=path) as databases:
+        query = asyncio.create_task(databases.query(slow, None, OWNER))
+        with closing(sqlite3.connect(path, isolation_level=None)) as writer:
+            while not query.done():
+                writer.execute("update t set a = a + 1")
+                await asyncio.wait([query], timeout=0.03)
+    assert query.result().rows == [["300000"]]
+
+
+async def test_an_uploads_credentials_are_hidden_too(path):
+    with duckdb.connect(path.parent / "uploads.duckdb") as db:
+        db.execute("create table staff as select 'ann' as name, 'hunter2x' as password")
+    context = Context(OWNER.person, uploads=path.parent)
+    async with opened(DATABASE_URL=path) as databases:
+        assert (await databases.query("from staff", "uploads", context)).rows == [["ann", "***"]]
+        assert "hunter2x" not in await databases.get_schema(context, "uploads")
+        with pytest.raises(ToolError, match="password is hidden"):
+            await databases.query("select upper(password) as p from staff", "uploads", context)

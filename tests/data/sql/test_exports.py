@@ -93,3 +93,14 @@ def test_rows_of_a_killed_process_are_swept_and_a_running_exports_are_not(tmp_pa
         assert {path.name for path in tmp_path.glob("*/*")} == {"old", "live"}
         sweep()
         assert [path.name for path in tmp_path.glob("*/*")] == ["live"]
+
+
+async def test_an_export_is_masked_and_says_in_how_many_cells(tmp_path):
+    key = 'own"key-0123456789'
+    sql = f"""select 'postgres://app:hunter2x@db/shop' as a, 'used {key}' as b, 'plain' as c, 5 as d,
+        'smtp_password' as name, 'hunter2x' as value, 'deadbeefdeadbeefdeadbeefdeadbeef' as e"""
+    async with exporting(POCKETOPS_HOME=tmp_path, LLM_API_KEY=key) as tool:
+        result = await tool.run({"sql": sql, "format": "csv"}, OWNER)
+    _, row = csv.reader(io.StringIO(result.files[0].data.decode()))
+    assert row[:6] == ["postgres://app:***@db/shop", "used ***", "plain", "5", "smtp_password", "***"]
+    assert row[6].startswith("deadbeef") and result.notice == "Cells with a secret masked as ***: 3."

@@ -3,11 +3,11 @@ from contextlib import suppress
 
 import pytest
 
-from bot.data.sql.gate import MAX_SQL, Refused, check, untype
+from bot.data.sql.gate import MAX_SQL, QueryRefused, check, untype
 
 
 def passes(sql, dialect):
-    with suppress(Refused):
+    with suppress(QueryRefused):
         check(sql, dialect, "danger".__eq__)
         return True
     return False

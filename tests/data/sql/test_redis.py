@@ -1,6 +1,6 @@
 import pytest
 
-from bot.agent.tools import ToolError
+from bot.agent.tools import Context, Person, ToolError
 from bot.data.sql.redis_gate import FORMS
 from tests.databases import OWNER, opened, redis
 
@@ -13,6 +13,13 @@ def server():
         rpush jobs {" ".join(map(str, range(1500)))}
         hset "user 1" name 星海 raw "\\xff"
         zadd top 1.5 a 2 b
+        hset user:2 name ann access_token hunter2x tokens_used 4711
+        set token:42 hunter2x
+        set token:42:count 7
+        set session:hunter2x4f9a8b7c6d5e4f3a2b1c cart
+        sadd api_tokens hunter2x
+        xadd signups 1-1 name ann password hunter2x
+        config set masterauth hunter2x
         set pocketops:1:history private
         acl setuser reader on >p@ss ~* +@all
         """)
@@ -30,7 +37,7 @@ async def cache(server):
     [
         ("llen jobs;", [["1500"]]),
         ("LRANGE jobs -2 -1", [["1498"], ["1499"]]),
-        ('HGETALL "user 1"', [["name", "星海"], ["raw", "<1 bytes>"]]),
+        ('HGETALL "user 1"', [["name", "星海"], ["raw", "<1 bytes, crc ff000000>"]]),
         ("zrange top 0 -1 withscores", [["a", "1.5"], ["b", "2"]]),
         ("ZSCAN top 0 MATCH b", [["b", "2"]]),
         ("GET absent", [[None]]),
@@ -63,7 +70,7 @@ async def test_the_bots_own_commands_do_not_crowd_others_out_of_the_slow_log(cac
     [
         ("DEL jobs", "not an allowed read"),
         ("SLOWLOG RESET", "not an allowed read"),
-        ("CONFIG GET requirepass", "not an allowed read"),
+        ("CONFIG SET maxmemory 1", "not an allowed read"),
         ("LLEN jobs\r\nDEL jobs", "one command"),
         ("GET 'open", "left open"),
         ("XINFO STREAM s FULL", "write it as"),
@@ -82,3 +89,26 @@ async def test_anything_else_is_refused(cache, server, command, why):
 def test_redis_itself_calls_no_listed_command_a_write(server):
     writes = set(server.run("acl cat write").upper().split())
     assert "DEL" in writes and not writes & {name.replace(" ", "|") for name in FORMS}
+
+
+async def test_what_is_kept_under_a_credentials_name_is_masked(cache):
+    for command in [
+        "HGETALL user:2", "HSCAN user:2 0", "HGET user:2 access_token", "GET token:42", "SMEMBERS api_tokens",
+        "XRANGE signups - + COUNT 5", "XINFO STREAM signups", "CONFIG GET master* maxmemory", "SCAN 0 MATCH session:h*",
+    ]:  # fmt: skip
+        text = (await cache.query(command, None, OWNER)).text
+        assert "***" in text and "hunter2x" not in text, command
+    assert ["tokens_used", "4711"] in (await cache.query("HGETALL user:2", None, OWNER)).rows
+    assert (await cache.query("GET token:42:count", None, OWNER)).rows == [["7"]]
+    assert (await cache.query("CONFIG GET maxmemory", None, OWNER)).rows == [["maxmemory", "0"]]
+
+
+async def test_the_slow_log_marks_the_bots_queries_and_holds_no_secret(cache, server):
+    server.run("hset user:2 access_token hunter2x\nsetex token:43 60 hunter2x")
+    await cache.query("LLEN jobs", None, OWNER)
+    rows = (await cache.query("SLOWLOG GET 20", None, OWNER)).rows
+    clients = {command: client for *_, command, client in rows}
+    assert "bot's own" in clients["LLEN jobs"] and "bot's own" not in clients["setex token:43 ***"]
+    assert "hunter2x" not in str(rows)
+    with pytest.raises(ToolError, match="every database"):
+        await cache.query("SLOWLOG GET", None, Context(Person(2, "analyst", databases=("main",))))

@@ -31,3 +31,11 @@ def test_no_cut_leaves_a_part_of_a_secret():
         rows = [["".join(dice.choices(pieces, k=dice.choice([2, 30, 400])))] for _ in range(dice.choice([1, 100]))]
         kept = shown(["c"], iter(rows), 100, MAX_BYTES, lambda text, secret=secret: text.replace(secret, "***"))
         assert "Q" not in kept.text.replace(secret, "")  # a whole one is masked later, with the rest of the result
+
+
+def test_above_eight_columns_each_value_has_its_name():
+    names = list("abcdefghi")
+    assert shown(names[:8], iter([names[:8]]), 100, MAX_BYTES).text.startswith("a | b | c")
+    assert shown(names, iter([["1", None, *"3456789"]]), 100, MAX_BYTES).text.startswith("a: 1\nb: NULL\nc: 3\n")
+    assert shown(names, iter([names, names]), 100, MAX_BYTES).text.splitlines()[1].startswith("a: a | b: b | ")
+    assert shown(names, iter([]), 100, MAX_BYTES).text.startswith("a | b | c")

@@ -1,14 +1,16 @@
 import asyncio
 import random
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
+import psycopg
+import pymysql
 import pytest
 
 from bot.agent.tools import ToolError
 from bot.data.sql import gate
 from bot.settings import SetupError
-from tests.databases import OWNER, free_port, mariadb, opened, postgresql
+from tests.databases import OWNER, free_port, mariadb, opened, postgresql, target_of
 
 PASSWORD = "p@ss/w#rd?密"
 READER = f"pocketops:{PASSWORD}"
@@ -28,11 +30,15 @@ OWN = {
 }
 
 
+def mariadb_with_lock_tables():
+    return mariadb("--performance-schema", "--performance-schema-instrument=wait/lock/metadata/sql/mdl=ON")
+
+
 def pick(server, postgres, mysql):
     return postgres if server.scheme == "postgresql" else mysql
 
 
-@pytest.fixture(scope="module", params=[postgresql, mariadb])
+@pytest.fixture(scope="module", params=[postgresql, mariadb_with_lock_tables])
 def server(request):
     """With a reader made by the statements that the bot prints when it refuses an administrator."""
 
@@ -77,7 +83,7 @@ async def test_values_are_the_servers_own(server, reader):
     blob = pick(server, "'abc'::bytea", "unhex('616263')")
     sql = f"select 1.10, 18446744073709551615, date '2027-01-02', null, '', '星海 100% :x', {blob}; -- done"
     assert await rows(reader, sql) == [
-        ["1.10", "18446744073709551615", "2027-01-02", None, "", "星海 100% :x", "<3 bytes>"]
+        ["1.10", "18446744073709551615", "2027-01-02", None, "", "星海 100% :x", "<3 bytes, crc 352441c2>"]
     ]
     assert (await reader.query_db(OWNER, "select id, id from orders")).text == "id | id\n(0 rows)"
     assert await rows(reader, "explain select * from users")
@@ -114,12 +120,12 @@ async def test_the_guards_hold_for_an_administrator(server):
 
 async def test_the_gate_sees_every_call_that_the_server_runs(server, monkeypatch):
     """Buries a harmless call in random quotes and comments, and compares the gate's reading with the server's."""
-    from bot.data.sql import mysql, postgres, urls
+    from bot.data.sql import mysql, postgres
 
     module, dialect = pick(server, (postgres, "postgres"), (mysql, "mysql"))
     monkeypatch.setattr(module, "note", lambda _: None)
     monkeypatch.setenv("SSL_CERT_FILE", "")  # which connecting changes
-    engine = module.Connection(dict(urls.parse(server.url(READER)).options), 5)
+    engine = module.Connection(target_of(server.url(READER)))
     pieces = [*"''\"`\\#\n\r ,1e", "--", "-- ", "/*", "*/", "$$", "$a$", "e'", "'a'", "\\'"]
     dice, calls = random.Random(4), 0
     for _ in range(6000):
@@ -131,7 +137,7 @@ async def test_the_gate_sees_every_call_that_the_server_runs(server, monkeypatch
             engine.db.rollback() if dialect == "postgres" else None
             continue
         calls += ran
-        with suppress(gate.Refused):
+        with suppress(gate.QueryRefused):
             gate.check(sql, dialect, "reverse".__eq__)
             assert not ran, sql
     engine.close()
@@ -159,7 +165,7 @@ async def test_a_socket_and_a_host_name_work_and_required_tls_is_never_dropped(s
 
 async def test_stopping_ends_the_query_on_the_server(server, reader):
     task = asyncio.create_task(rows(reader, pick(server, "select pg_sleep(60)", "select benchmark(9e12, md5(1))")))
-    text = pick(server, "fetch", "select benchmark")
+    text = pick(server, "fetch /* pocketops */", "/* pocketops */ select benchmark")
     await until_running(server, text, 1)
     task.cancel()
     await until_running(server, text, 0)
@@ -190,3 +196,25 @@ async def test_the_printed_account_sees_who_holds_a_lock(server, reader):
     assert "update users" in found[0][0]
     sessions = await reader.query(pick(server, "table pg_stat_activity", "show processlist"), None, OWNER)
     assert list(sessions.remarks) == ["sql_own_session"]
+
+
+async def test_a_query_that_gives_up_on_a_lock_names_who_holds_it(server, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", "")  # which connecting changes
+    if server.scheme == "postgresql":
+        holder = psycopg.connect(server.url())
+        holds = {"lock table orders": f"Session {holder.info.backend_pid} holds an exclusive lock on orders"}
+    else:
+        holder = pymysql.connect(unix_socket=server.socket, user="root", database="shop")
+        server.run("set global tx_isolation = 'serializable'")
+        holds = {
+            "insert into orders (id) values (1)": f"Session {holder.thread_id()} holds locks on",
+            "lock tables orders write": f"Session {holder.thread_id()} holds a metadata lock on orders",
+        }
+    with closing(holder):
+        async with opened(DATABASE_URL=server.url(READER), TOOL_TIMEOUT=2) as databases:
+            for sql, told in holds.items():
+                holder.cursor().execute(sql)
+                with pytest.raises(ToolError, match=told):
+                    await rows(databases, "select count(*) from recent")
+                holder.rollback()
+    server.run(pick(server, "select 1", "set global tx_isolation = default"))

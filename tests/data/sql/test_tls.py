@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from bot.data.sql import tls, urls
 from tests.databases import free_port, mariadb, opened, postgresql, redis
 
 
@@ -48,6 +49,9 @@ def url(request, folder):
         ("localhost", "verify-full", "ours", True),
         ("127.0.0.1", "verify-ca", "ours", True),
         ("127.0.0.1", "require", None, True),
+        ("localhost", "true", None, False),
+        ("127.0.0.1", "true", "ours", True),
+        ("127.0.0.1", "no-verify", "other", True),
         ("127.0.0.1", "verify-full", "ours", False),  # the certificate is for another name
         ("localhost", "verify-full", "other", False),
         ("localhost", "verify-ca", "other", False),
@@ -61,6 +65,8 @@ async def test_a_certificate_is_checked_as_the_url_asks(url, folder, host, mode,
     async with opened(DATABASE_URL=url, DATABASE_ALLOW_ADMIN=True) as databases:
         problem = (await databases.check("main")).problem
     assert not problem if accepted else "certificate" in problem
+    if mode == "true" and not accepted:
+        assert "sslrootcert=" in problem and "sslmode=no-verify" in problem
 
 
 @pytest.mark.parametrize("url", [postgresql], indirect=True)
@@ -69,10 +75,40 @@ def test_the_systems_authorities_are_found_where_python_knows_only_their_folder(
     subprocess.run(["openssl", "rehash", tmp_path], check=True)
     code = f"""
 import ssl
-from bot.data.sql import postgres, urls
+from bot.data.sql import postgres
+from tests.databases import target_of
 paths = ssl.get_default_verify_paths()._replace(cafile=None, capath={str(tmp_path)!r})
 ssl.get_default_verify_paths = lambda: paths
-source = urls.parse("{url.replace("127.0.0.1", "localhost")}?sslmode=verify-full")
-print(postgres.Connection(source.options, 5).fetch("select 7"))
+target = target_of("{url.replace("127.0.0.1", "localhost")}?sslmode=verify-full")
+print(postgres.Connection(target).fetch("select 7"))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[('7',)]\n"
+
+
+@pytest.mark.parametrize(
+    ("address", "mode"),
+    [
+        ("postgres://u@db.test/d", "verify-full"),
+        ("postgres://u@db.test/d?sslmode=require", "verify-full"),
+        ("postgres://u@db.test/d?sslmode=prefer", "verify-full"),
+        ("postgres://u@10.0.0.5,db.test/d", "verify-full"),
+        ("redis://db.test", "verify-full"),
+        ("mysql://u@[::ffff:93.184.216.34]/d", "verify-full"),
+        (f"mysql://u@db.test/d?ssl_ca={__file__}", "verify-ca"),
+        ("mysql://u@db.test/d?sslmode=no-verify", "require"),
+        ("mysql://u@db.test/d?useSSL=true&verifyServerCertificate=false", "require"),
+        ("mysql://u@db.test/d?ssl=false", "disable"),
+        ("mysql://u@10.0.0.5/d?ssl=true", "verify-full"),
+        ("mysql://u@10.0.0.5/d?sslmode=require", "require"),
+        ("mysql://u@10.0.0.5/d", None),
+        ("mysql://u@100.64.0.7/d", None),
+        ("mysql://u@[::1]/d", None),
+        ("postgres://u@/d?host=/run/postgresql", None),
+    ],
+)
+def test_a_public_address_is_verified_unless_the_url_declines(address, mode, monkeypatch):
+    def resolve(host, *_, **__):
+        return [(0, 0, 0, "", ("93.184.216.34" if host == "db.test" else host, 0))]
+
+    monkeypatch.setattr("socket.getaddrinfo", resolve)
+    assert tls.settled(urls.parse(address).options).get("sslmode") == mode

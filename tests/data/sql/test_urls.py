@@ -12,7 +12,7 @@ APP = {"user": "u", "password": "pw", "host": "db", "dbname": "app"}
     ("url", "engine", "options"),
     [
         ("postgres://u:pw@db/app", "postgres", APP),
-        ("PostgreSQL+asyncpg://u:pw@db:6432/app?ssl=true", "postgres", APP | {"port": "6432", "sslmode": "require"}),
+        ("PostgreSQL+asyncpg://u:pw@db:6432/app?ssl=true", "postgres", APP | {"port": "6432", "sslmode": "verify"}),
         ("jdbc:postgresql://db/app?user=u&password=pw&currentSchema=s", "postgres", APP | {"schema": "s"}),
         ("postgres://db:1/app?user=a@b&password=pw", "postgres", APP | {"port": "1", "user": "a@b"}),
         ("postgres://u:pw@[::1]:1,b:2/app", "postgres", APP | {"host": "::1,b", "port": "1,2"}),

@@ -1,16 +1,19 @@
 """Results that would look right and be wrong."""
 
 import io
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from datetime import date
 
+import psycopg
 import pymysql
 import pytest
 from python_calamine import CalamineWorkbook
 
-from bot.agent.tools import ToolError
-from bot.data.sql import mysql, urls
-from tests.databases import OWNER, exporting, mariadb, opened, pgbouncer, postgresql
+from bot.agent.tools import Context, Person, ToolError
+from bot.data.sql import mysql
+from tests.databases import OWNER, exporting, mariadb, opened, pgbouncer, postgresql, target_of
 
 READER = "reader:x"
 
@@ -75,6 +78,7 @@ async def test_row_level_security_is_told_at_the_start_and_with_an_export(postgr
         ("pg", "select setting from pg_settings where name in ('lock_timeout')", "lock_timeout = 0"),
         ("pg", "select setting from pg_settings where name = 'max_connections'", ""),
         ("pg", "show max_connections", ""),
+        ("pg", "select 'pg_stat_statements'", "/* pocketops */ are the bot's own"),
         ("my", "select @@max_statement_time", "changes max_statement_time."),
         ("my", "show variables like '%timeout'", "lock_wait_timeout"),
         ("my", "show variables like 'max_connections'", ""),
@@ -133,7 +137,7 @@ async def test_the_url_sets_the_sessions_day_and_a_difference_is_told(postgres, 
         url = server.url(READER)
         async with opened(TIMEZONE="Asia/Shanghai", DATABASE_URL=url, DATABASE_URL_SET=f"{url}?timezone={zone}") as dbs:
             assert "01 09:00:00" in (await dbs.query(f"select {moment}", "set", OWNER)).text
-            assert "01 01:00:00" in (await dbs.query(f"select {moment}", "main", OWNER)).text
+            assert "01 09:00:00" in (await dbs.query(f"select {moment}", "main", OWNER)).text
             assert "UTC+0, but the team's days are in Asia/Shanghai" in await dbs.get_schema(OWNER, "main")
             assert "team's days" not in await dbs.get_schema(OWNER, "set")
 
@@ -180,8 +184,179 @@ def test_only_tidb_may_go_without_a_read_only_transaction(maria, monkeypatch):
 
     monkeypatch.setattr(mysql.Connection, "fetch", refusing)
     monkeypatch.setenv("SSL_CERT_FILE", "")  # which connecting changes
-    options, version = urls.parse(maria.url(READER)).options, "8.0.11-TiDB-v8.5.0"
-    assert mysql.Connection(options, 5).fetch("select @@in_transaction") == [["1"]]
+    target, version = target_of(maria.url(READER)), "8.0.11-TiDB-v8.5.0"
+    assert mysql.Connection(target).fetch("select @@in_transaction") == [["1"]]
     version = "8.0.11"
     with pytest.raises(pymysql.NotSupportedError):
-        mysql.Connection(options, 5)
+        mysql.Connection(target)
+
+
+async def test_a_table_that_row_security_closes_is_refused_and_an_empty_one_is_not(ask, postgres):
+    postgres.run("""
+    create table shut as select 1 as id; alter table shut enable row level security;
+    create table tenants as select 'a' as tenant; alter table tenants enable row level security;
+    create policy mine on tenants using (tenant = current_setting('app.tenant', true));
+    create view through with (security_invoker) as table shut;
+    create table bare (id int); alter table bare enable row level security;
+    """)
+    for source in "shut", "tenants", "through", "secret, shut":
+        with pytest.raises(ToolError, match=r"row-level security shows this account no row.*BYPASSRLS"):
+            await ask("pg", f"select count(*) from {source}")
+    assert (await ask("pg", "select count(*) from bare")).table.rows == [["0"]]
+    assert (await ask("pg", "select count(*) from secret where id = 2")).table.rows == [["0"]]
+    postgres.run("drop table shut, tenants, bare cascade")
+
+
+PAYS = """
+create table pays (zoned {zoned}, plain {plain}, epoch int, amount int);
+insert into pays values ('2026-05-01 17:00:00', '2026-05-01 17:00:00', 1777654800, 100),
+  ('2026-05-02 03:00:00', '2026-05-02 03:00:00', 1777690800, 10),
+  ('2026-05-02 17:00:00', '2026-05-02 17:00:00', 1777741200, 1);
+create table logins (at {plain}); insert into logins values (current_timestamp);
+create view lately as select count(*) as n from logins where at > {hour_ago};
+"""
+TEAMS_DAY = {
+    "pg": [
+        "zoned::date = '2026-05-02'",
+        "zoned >= '2026-05-02' and zoned < '2026-05-03'",
+        "date(to_timestamp(epoch)) = '2026-05-02'",
+        "(zoned + interval '8 hours')::date = '2026-05-02'",
+        "(plain::timestamptz at time zone 'Asia/Shanghai')::date = '2026-05-02'",
+        "date(plain at time zone 'UTC' at time zone 'Asia/Shanghai') = '2026-05-02' and plain < now() + '9 years'",
+        "plain between timestamptz '2026-05-02 00:00+08:00' and timestamptz '2026-05-02 23:59+08:00'",
+    ],
+    "my": [
+        "date(zoned) = '2026-05-02'",
+        "date(from_unixtime(epoch)) = '2026-05-02'",
+        "epoch between unix_timestamp('2026-05-02') and unix_timestamp('2026-05-03')",
+        "date(from_unixtime(epoch + 28800)) = '2026-05-02'",
+        "date(convert_tz(zoned, '+00:00', '+08:00')) = '2026-05-02'",
+        "date(convert_tz(plain, @@time_zone, '+08:00')) = '2026-05-02'",
+    ],
+    "lite": [
+        "date(epoch, 'unixepoch', '+08:00') = '2026-05-02'",
+        "date(plain, '+8 hours') = '2026-05-02'",
+        "epoch between unixepoch('2026-05-02 00:00+08:00') and unixepoch('2026-05-03 00:00+08:00')",
+    ],
+}
+SERVERS_DAY = {
+    "pg": [
+        "plain::date = '2026-05-02'",
+        "plain >= '2026-05-02 00:00+08'",
+        "date(plain at time zone 'Asia/Shanghai') = '2026-05-02'",
+        "zoned::date = '2026-05-02' and plain is not null",
+        "plain >= current_date",
+        "amount in (with x as (select plain as p, amount from pays) select amount from x where date(p) = '2026-05-02')",
+    ],
+    "my": ["date(plain) = '2026-05-02'", "plain between '2026-05-02' and '2026-05-03'", "plain > curdate()"],
+    "lite": ["date(epoch, 'unixepoch') = '2026-05-02'", "date(plain) = '2026-05-02'", "zoned > date('now')"],
+}
+
+
+async def test_a_day_is_the_teams_day_or_is_refused_with_its_rewrite(postgres, maria, tmp_path):
+    postgres.run(PAYS.format(zoned="timestamptz", plain="timestamp", hour_ago="now() - interval '1 hour'"))
+    maria.run(PAYS.format(zoned="timestamp null", plain="datetime", hour_ago="now() - interval 1 hour"))
+    with closing(sqlite3.connect(tmp_path / "a.db")) as db:
+        stamped = "text default current_timestamp"
+        db.executescript(PAYS.format(zoned="text", plain=stamped, hour_ago="datetime('now', '-1 hour')"))
+    urls = {"PG": postgres.url(READER), "MY": maria.url(READER), "LITE": tmp_path / "a.db"}
+    async with opened(TIMEZONE="Asia/Shanghai", **{f"DATABASE_URL_{name}": url for name, url in urls.items()}) as dbs:
+        for name, conditions in TEAMS_DAY.items():
+            for condition in conditions:
+                found = await dbs.query(f"select sum(amount) from pays where {condition}", name, OWNER)
+                assert found.rows == [["110"]], condition
+            for condition in SERVERS_DAY[name]:
+                with pytest.raises(ToolError, match=r"the team's are in Asia/Shanghai.*\+08:00"):
+                    await dbs.query(f"select sum(amount) from pays where {condition}", name, OWNER)
+            assert (await dbs.query("select n from lately", name, OWNER)).rows == [["1"]]
+            latest = await dbs.query("select plain from pays order by plain desc limit 1", name, OWNER)
+            assert latest.rows == [["2026-05-02 17:00:00"]] and latest.remarks == {"sql_stored_zone": "UTC+00:00"}
+
+
+async def test_a_function_with_its_owners_rights_is_refused_however_postgresql_reaches_it(postgres):
+    postgres.run("""
+    create function sweep(int default 0) returns int language sql security definer as 'select 1';
+    create function wrapped() returns int language plpgsql stable as 'begin return SWEEP (); end';
+    create function built() returns int language plpgsql as $$begin execute 'select sw' || 'eep()'; return 1; end$$;
+    create function ender() returns bool language sql stable security definer as 'select pg_cancel_backend(0)';
+    create function rate() returns int language sql stable security definer as 'select 7';
+    create function of_row(open) returns int language sql security definer as 'select 1';
+    create function step(int, int) returns int language sql security definer as 'select 1';
+    create view swept as select sweep() as n; create view stacked as table swept;
+    create operator ### (function = step, leftarg = int, rightarg = int);
+    create aggregate folded(int) (sfunc = step, stype = int);
+    create domain checked as int check (sweep(value) = 1);
+    create table guarded as select 1 as sweep; alter table guarded enable row level security;
+    create policy asks on guarded using (sweep() = 1);
+    create table chores as select 1 as sweep;
+    """)
+    reaching = ["sweep()", 'public."sweep"(1)', "wrapped()", "built()", "ender()", "* from stacked", "1 ### 2"]
+    reaching += ["folded(id) from open", "o.of_row from open o", "1::checked", "count(*) from guarded"]
+    url = postgres.url(READER)
+    async with opened(DATABASE_URL=url) as databases:
+        for sql in reaching:
+            with pytest.raises(ToolError, match="DATABASE_FUNCTIONS"):
+                await databases.query(f"select {sql}", None, OWNER)
+        assert (await databases.query("select rate() + c.sweep from chores c", None, OWNER)).rows == [["8"]]
+    async with opened(DATABASE_URL=url, DATABASE_FUNCTIONS="public.Sweep()") as databases:
+        assert (await databases.query("select n + wrapped() from stacked", None, OWNER)).rows == [["2"]]
+    postgres.run("drop table guarded")
+
+
+async def test_a_function_with_its_definers_rights_is_refused_on_mysql(maria):
+    maria.run("""
+    create function sweep() returns int return 1; create function rate() returns int reads sql data return 7;
+    create function unseen() returns int return 1;
+    create view swept as select sweep() as n; create view behind as select unseen() as n;
+    create view simple as with x (n) as (select 1), y (n) as (select 2) select abs(x.n + y.n) as n from x, y;
+    create user caller identified by 'x'; grant select, show view on shop.* to caller;
+    grant execute on function sweep to caller; grant execute on function rate to caller;
+    """)
+    async with opened(DATABASE_URL=maria.url("caller:x")) as databases:
+        for sql in "sweep()", "shop.`SWEEP` ()", "n from swept", "n from behind":
+            with pytest.raises(ToolError, match="DATABASE_FUNCTIONS"):
+                await databases.query(f"select {sql}", None, OWNER)
+        assert (await databases.query("select rate() + n from simple", None, OWNER)).rows == [["10"]]
+    async with opened(DATABASE_URL=maria.url("caller:x"), DATABASE_FUNCTIONS="sweep") as databases:
+        assert (await databases.query("select n from swept", None, OWNER)).rows == [["1"]]
+
+
+async def test_an_analyst_stays_inside_their_mysql_databases(maria):
+    maria.run("""
+    create database hr; create table hr.pay as select 'band-seven' as band; grant select on hr.* to reader;
+    create database 2hr; create table 2hr.pay as select * from hr.pay; grant select on 2hr.* to reader;
+    """)
+    held, both = (Context(Person(2, "analyst", databases=names)) for names in (("main",), ("main", "hr")))
+    url = maria.url(READER)
+    async with opened(DATABASE_URL=url, DATABASE_URL_HR=url.replace("/shop", "/hr")) as databases:
+        assert "hr.pay" in await databases.get_schema(OWNER) and "band" not in await databases.get_schema(held)
+        for sql in [
+            "select * from hr.pay", "select * from flags, `hr` /**/ . pay", "select * from 2hr.pay", "describe hr.pay",
+            "show tables from hr", "show databases", "show processlist", "select * from information_schema.columns",
+            "explain for connection 1",
+        ]:  # fmt: skip
+            with pytest.raises(ToolError, match="this person may"):
+                await databases.query(sql, "main", held)
+        assert (await databases.query("select count(*) as hr from shop.flags", "main", held)).rows == [["2"]]
+        assert (await databases.query("show tables", "main", held)).rows
+        assert (await databases.query("select * from hr.pay", "main", both)).rows == [["band-seven"]]
+
+
+async def test_a_held_analyst_sees_no_query_of_another_postgresql_database(postgres):
+    postgres.run("""create user watcher password 'x' in role pg_read_all_data, pg_read_all_stats;
+        create view doing as select pid, query as q from pg_stat_activity""")
+    held = Context(Person(2, "analyst", databases=("main",)))
+    neighbour = psycopg.connect(postgres.url().replace("/shop", "/postgres"))
+    with closing(neighbour):
+        neighbour.execute("select 'band-seven'")
+        async with opened(DATABASE_URL=postgres.url("watcher:x")) as databases:
+            for sql in (
+                "select query from pg_stat_activity",
+                "table doing",
+                "select upper(a::text) from pg_stat_activity a",
+            ):
+                assert "band-seven" in (await databases.query(sql, None, OWNER)).text.lower()
+                assert "band-seven" not in (await databases.query(sql, None, held)).text.lower()
+            assert "pocketops" in (await databases.query("select query from pg_stat_activity", None, held)).text
+            with pytest.raises(ToolError, match="other databases"):
+                await databases.query("select * from pg_stat_get_activity(null)", None, held)

@@ -13,10 +13,10 @@ from bot.data.sql.catalog.relations import Relation, bare
 from bot.data.sql.catalog.sampling import Sampler
 from bot.data.sql.catalog.shards import folded
 from bot.data.sql.catalog.values import lines_of
-from bot.data.sql.driver import Driver
+from bot.data.sql.driver import Driver, Target
 from bot.data.sql.hiding.patterns import looks_personal
 from bot.data.sql.hiding.samples import hidden_columns, unsampled_columns
-from bot.data.sql.worker import Target, guarded
+from bot.data.sql.worker import guarded
 from bot.masking import is_credential_name
 
 START_SECONDS = 1.5  # no further table is sampled after this long

@@ -1,72 +1,118 @@
-"""Which columns DATABASE_HIDE names, and which it perhaps should."""
+"""Which columns are hidden by their names, and which others perhaps should be."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
-from functools import cache
 
+from bot.data.sql.statement import fold
+from bot.masking import is_credential_name
+
+# Where the servers keep the secrets of accounts, their own and other servers'.
+ACCOUNTS = (
+    "pg_authid.rolpassword", "pg_shadow.passwd", "*pg_user_mapping*.umoptions", "user_mapping_options.option_value",
+    "pg_subscription.subconninfo", "pg_hba_file_rules.options", "user.authentication_string", "global_priv.priv",
+    "user.user_attributes", "servers.options",
+)  # fmt: skip
 # Where the servers keep values of other tables' columns.
 STATISTICS = (
     "pg_stats*.most_common_*", "pg_stats*.*histogram*", "pg_statistic.stavalues*", "pg_statistic_ext_data.std*",
     "column_stats.m??_value", "column_stats.histogram", "column_statistics.histogram", "*_locks.lock_data",
 )  # fmt: skip
+_MYSQL_ONLY = ("user", "global_priv", "servers")  # an application may have tables of these names too
 _PERSONAL = re.compile(
-    r"(^|_)(pass(word|wd)?|pwd|salt|secret|token|(api|private|access|secret)_?key|(tele|cell)?phone|mobile|tel|e_?mail"
-    r"|ssn|id_?(card|no|number)|passport|iban|cvv|(bank|credit)_?card|card_?(no|number)|real_?name|birth_?(day|date))"
-    r"(_?(hash|digest|md5|enc|no|num|number|address|\d))?$|密码|密钥|手机号|电话|身份证|银行卡|邮箱|真实姓名"
+    r"(^|_)(salt|(tele|cell)?phone|mobile|tel|e_?mail|ssn|id_?(card|no|number)|passport|iban|cvv|(bank|credit)_?card"
+    r"|card_?(no|number)|real_?name|birth_?(day|date))(_?(hash|digest|md5|enc|no|num|number|address|\d))?$"
+    r"|手机号|电话|身份证|银行卡|邮箱|真实姓名"
 )
 
 
-class Patterns:
-    """`table.column`, with wildcards. A lone column is hidden in every table, and a table in every schema."""
+class ColumnPatterns:
+    """`table.column`, with wildcards. A lone column is meant in every table, and a table in every schema."""
 
     def __init__(self, entries: Iterable[str]) -> None:
-        self.pairs: list[tuple[str, str]] = []
-        for entry in entries:
-            plain = re.sub(r"[\"'`\[\]“”‘’]", "", fold(entry)).replace("%", "*").replace("。", ".")
-            plain = re.sub(r"\s*\.\s*", ".", plain)
-            for piece in {plain, *plain.split()}:  # a space may be part of a name, or stand for a comma
-                *_, table, column = f"*.{piece}".split(".")
-                if piece == plain or "." in piece or "." not in plain:
-                    self.pairs.append((table, column))
+        self._pairs = [pair for entry in entries for pair in _pairs(entry)]
 
-    def hides(self, tables: Collection[str], columns: Collection[str]) -> bool:
-        """Whether any of these columns would be hidden in any of these tables."""
-        return any(_among(table, tables) and _among(column, columns) for table, column in self.pairs)
+    def __bool__(self) -> bool:
+        return bool(self._pairs)
+
+    def match(self, tables: Collection[str], column: str) -> bool:
+        """Whether the column is meant in any of these tables."""
+        for table_pattern, column_pattern in self._pairs:
+            if fnmatchcase(fold(column), column_pattern) and _is_among(table_pattern, tables):
+                return True
+        return False
+
+    def match_anywhere(self, column: str) -> bool:
+        return any(fnmatchcase(fold(column), pattern) for _, pattern in self._pairs)
+
+
+class HidingRules:
+    """DATABASE_HIDE always hides. What is hidden by default can be opened with DATABASE_SHOW."""
+
+    def __init__(self, hide: Iterable[str] = (), show: Iterable[str] = ()) -> None:
+        self.listed = ColumnPatterns(hide)
+        self.shown = ColumnPatterns(show)
+        self._accounts = ColumnPatterns(ACCOUNTS)
+        self._statistics = ColumnPatterns(STATISTICS)
+
+    def hides(self, tables: Collection[str], column: str, schema: str = "") -> bool:
+        if self.listed.match(tables, column):
+            return True
+        if self.shown.match(tables, column):
+            return False
+        if is_credential_name(column) or self._statistics.match(tables, column):
+            return True
+        if schema != "mysql":
+            tables = [table for table in tables if table not in _MYSQL_ONLY]
+        return self._accounts.match(tables, column)
+
+    def hides_field(self, name: str) -> bool:
+        """For a name whose table is not known: a column of a result, or a key in a JSON document."""
+        return is_credential_name(name) and not self.shown.match_anywhere(name)
 
 
 def looks_personal(column: str) -> bool:
     name = re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", column).lower()
-    return bool(_PERSONAL.search(name)) and not re.match("(is|has)_", name)
+    return bool(_PERSONAL.search(name)) and not name.startswith(("is_", "has_"))
 
 
 def proposal(columns: Iterable[tuple[str, str]], entries: Iterable[str] = ()) -> list[str]:
-    """Entries for each (table, column) that looks personal, and that these do not hide yet."""
-    hides = Patterns(entries).hides
-    return sorted(
-        {f"*.{name.lower()}" for table, name in columns if looks_personal(name) and not hides([table], [name])}
-    )
+    """Entries for each (table, column) that looks personal, and is not hidden yet."""
+    rules = HidingRules(entries)
+    exposed = {column for table, column in columns if looks_personal(column) and not rules.hides([table], column)}
+    return sorted({f"*.{column.lower()}" for column in exposed})
 
 
 def advice(entries: Collection[str], columns: Collection[tuple[str, str]], whole: bool = True) -> list[str]:
     """For `doctor`: a better list and, if the columns are all that there are, the entries that hide nothing."""
     lines = []
-    for entry in entries if whole else ():
-        hides = Patterns([entry]).hides
-        if not any(hides([table], [column]) for table, column in columns):
-            lines.append(f"DATABASE_HIDE: {entry} matches no column that the bot can read. Check its spelling.")
-    if more := proposal(columns, entries):
+    if whole:
+        for entry in entries:
+            patterns = ColumnPatterns([entry])
+            if not any(patterns.match([table], column) for table, column in columns):
+                lines.append(f"DATABASE_HIDE: {entry} matches no column that the bot can read. Check its spelling.")
+    more = proposal(columns, entries)
+    if more:
         better = ", ".join([*entries, *more])
         lines.append(f"Some columns look personal, and can reach the model. To hide them: DATABASE_HIDE={better}")
     return lines
 
 
-@cache
-def fold(name: str) -> str:
-    """Equal for any two spellings that a server may take for one name."""
-    return "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c)).casefold()
+def _pairs(entry: str) -> list[tuple[str, str]]:
+    """A pattern for the table and one for the column, for each way to read an entry."""
+    plain = re.sub(r"[\"'`\[\]“”‘’]", "", fold(entry))
+    plain = plain.replace("%", "*").replace("。", ".")
+    plain = re.sub(r"\s*\.\s*", ".", plain)
+    readings = {plain}
+    for piece in plain.split():  # a space may be part of a name, or stand for a comma
+        if "." in piece or "." not in plain:
+            readings.add(piece)
+    pairs = []
+    for reading in readings:
+        parts = ["*", *reading.split(".")]
+        pairs.append((parts[-2], parts[-1]))
+    return pairs
 
 
-def _among(pattern: str, names: Collection[str]) -> bool:
+def _is_among(pattern: str, names: Collection[str]) -> bool:
     return any(fnmatchcase(fold(name), pattern) for name in names)

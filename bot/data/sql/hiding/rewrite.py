@@ -1,118 +1,201 @@
-"""Puts a subquery without its hidden columns in the place of each table that has some.
+"""Puts a subquery without its secrets in the place of each table whose secrets a statement could reach.
 
-The server then resolves `*`, whole rows, aliases and column lists itself, and finds no hidden column behind them.
+The server then resolves `*`, whole rows, aliases and column lists itself, and finds nothing hidden behind them.
+A statement that names each column that it reads, and no hidden one, runs as it was written.
 """
 
 import re
-from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from bot.data.sql.driver import quoted
-from bot.data.sql.gate import Refused
-from bot.data.sql.hiding.patterns import STATISTICS, Patterns, fold
-from bot.data.sql.hiding.relations import ROW_IDS, Fetch, Relations
-from bot.data.sql.hiding.statement import Statement
+from bot.data.sql.gate import READ_ONLY, QueryRefused
+from bot.data.sql.hiding.masks import RowMask
+from bot.data.sql.hiding.patterns import HidingRules
+from bot.data.sql.hiding.secrecy import ALL_QUERIES, ROW_IDS, Secrecy, names_a_row, reaches_unnamed_columns
+from bot.data.sql.lookup import NamedTable
+from bot.data.sql.statement import Statement, TablePlace, fold
 
 # These reach rows without naming their table in a FROM clause.
 RAW = re.compile(
     r"(table|schema|database)_to_xml\w*|pg_toast\w*|sqlite_(dbpage|stat[34])|innodb_ft_index_\w+"
     r"|stats_(buckets|top_?n)"  # TiDB's statistics
 )
-AFTER_TABLE = re.compile(
-    "where|group|having|window|order|limit|offset|fetch|union|intersect|except|on|using|join|straight_join|inner|left"
-    "|right|full|cross"
-)
 WRITES = {"insert", "update", "delete", "merge"}
+HOW_TO_OPEN = "Credentials always are, unless the owner lists one in DATABASE_SHOW, and so is what DATABASE_HIDE lists."
 
 
-def without_hidden(sql: str, dialect: str, fetch: Fetch, entries: Sequence[str]) -> tuple[str, str]:
-    """The statement to run in place of `sql`, and the columns that its `*` leaves out."""
-    statement = Statement(sql, dialect)
-    words, tokens = statement.words, statement.tokens
-    raw = [name for name in statement.names if RAW.fullmatch(fold(name))]
-    if raw or (words[:2] == ["show", "engine"] and "status" in words):
-        raise Refused(f"{raw[0] if raw else 'the engine status'} can show hidden columns, so DATABASE_HIDE closes it.")
-    if words[:1] == ["show"] and "(" not in words:  # only a subquery could read rows
-        return sql, ""
-    relations = Relations(dialect, fetch, Patterns([*entries, *STATISTICS]))
-    relations.load(statement.names)
-    if statement.unclear or (words[:1] != ["select"] and WRITES & set(words)):
-        for name in statement.names:
-            if relations.hidden(name) or relations.fault(name):
-                raise Refused(
-                    f"{name} has hidden columns, so it takes only a plain SELECT: no braces, a space after each "
-                    "number, and quotes around a name that starts with a digit or $."
-                )
-    places = []
-    for first, last in statement.tables():
-        if fault := relations.fault(name := tokens[last].name):
-            raise Refused(f"the view {name} {fault}, so DATABASE_HIDE closes it. Query its tables instead.")
-        if relations.hidden(name):
-            places.append((first, last))
-    if not places:
-        return sql, ""
-    _refuse_changed_meaning(statement, places, relations)
-    for first, last in reversed(places):
-        start, text = tokens[first].start, _subquery(statement, first, last, relations)
-        if statement.word(first - 1) == "table":
-            start, text = tokens[first - 1].start, f"select * from {text}"
-        sql = f"{sql[:start]} {text} {sql[tokens[last].end :]}"
-    hidden = sorted({f"{tokens[n].name}.{column}" for _, n in places for column in relations.hidden(tokens[n].name)})
-    return sql, ", ".join(hidden) if statement.takes_whole_rows() or _names_a_row(statement, places) else ""
+@dataclass(frozen=True)
+class Rewritten:
+    sql: str
+    left_out: list[str] = field(default_factory=list)  # the columns that its `*` lacks
+    masked: list[str] = field(default_factory=list)  # the columns in which some values read as a mask
 
 
-def _names_a_row(statement: Statement, places: list[tuple[int, int]]) -> bool:
-    """As in `TABLE users`, or `to_json(u)`."""
-    rows = {_alias(statement, last) or statement.tokens[last].name for _, last in places}
-    declared = {index for _, last in places for index in (last, last + 1)}
-    return any(statement.word(first - 1) == "table" for first, _ in places) or any(
-        token.name in rows and statement.word(index - 1) not in (".", "as", "by") and statement.word(index + 1) != "."
-        for index, token in enumerate(statement.tokens)
-        if index not in declared
+@dataclass(frozen=True)
+class _Swap:
+    """A table that gives way to a subquery."""
+
+    place: TablePlace
+    table: NamedTable
+    hidden: set[str]
+    masks: list[RowMask]
+
+
+def without_hidden(statement: Statement, secrecy: Secrecy) -> Rewritten:
+    _refuse_other_routes(statement, secrecy)
+    if statement.word(0) == "show" and "(" not in statement.words:  # only a subquery could read rows
+        return Rewritten(statement.sql)
+    if statement.unclear:
+        _refuse_if_any_name_has_secrets(statement, secrecy)
+    if _is_write(statement):
+        _check_write(statement, secrecy)
+        return Rewritten(statement.sql)
+    swaps = _swaps(statement, secrecy)
+    if not swaps:
+        return Rewritten(statement.sql)
+    _refuse_hidden_columns(statement, swaps)
+    _refuse_changed_meaning(statement, swaps, secrecy)
+    sql = statement.sql
+    for swap in reversed(swaps):
+        start = statement.at(swap.place.first).start
+        text = _subquery(statement, swap)
+        if statement.word(swap.place.first - 1) == "table":
+            start = statement.at(swap.place.first - 1).start
+            text = f"select * from {text}"
+        sql = f"{sql[:start]} {text} {sql[statement.at(swap.place.last).end :]}"
+    left_out = {
+        f"{swap.place.name}.{name}" for swap in swaps if _is_taken_whole(statement, swap) for name in swap.hidden
+    }
+    masked = {f"{swap.place.name}.{mask.column.name}" for swap in swaps for mask in swap.masks if mask.is_certain}
+    return Rewritten(sql, sorted(left_out), sorted(masked))
+
+
+def refuse_hidden_keys(statement: Statement, rules: HidingRules) -> None:
+    """A document's credentials are masked by their keys, which a path such as `->> 'password'` would leave behind."""
+    extracts = any(name.lower().endswith("extract_path_text") for name in statement.calls)
+    for index in range(len(statement.tokens)):
+        path = statement.string(index)
+        follows_an_arrow = statement.word(index - 1) == ">" and statement.word(index - 2) in ("-", ">", "#")
+        is_subscript = statement.word(index - 1) == "[" and statement.word(index - 2) != "array"
+        if not (follows_an_arrow or is_subscript or extracts or path.startswith("$.")):
+            continue
+        keys = re.findall(r"[\w-]+", path)
+        if keys and rules.hides_field(keys[-1]):
+            raise QueryRefused(f"the key {keys[-1]} is hidden. {HOW_TO_OPEN} Leave it out, and tell the user.")
+
+
+def _refuse_other_routes(statement: Statement, secrecy: Secrecy) -> None:
+    names = {token.name for token in statement.tokens if token.kind != "string"}
+    if statement.dialect == "sqlite":
+        names |= {place.name for place in statement.places}
+    for name in names:
+        if RAW.fullmatch(fold(name)):
+            raise QueryRefused(f"{name} can show hidden columns, so it is closed.")
+        is_narrowed = name == "pg_stat_statements" and name not in statement.calls
+        if secrecy.is_held and ALL_QUERIES.fullmatch(name) and not is_narrowed:
+            raise QueryRefused(f"{name} shows the queries of other databases, which this person may not read.")
+    if statement.words[:3] == ["show", "create", "user"]:
+        raise QueryRefused("that would show the account's password hash, which is hidden. Use SHOW GRANTS.")
+    refuse_hidden_keys(statement, secrecy.rules)
+
+
+def _is_write(statement: Statement) -> bool:
+    """Only EXPLAIN of a write gets far: the engine refuses to run one."""
+    if statement.word(0) == "select":
+        return False
+    return any(word in WRITES and statement.word(index + 1) != "(" for index, word in enumerate(statement.words))
+
+
+def _check_write(statement: Statement, secrecy: Secrecy) -> None:
+    """A plan's estimates could tell whether a guess at a hidden value is right."""
+    if statement.word(0) in WRITES:
+        raise QueryRefused(READ_ONLY)
+    reads_other_tables = {"select", "table", "using"} & set(statement.words) or any(
+        word == "from" and statement.word(index - 1) != "delete" for index, word in enumerate(statement.words)
     )
+    secrecy.lookup.load(statement.names)
+    hidden = {fold(column) for name in statement.names for column in secrecy.hidden(name)}
+    if statement.word(0) != "explain" or reads_other_tables or hidden & set(map(fold, statement.names)):
+        _refuse_if_any_name_has_secrets(statement, secrecy)
 
 
-def _subquery(statement: Statement, first: int, last: int, relations: Relations) -> str:
-    tokens, name = statement.tokens, statement.tokens[last].name
-    schema = fold(tokens[last - 2].name) if first < last else None
-    meant = [each for each in relations.named(name) if (fold(each.schema) == schema if schema else each.default)]
-    hidden = set(map(fold, relations.hidden(name)))  # of every table so named, in case the server means another
-    relation = max(meant or relations.named(name), key=lambda each: each.name == name)
-    mark = '"' if statement.dialect == "postgres" else "`"
-    # Qualified, since a column that is not there must be an error, not one of an outer query.
-    columns = [f"t.{quoted(column, mark)}" for column in relation.readable if fold(column) not in hidden]
-    if not columns:
-        raise Refused(f"every column of {name} that the account may read is hidden by DATABASE_HIDE.")
-    alias = "" if _alias(statement, last) else statement.sql[tokens[last].start : tokens[last].end]
-    return f"(select {', '.join(columns)} from {statement.sql[tokens[first].start : tokens[last].end]} t) {alias}"
-
-
-def _alias(statement: Statement, last: int) -> str:
-    index = last + 1 + (statement.word(last + 1) == "as")
-    word = statement.word(index)
-    return "" if word == ";" or AFTER_TABLE.fullmatch(word) else statement.tokens[index].name
-
-
-def _refuse_changed_meaning(statement: Statement, places: list[tuple[int, int]], relations: Relations) -> None:
-    """None of these would leak, but without the columns they could give a wrong answer, or a puzzling error."""
-    tokens = statement.tokens
-    tables = {fold(tokens[last].name) for _, last in places}
-    owners = tables | {fold(_alias(statement, last)) for _, last in places}
-    hidden = {fold(column) for table in tables for column in relations.hidden(table)}
-    columns = {fold(each) for name in statement.names for table in relations.named(name) for each in table.readable}
-    row_ids = ROW_IDS - columns if statement.dialect == "sqlite" else ()
-    for _, last in places:
-        if _alias(statement, last) and statement.word(last + 2 + (statement.word(last + 1) == "as")) == "(":
-            raise Refused(f"{tokens[last].name} has hidden columns, so a column list would rename the wrong ones.")
-    for index, (word, name, start, _) in enumerate(tokens):
-        before, after = statement.word(index - 1), (statement.word(index + 1), statement.word(index + 2))
-        elsewhere = before == "." and fold(tokens[index - 2].name) not in owners
-        is_column = statement.sql[start] != "'" and before != "as" and after[0] not in (".", "(")
-        if fold(name) in hidden and is_column and not elsewhere:
-            raise Refused(
-                f"the column {name} is hidden by DATABASE_HIDE: it cannot be selected, filtered, joined or sorted on. "
-                f"Leave it out, and tell the user. If another table's {name} is meant, put that table's name before it."
+def _refuse_if_any_name_has_secrets(statement: Statement, secrecy: Secrecy) -> None:
+    secrecy.lookup.load(statement.names)
+    for name in sorted(statement.names):
+        tables = secrecy.lookup.named(name)
+        masks = [mask for table in tables for mask in secrecy.masks_of(table, [each.name for each in table.columns])]
+        if masks or secrecy.hidden(name):
+            raise QueryRefused(
+                f"{name} has hidden columns, so it takes only a plain SELECT: no braces, a space after each "
+                "number, and quotes around a name that starts with a digit or $."
             )
-        if fold(name) in tables and after == ("as", "("):
-            raise Refused(f"{name} is a table with hidden columns. Give the WITH query another name.")
-        if word == "natural" or (is_column and fold(name) in row_ids):
-            raise Refused(f"{name.upper()} cannot be used beside a table with hidden columns. Name the columns.")
+
+
+def _swaps(statement: Statement, secrecy: Secrecy) -> list[_Swap]:
+    secrecy.lookup.load([place.name for place in statement.places])
+    named = set(map(fold, statement.names))
+    swaps = []
+    for place in statement.places:
+        table = secrecy.lookup.meant(place)
+        if not table:
+            continue
+        hidden = secrecy.hidden(place.name)
+        masks = secrecy.row_masks(statement, place)
+        names_one = named & (set(map(fold, hidden)) | secrecy.hidden_row_ids(place.name))
+        if masks or names_one or (hidden and reaches_unnamed_columns(statement, place, table)):
+            swaps.append(_Swap(place, table, hidden, masks))
+    return swaps
+
+
+def _is_taken_whole(statement: Statement, swap: _Swap) -> bool:
+    if statement.has_star or statement.word(swap.place.first - 1) == "table":
+        return True
+    names_a_result = swap.place.name in statement.aliases  # as in `count(*) as users`
+    return not names_a_result and names_a_row(statement, swap.place, swap.table)
+
+
+def _subquery(statement: Statement, swap: _Swap) -> str:
+    hidden = set(map(fold, swap.hidden))
+    columns = []
+    for column in swap.table.columns:
+        if not column.readable or fold(column.name) in hidden:
+            continue
+        conditions = [mask.condition for mask in swap.masks if mask.column == column]
+        if conditions:
+            columns.append(RowMask(column, " or ".join(conditions), True).expression(swap.table))
+        else:  # qualified, since a column that is not there must be an error, and not one of an outer query
+            columns.append(f"t.{swap.table.quote(column.name)}")
+    if not columns:
+        raise QueryRefused(f"every column of {swap.place.name} that the account may read is hidden. {HOW_TO_OPEN}")
+    written = statement.sql[statement.at(swap.place.first).start : statement.at(swap.place.last).end]
+    alias = "" if swap.place.alias else statement.text(swap.place.last)
+    return f"(select {', '.join(columns)} from {written} t) {alias}"
+
+
+def _refuse_hidden_columns(statement: Statement, swaps: list[_Swap]) -> None:
+    """The name would not leak, but it could find another table's column, or give a puzzling error."""
+    owners = {fold(name) for swap in swaps for name in (swap.place.name, swap.place.alias)}
+    hidden = {fold(column) for swap in swaps for column in swap.hidden}
+    declared = {index for place in statement.places for index in range(place.first, place.after)}
+    for index, token in enumerate(statement.tokens):
+        is_anothers = statement.word(index - 1) == "." and fold(statement.at(index - 2).name) not in owners
+        if fold(token.name) in hidden and statement.is_column(index) and not is_anothers and index not in declared:
+            raise QueryRefused(
+                f"the column {token.name} is hidden: it cannot be selected, filtered, joined or sorted on. "
+                f"{HOW_TO_OPEN} Leave it out, and tell the user. "
+                f"If another table's {token.name} is meant, put that table's name before it."
+            )
+
+
+def _refuse_changed_meaning(statement: Statement, swaps: list[_Swap], secrecy: Secrecy) -> None:
+    """None of these would leak, but beside a subquery they could give a wrong answer."""
+    for swap in swaps:
+        if swap.place.alias and statement.word(swap.place.after) == "(":
+            raise QueryRefused(f"{swap.place.name} has hidden columns, so a column list would rename the wrong ones.")
+    tables = {fold(swap.place.name) for swap in swaps}
+    columns = {fold(column.name) for table in secrecy.lookup.tables(statement) for column in table.columns}
+    row_ids = ROW_IDS.get(statement.dialect, set()) - columns
+    for index, token in enumerate(statement.tokens):
+        if fold(token.name) in tables and statement.words[index + 1 : index + 3] == ["as", "("]:
+            raise QueryRefused(f"{token.name} is a table with hidden columns. Give the WITH query another name.")
+        if token.word == "natural" or (fold(token.name) in row_ids and statement.is_column(index)):
+            raise QueryRefused(f"{token.name.upper()} cannot be used here, beside hidden columns. Name the columns.")

@@ -2,25 +2,34 @@
 
 from collections.abc import Collection
 
-from bot.data.sql.driver import Driver
-from bot.data.sql.hiding.patterns import Patterns
-from bot.data.sql.hiding.relations import Relations
-from bot.data.sql.worker import Target
+from bot.data.sql.driver import Driver, Target
+from bot.data.sql.gate import QueryRefused
+from bot.data.sql.hiding.masks import holds_a_setting, names_a_setting
+from bot.data.sql.hiding.patterns import HidingRules
+from bot.data.sql.hiding.secrecy import Secrecy
+from bot.data.sql.lookup import Lookup
+from bot.masking import is_credential_value, mask_credentials
 
 
 def hidden_columns(target: Target, table: str, columns: Collection[str]) -> list[str]:
     """Those that their names alone hide."""
-    patterns = Patterns(target["hide"])
-    return [column for column in columns if patterns.hides([table], [column])]
+    rules = HidingRules(target["hide"], target["show"])
+    return [column for column in columns if rules.hides([table], column)]
 
 
 def unsampled_columns(target: Target, connection: Driver, table: str, columns: Collection[str]) -> set[str]:
-    if not target["hide"]:
-        return set()
-    relations = Relations(target["engine"], connection.fetch, Patterns(target["hide"]))
-    relations.load([table])
-    return relations.hidden(table) & set(columns)
+    """Also those that are made from a hidden one, and the values of a table of settings."""
+    unsampled = set(hidden_columns(target, table, columns))
+    if any(map(names_a_setting, columns)):
+        unsampled.update(column for column in columns if holds_a_setting(column, table))
+    if target["engine"] == "duck":
+        return unsampled
+    secrecy = Secrecy(Lookup(target["engine"], connection.fetch), HidingRules(target["hide"], target["show"]))
+    try:
+        return unsampled | (secrecy.hidden(table) & set(columns))
+    except QueryRefused:
+        return set(columns)
 
 
 def is_hidden_value(text: str) -> bool:
-    return text.startswith(("$2", "SCRAM-", "sk_live_"))
+    return is_credential_value(text) or mask_credentials(text) != text

@@ -106,7 +106,7 @@ async def test_doctor_proposes_a_list_and_the_prompt_follows_the_askers_rights(d
     async with launched(DATABASE_URL=database[0], DATABASE_HIDE="order.tier") as (databases, launcher):
         toolset = Sql(databases, None, Settings(database_hide="order.tier"), launcher, str, None)
         findings = str(await toolset.check())
-        assert "order.tier matches no column" in findings and "DATABASE_HIDE=order.tier, *.pwd" in findings
+        assert "order.tier matches no column" in findings and "pwd" not in findings
         prompt = await toolset.prompt(OWNER)
         assert "status varchar(9)" in prompt and "gold" not in prompt and "1200" not in prompt
         assert await toolset.prompt(Context(Person(2, "analyst", databases=("hr",)))) == "Databases: none"

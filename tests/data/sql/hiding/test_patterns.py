@@ -1,6 +1,6 @@
 import pytest
 
-from bot.data.sql.hiding.patterns import Patterns, advice, looks_personal
+from bot.data.sql.hiding.patterns import ColumnPatterns, HidingRules, advice, looks_personal
 
 
 @pytest.mark.parametrize(
@@ -9,18 +9,18 @@ from bot.data.sql.hiding.patterns import Patterns, advice, looks_personal
      "[users].[phone]", "us%.ph*", "users . phone", "orders.note users.phone", "pwd phone", "ｕｓｅｒｓ。phone"],
 )  # fmt: skip
 def test_an_entry_works_as_people_type_it(entry):
-    patterns = Patterns([entry])
-    assert patterns.hides(["Users"], ["PHONE"]) and not patterns.hides(["users"], ["nick"])
+    patterns = ColumnPatterns([entry])
+    assert patterns.match(["Users"], "PHONE") and not patterns.match(["users"], "nick")
 
 
 def test_an_entry_hides_no_more_than_it_says():
-    patterns = Patterns(["users.phone", "staff.home address"])
-    assert patterns.hides(["staff"], ["Home Address"])
-    assert not patterns.hides(["shops"], ["phone", "address"]) and not patterns.hides(["users"], ["phone_model"])
+    patterns = ColumnPatterns(["users.phone", "staff.home address"])
+    assert patterns.match(["staff"], "Home Address")
+    assert not patterns.match(["shops"], "phone") and not patterns.match(["users"], "phone_model")
 
 
 def test_personal_names_are_told_from_their_neighbours():
-    personal = ["pwd", "password_hash", "mobileNo", "id_card", "Email", "access_token", "phone2", "手机号", "api_key"]
+    personal = ["mobileNo", "id_card", "Email", "phone2", "手机号"]
     assert all(map(looks_personal, personal))
     assert not any(map(looks_personal, ["hotel", "is_mobile", "token_count", "email_sent_at", "compass", "key"]))
 
@@ -29,5 +29,13 @@ def test_advice_names_idle_entries_and_completes_the_list():
     columns = [("users", "pwd"), ("users", "Mobile"), ("users_bak", "Mobile"), ("users", "nick")]
     idle, proposal = advice(["users.mobile", "users.nik"], columns)
     assert "users.nik matches no column" in idle
-    assert proposal.endswith("DATABASE_HIDE=users.mobile, users.nik, *.mobile, *.pwd")
+    assert proposal.endswith("DATABASE_HIDE=users.mobile, users.nik, *.mobile")
     assert advice(["*.mobile", "pwd"], columns) == []
+
+
+def test_show_opens_a_credential_but_not_what_hide_lists():
+    rules = HidingRules(hide=["users.token"], show=["*.token"])
+    assert rules.hides(["users"], "token") and not rules.hides(["coins"], "token")
+    assert all(rules.hides(["coins"], name) for name in ("pwd", "upass", "mima", "password_hash"))
+    assert not rules.hides(["users"], "tokens_used")
+    assert rules.hides(["servers"], "Options", "mysql") and not rules.hides(["servers"], "options", "shop")

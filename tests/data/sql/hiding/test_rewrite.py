@@ -7,10 +7,17 @@ from contextlib import closing
 
 import pytest
 
-from bot.data.sql import gate, mysql, postgres, urls
+from bot.data.sql import gate, mysql, postgres, sqlite
+from bot.data.sql.hiding.cells import masked_status
+from bot.data.sql.hiding.patterns import HidingRules
 from bot.data.sql.hiding.rewrite import without_hidden
-from tests.databases import mariadb, postgresql
+from bot.data.sql.hiding.secrecy import Secrecy
+from bot.data.sql.lookup import Lookup
+from bot.data.sql.screening import screen
+from bot.data.sql.statement import Statement
+from tests.databases import OWNER, mariadb, opened, postgresql, target_of
 
+DRIVERS = {"postgres": postgres, "mysql": mysql, "sqlite": sqlite}
 SECRET = "19900001111"
 HIDE = ["people.mobile", "2024_people.mobile", "lines.mobile", "vault.*"]
 TABLES = f"""
@@ -24,9 +31,19 @@ create view renamed as select mobile as m from people;
 create view starred as select * from people;
 create view stacked as select m as n from renamed;
 create view twins as select twin as t from people;
+create table users (id int primary key, name varchar(20), upass varchar(40), tokens_used int, h varchar(80));
+insert into users values (1, 'ann', '{SECRET}', 4711, '$2b$12${SECRET}aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa');
+create table config (name varchar(40), value varchar(40));
+insert into config values ('smtp_password', '{SECRET}'), ('retries', '5');
+create view active as select * from users where upass is not null;
+create view logins as select u.name, lower(u.upass) as p from users u join shops s on s.id = u.id;
+create view settings as select name as n, value as v2 from config;
+create view unioned as select name from users union select upass from users;
+create table docs (body {{json}}); insert into docs values ('{{{{"password": "{SECRET}"}}}}');
 """
 OWN = {
     "postgres": f"""
+        create foreign data wrapper none;
         create view whole as select row_to_json(p) as j from people p;
         create view listed as select c from people p(a, b, c);
         create view worded as select word from ts_stat('select to_tsvector(mobile) from people');
@@ -34,13 +51,15 @@ OWN = {
         create table heirs () inherits (people); insert into heirs values (3, 'cy', '{SECRET}');
         create schema other; create table other.people as select mobile, 5 as age from people;
         create table {"long" * 15}abc () inherits (people); insert into {"long" * 15}abc values (4, 'di', '{SECRET}');
+        alter role root password '{SECRET}'; create server far foreign data wrapper none;
+        create user mapping for public server far options (password '{SECRET}');
         analyze; create user reader password 'x'; grant pg_read_all_data to reader;""",
     "mysql": """
         create table 2024_people as select mobile, 5 as age from people; analyze table people persistent for all;
         create database other; create view other.inside as select mobile as m from shop.people;
         create view outside as select m from other.inside;
         create user reader identified by 'x'; grant select, show view on shop.* to reader;
-        grant select on mysql.column_stats to reader;
+        grant select on mysql.* to reader; grant process on *.* to reader;
         create role staff; grant select on shop.people to staff;
         create user member identified by 'x'; grant staff to member; set default role staff for member;
         create user blind identified by 'x'; grant select on shop.* to blind;""",
@@ -68,6 +87,8 @@ LEAKS = {
         "select * from listed", "select * from kept", "select * from pg_stats", "select * from pg_statistic",
         "select table_to_xml('people', true, true, '')", f"select * from {'long' * 15}abcdef",
         "select * from shops s join (select 1 as where) w on w. where = 1, people",
+        "select to_json(j) from (shops join people using (id)) j", "select straight_join from people straight_join",
+        "select p from people * p", "select (p).* from people p", "select people.row_to_json from public.people",
         "select * from shops, lateral (select * from people) x", "select schema_to_xml('other', true, true, '')",
     ],
     "mysql": [
@@ -89,22 +110,17 @@ class Database:
     def __init__(self, dialect, url):
         self.dialect, self.url = dialect, url
 
-    def rows(self, sql, hide=HIDE):
-        """As text, with the error in their place if there is one."""
+    def rows(self, sql, hide=HIDE, show=()):
+        """As text, with the error in their place if there is one. With `hide=None`, nothing at all is hidden."""
+        target = target_of(self.url, hide=hide, show=show)
         try:
-            with closing(self.connect()) as connection:
-                fetch = (
-                    connection.fetch if self.dialect != "sqlite" else lambda s, *v: connection.execute(s, v).fetchall()
-                )
-                sql, self.remark = without_hidden(sql, self.dialect, fetch, hide) if hide else (sql, "")
-                return [" ".join(map(str, row)) for row in fetch(sql)]
+            with closing(DRIVERS[self.dialect].Connection(target)) as connection:
+                if hide is not None:
+                    sql = screen(sql, connection, target).sql
+                self.remark = connection.remarks.get("sql_hidden", "")
+                return [" ".join(map(str, row)) for row in connection.fetch(sql)]
         except Exception as error:
             return f"{type(error).__name__}: {error}"
-
-    def connect(self):
-        if self.dialect == "sqlite":
-            return sqlite3.connect(self.url)
-        return {"postgres": postgres, "mysql": mysql}[self.dialect].Connection(urls.parse(self.url).options, 20)
 
 
 @pytest.fixture(autouse=True)
@@ -117,7 +133,7 @@ def as_in_a_child(monkeypatch):
 
 @pytest.fixture(scope="module", params=OWN)
 def database(request, tmp_path_factory):
-    script = TABLES + OWN[request.param]
+    script = TABLES.format(json="json" if request.param == "postgres" else "text") + OWN[request.param]
     if request.param == "sqlite":
         with closing(sqlite3.connect(path := tmp_path_factory.mktemp("hiding") / "shop.db")) as db:
             db.executescript(script)
@@ -130,7 +146,7 @@ def database(request, tmp_path_factory):
 
 def test_every_way_to_the_column_is_closed(database):
     for sql in LEAKS["all"] + LEAKS[database.dialect]:
-        assert SECRET in str(database.rows(sql, hide=[])), f"{sql} is no test"
+        assert SECRET in str(database.rows(sql, hide=None)), f"{sql} is no test"
         assert SECRET not in str(database.rows(sql)), sql
 
 
@@ -156,7 +172,7 @@ def test_the_rest_is_read_as_before(database):
         "select people, mobile, 'from people' from shops where id in (select id from nicks)",
         "with a as (select id from people) select id * 2 from a union select id from people order by 1",
     ]:
-        assert isinstance(rows := database.rows(sql), list) and rows == database.rows(sql, hide=[]), (sql, rows)
+        assert isinstance(rows := database.rows(sql), list) and rows == database.rows(sql, hide=None), (sql, rows)
         assert not database.remark
     assert database.rows("select * from people where id = 1") == ["1 ann"]
     assert "people.mobile, people.twin" in database.remark
@@ -176,10 +192,9 @@ def test_a_question_about_the_column_is_refused_rather_than_answered_wrongly(dat
         "select count(*) from shops where mobile in (select mobile from people)",
         "select count(*) from people join shops using (mobile)",
         "select count(*) from people natural join shops",
-        "explain update people set nick = '' where mobile = '1'",
-        "select count(*) from renamed",
+        "select count(m) from renamed",
     ]:
-        assert "hidden" in (error := database.rows(sql)) and error.startswith(gate.Refused.__name__), sql
+        assert "hidden" in (error := database.rows(sql)) and error.startswith(gate.QueryRefused.__name__), sql
 
 
 def test_mysql_escapes_the_expression_of_a_generated_column():
@@ -187,9 +202,12 @@ def test_mysql_escapes_the_expression_of_a_generated_column():
     columns += [("bare", "lcase(mobile)")]  # MariaDB with sql_quote_show_create off
 
     def fetch(sql, *_):
-        return [("shop", "people", 1, "", None, name, 1, made) for name, made in columns if ".columns" in sql]
+        return [("shop", "people", "1", name, "int", "1", made) for name, made in columns if ".columns" in sql]
 
-    assert without_hidden("select * from people", "mysql", fetch, HIDE)[1] == "people.bare, people.mobile, people.twin"
+    rewritten = without_hidden(
+        Statement("select * from people", "mysql"), Secrecy(Lookup("mysql", fetch), HidingRules(HIDE))
+    )
+    assert rewritten.left_out == ["people.bare", "people.mobile", "people.twin"]
 
 
 def test_what_one_engine_alone_could_get_wrong(database):
@@ -197,16 +215,60 @@ def test_what_one_engine_alone_could_get_wrong(database):
         assert "SHOW VIEW" in Database("mysql", database.url.replace("reader", "blind")).rows("select * from nicks")
         member = Database("mysql", database.url.replace("reader", "member"))
         assert member.rows("select * from people") == ["1 ann", "2 bob"]
-        assert "DATABASE_HIDE" in database.rows("show engine innodb status")
+        assert (
+            Database("mysql", database.url.replace("reader", "blind")).rows("select id from nicks", hide=[])[0] == "1"
+        )
         assert database.rows("select * from `2024_people`") == ["5", "5"]
     elif database.dialect == "postgres":
         assert database.rows("select * from other.people limit 1") == ["5"]
+        assert "hidden" in database.rows("explain update people set nick = '' where mobile = '1'")
+        assert "permission denied" in database.rows("explain update people set nick = '' where id = 1")
+        assert database.rows("select name, count(*) from users u group by u.id") == ["ann 1"]
         assert "column list" in database.rows("select b from people as p(a, b)")
         for sql in "table people", "select to_json(p) from people p", "select distinct on (id) * from people":
             assert isinstance(database.rows(sql), list) and "people.mobile" in database.remark, sql
         assert database.rows("select n_distinct from pg_stats where tablename = 'shops' and attname = 'id'") == ["-1"]
     else:
-        for name in "rowid", "[_rowid_]", "oid":
-            assert "Refused" in database.rows(f"select {name} from people")
+        for name in "rowid", "[_rowid_]":
+            assert "QueryRefused" in database.rows(f"select {name} from lines")
+        assert database.rows("select rowid from people") == ["1", "2"]
         assert database.rows("select oid from lines") == ["3"]
         assert "error" in database.rows(f"select (1, 'ann', '{SECRET}', '{SECRET}') in people").lower()
+
+
+CREDENTIALS = [
+    "select * from users", "select lower(upass) as u from users", "select substr(h, 8) from users",
+    "select * from active", "select substr(h, 8) from active", "select * from logins", "select * from unioned",
+    "select * from config", "select upper(value) as u from config where name like 'smtp%'", "select * from settings",
+]  # fmt: skip
+
+
+def test_credentials_are_hidden_with_no_setting(database):
+    path = "body ->> 'password'" if database.dialect == "postgres" else "json_extract(body, '$.password')"
+    for sql in [*CREDENTIALS, f"select {path} from docs"]:
+        assert SECRET in str(database.rows(sql, hide=None)), f"{sql} is no test"
+        assert SECRET not in str(database.rows(sql, hide=[])), sql
+    assert database.rows("select * from users", hide=[]) == ["1 ann 4711 ***"] and database.remark == "users.upass"
+    assert database.rows("select * from active", hide=[]) == ["1 ann 4711"]
+    assert database.rows("select * from logins", hide=[]) == ["ann"]
+    assert database.rows("select * from config", hide=[]) == ["smtp_password ***", "retries 5"]
+    assert database.rows("select count(*) from config where value like '199%'", hide=[]) == ["0"]
+    assert "DATABASE_SHOW" in database.rows("select count(*) from users where upass like '1%'", hide=[])
+    for sql in "select upass from users", "select value from config where name = 'smtp_password'":
+        assert database.rows(sql, hide=[], show=["users.upass", "config.value"]) == [SECRET]
+
+
+async def test_the_servers_accounts_are_hidden_and_its_status_is_not(database):
+    catalogues = {
+        "postgres": {"table pg_authid": "SCRAM", "table pg_shadow": "SCRAM", "table pg_user_mapping": SECRET},
+        "mysql": dict.fromkeys(["select * from mysql.user", "select * from mysql.global_priv"], "*B69027D4"),
+        "sqlite": {},
+    }
+    for sql, secret in catalogues[database.dialect].items():
+        assert secret in str(database.rows(sql, hide=None)), f"{sql} is no test"
+        assert isinstance(rows := database.rows(sql, hide=[]), list) and secret not in str(rows), sql
+    if database.dialect == "mysql":
+        async with opened(DATABASE_URL=database.url) as databases:
+            assert "B69027D4" not in (await databases.query("show grants", None, OWNER)).text
+            assert "BUFFER POOL" in (await databases.query("show engine innodb status", None, OWNER)).text
+        assert masked_status([" 2: len 3; hex 616263; asc abc;;\nnext"]) == [" 2: len 3; hex ***\nnext"]

@@ -1,0 +1,221 @@
+"""Asks the server, at each query, what the named tables and views hold."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from bot.data.sql.driver import quoted
+from bot.data.sql.gate import QueryRefused
+from bot.data.sql.statement import Statement, TablePlace, fold
+
+Fetch = Callable[..., list[Any]]
+
+POSTGRES_TABLES = """
+with recursive named as (select oid from pg_class where relname in ({names}) and relkind in ('r', 'p', 'v', 'm', 'f')),
+up (oid, kin) as (select oid, oid from named union select oid, inhparent from up join pg_inherits on inhrelid = kin),
+down (oid, kin) as (
+  select oid, oid from named union select oid, inhrelid from down join pg_inherits on inhparent = kin)
+select c.oid, nspname, relname, pg_table_is_visible(c.oid),
+  relkind = 'r' and not relhassubclass and not relrowsecurity and c.oid >= 16384,
+  case when c.oid >= 16384 then pg_get_viewdef(c.oid) end,
+  (select string_agg(relname, '/') from pg_class where oid in (
+    select kin from up where up.oid = c.oid union select kin from down where down.oid = c.oid)),
+  (select string_agg(attname, '/') from pg_rewrite r
+    join pg_depend on classid = 'pg_rewrite'::regclass and objid = r.oid and refobjid <> ev_class
+    join pg_attribute on attrelid = refobjid and attnum = refobjsubid where ev_class = c.oid)
+from named join pg_class c using (oid) join pg_namespace n on n.oid = relnamespace
+"""
+POSTGRES_COLUMNS = """
+select attrelid, attname, format_type(coalesce(nullif(typbasetype, 0), atttypid), null),
+  has_column_privilege(attrelid, attnum, 'select') and has_schema_privilege(relnamespace, 'usage'),
+  (select pg_get_expr(adbin, adrelid) from pg_attrdef
+    where adrelid = attrelid and adnum = attnum and attgenerated <> '')
+from pg_attribute join pg_type t on t.oid = atttypid join pg_class c on c.oid = attrelid
+where attrelid in ({ids}) and attnum > 0 and not attisdropped order by attnum
+"""
+# The limits override any sql_select_limit.
+MYSQL_COLUMNS = """
+select table_schema, table_name, table_schema <=> database(), column_name, data_type,
+  locate('select', privileges) > 0, generation_expression
+from information_schema.columns where lower(table_name) in ({names}) order by ordinal_position limit 1000000
+"""
+MYSQL_VIEWS = """
+select table_schema, table_name, table_schema <=> database(), view_definition from information_schema.views
+where lower(table_name) in ({names}) and table_schema not in ('sys', 'mysql', 'information_schema') limit 1000000
+"""
+MYSQL_OWN = ("sys", "mysql", "information_schema", "performance_schema")
+MYSQL_SKIPPED = ("1205", "1684")  # the warnings for a table that was left out because it is locked
+SQLITE_UTC = re.compile(r"current_timestamp|datetime\('now'\)", re.I)
+
+
+class TableLocked(Exception):
+    """MySQL left a table out of its answer, so nothing is known of its columns."""
+
+
+@dataclass(frozen=True)
+class TableColumn:
+    name: str
+    kind: str  # its type, in lower case
+    readable: bool = True
+    made_from: Collection[str] = ()  # the names in the expression of a generated column
+    stamped_in_utc: bool = False  # SQLite fills it with the time
+
+
+@dataclass
+class NamedTable:
+    dialect: str
+    schema: str
+    name: str
+    is_default: bool = True  # the name finds it without its schema
+    is_plain: bool = False  # a few of its rows cost next to nothing
+    definition: str | None = None  # of a view; empty if the account may not see it
+    kin: Collection[str] = ()  # the parents and children whose rows it shares
+    depends_on: Collection[str] = ()  # the columns that a view reads, where the server says so
+    columns: list[TableColumn] = field(default_factory=list)
+
+    @property
+    def written(self) -> str:
+        return f"{self.quote(self.schema)}.{self.quote(self.name)}"
+
+    def quote(self, name: str) -> str:
+        return quoted(name, '"' if self.dialect == "postgres" else "`")
+
+    @cached_property
+    def body(self) -> Statement | None:
+        if not self.definition:
+            return None
+        try:
+            return Statement(self.definition, self.dialect)
+        except QueryRefused:
+            raise QueryRefused(f"the view {self.name} cannot be checked. Query its tables instead.") from None
+
+
+class Lookup:
+    def __init__(self, dialect: str, fetch: Fetch) -> None:
+        self.dialect = dialect
+        self.fetch = fetch
+        self._asked: set[str] = set()
+        self._found: dict[str, dict[str, NamedTable]] = {}
+
+    def load(self, names: Collection[str]) -> None:
+        new = sorted(set(names) - self._asked)
+        if not new:
+            return
+        self._asked.update(new)
+        for table in _READERS[self.dialect](self.fetch, new):
+            self._found.setdefault(fold(table.name), {}).setdefault(table.written, table)
+
+    def named(self, name: str) -> list[NamedTable]:
+        """In every schema."""
+        self.load([name])
+        return list(self._found.get(fold(name), {}).values())
+
+    def meant(self, place: TablePlace) -> NamedTable | None:
+        """The table that the server most likely finds there."""
+
+        def likelihood(table: NamedTable) -> tuple[bool, bool]:
+            in_schema = fold(table.schema) == fold(place.schema) if place.schema else table.is_default
+            return in_schema, table.name == place.name
+
+        return max(self.named(place.name), key=likelihood, default=None)
+
+    def tables(self, statement: Statement) -> list[NamedTable]:
+        """Those that the statement itself names."""
+        self.load([place.name for place in statement.places])
+        return [table for table in map(self.meant, statement.places) if table]
+
+    def reached(self, statement: Statement) -> list[NamedTable]:
+        """Also those behind its views, at any depth."""
+        found: dict[str, NamedTable] = {}
+        waiting = self.tables(statement)
+        while waiting:
+            table = waiting.pop()
+            if table.written in found:
+                continue
+            found[table.written] = table
+            if table.body:
+                waiting += self.tables(table.body)
+        return list(found.values())
+
+
+def marks(values: Collection[str], mark: str = "%s") -> str:
+    """Placeholders for a list of values."""
+    return ", ".join(mark for _ in values)
+
+
+def _postgres(fetch: Fetch, names: list[str]) -> list[NamedTable]:
+    tables = {}
+    for row in fetch(POSTGRES_TABLES.format(names=marks(names)), *names):
+        oid, schema, name, visible, plain, definition, kin, depends_on = row
+        tables[oid] = NamedTable(
+            "postgres",
+            schema,
+            name,
+            is_default=visible == "t",
+            is_plain=plain == "t",
+            definition=definition,
+            kin=kin.split("/"),
+            depends_on=depends_on.split("/") if depends_on else (),
+        )
+    if not tables:
+        return []
+    for oid, name, kind, readable, expression in fetch(POSTGRES_COLUMNS.format(ids=marks(tables)), *tables):
+        made_from = Statement(expression or "", "postgres").names
+        tables[oid].columns.append(TableColumn(name, kind, readable == "t", made_from))
+    return list(tables.values())
+
+
+def _mysql(fetch: Fetch, names: list[str]) -> list[NamedTable]:
+    def whole(query: str) -> list[Any]:
+        rows = fetch(query.format(names=marks(names, "lower(%s)")), *names)
+        if any(code in MYSQL_SKIPPED for _, code, _ in fetch("show warnings")):
+            raise TableLocked
+        return rows
+
+    # A view that calls a function which the account may not call is listed without its columns, yet it runs.
+    tables = {
+        (schema, name): NamedTable("mysql", schema, name, default == "1", definition=definition or "")
+        for schema, name, default, definition in whole(MYSQL_VIEWS)
+    }
+    for schema, name, default, column, kind, readable, expression in whole(MYSQL_COLUMNS):
+        if (schema, name) not in tables:
+            is_plain = schema.lower() not in MYSQL_OWN
+            tables[schema, name] = NamedTable("mysql", schema, name, default == "1", is_plain)
+        # MySQL escapes the whole expression, which is then not valid SQL, and may not quote the names in it.
+        made_from = [*(expression or "").split("`"), *re.findall(r"[\w$]+", expression or "")]
+        tables[schema, name].columns.append(TableColumn(column, kind.lower(), readable == "1", made_from))
+    return list(tables.values())
+
+
+def _sqlite(fetch: Fetch, names: list[str]) -> Iterator[NamedTable]:
+    wanted = set(map(fold, names))
+    created = dict(fetch("select name, sql from sqlite_master where type in ('table', 'view')"))
+    for name, sql in created.items():
+        if fold(name) not in wanted:
+            continue
+        table = NamedTable("sqlite", "main", name, definition=sql)
+        if sql.startswith("CREATE TABLE"):
+            owner = created.get(name.rpartition("_")[0], "")  # a virtual table keeps its rows in tables named after it
+            table.definition = owner if owner.startswith("CREATE VIRTUAL") else None
+            table.is_plain = True
+        columns = fetch("select cid, name, type, dflt_value, hidden from pragma_table_xinfo(?) where hidden <> 1", name)
+        for position, column, kind, default, generated in columns:
+            made_from = _names_in_column(sql, position) if generated else ()
+            stamped = bool(SQLITE_UTC.fullmatch(default or ""))
+            table.columns.append(TableColumn(column, kind.lower(), True, made_from, stamped))
+        yield table
+
+
+def _names_in_column(create_table: str, position: int) -> list[str]:
+    statement = Statement(create_table, "sqlite")
+    definitions = statement.items(statement.words.index("(") + 1, len(statement.tokens))
+    return [statement.at(index).name for index in definitions[position]]
+
+
+_READERS: dict[str, Callable[[Fetch, list[str]], Iterable[NamedTable]]] = {
+    "postgres": _postgres,
+    "mysql": _mysql,
+    "sqlite": _sqlite,
+}

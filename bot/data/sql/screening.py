@@ -1,0 +1,66 @@
+"""All that is checked and changed in a statement before it runs, in order."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from bot.data.sql import days, neighbours
+from bot.data.sql.driver import Driver, ServerDriver, Target
+from bot.data.sql.gate import QueryRefused
+from bot.data.sql.hiding.patterns import HidingRules
+from bot.data.sql.hiding.rewrite import HOW_TO_OPEN, refuse_hidden_keys, without_hidden
+from bot.data.sql.hiding.secrecy import Secrecy
+from bot.data.sql.lookup import Lookup
+from bot.data.sql.routines import check_mysql, check_postgres
+from bot.data.sql.statement import Statement, fold
+
+
+@dataclass(frozen=True)
+class Screened:
+    sql: str
+    aliases: Collection[str] = ()  # the names that the statement gives its own columns
+    stored_zone: str = ""  # the zone of the times in its result, if that is not the team's
+
+
+def screen(sql: str, connection: Driver, target: Target) -> Screened:
+    """Raises QueryRefused. What the person should know of the result goes into the connection's remarks."""
+    engine = target["engine"]
+    if engine == "redis":
+        return Screened(sql)
+    connection.check(sql)
+    statement = Statement(sql, "postgres" if engine == "duck" else engine)
+    rules = HidingRules(target["hide"], target["show"])
+    if engine == "duck":
+        _refuse_uploaded_credentials(statement, connection, rules)
+        return Screened(sql, statement.aliases)
+
+    if target["schemas"]:
+        neighbours.refuse_neighbours(statement, target["schemas"], connection.fetch)
+    lookup = Lookup(engine, connection.fetch)
+    if isinstance(connection, ServerDriver):
+        connection.tables.update(place.name for place in statement.places)
+        connection.tables.update(table.name for table in lookup.reached(statement))
+    calls_stored_code = False
+    if engine == "postgres":
+        calls_stored_code = check_postgres(statement, connection.fetch, target["functions"], connection.has_effects)
+    elif engine == "mysql":
+        calls_stored_code = check_mysql(statement, lookup, target["functions"])
+
+    rewritten = without_hidden(statement, Secrecy(lookup, rules, target["held"]))
+    if rewritten.left_out:
+        connection.remarks["sql_hidden"] = ", ".join(rewritten.left_out)
+    if rewritten.masked:
+        connection.remarks["sql_masked_values"] = ", ".join(rewritten.masked)
+    stored_zone = days.settle(statement, lookup, connection, target, calls_stored_code)
+    return Screened(rewritten.sql, statement.aliases, stored_zone)
+
+
+def _refuse_uploaded_credentials(statement: Statement, connection: Driver, rules: HidingRules) -> None:
+    """An upload's credentials are masked by the name of their column, which an alias or a filter would get round."""
+    refuse_hidden_keys(statement, rules)
+    named = [token.name for index, token in enumerate(statement.tokens) if statement.is_column(index)]
+    suspects = {fold(name) for name in named if rules.hides_field(name)}
+    if not suspects:
+        return
+    for (column,) in connection.fetch("select column_name from duckdb_columns() where not internal"):
+        if fold(column) in suspects:
+            raise QueryRefused(f"the column {column} is hidden. {HOW_TO_OPEN} Leave it out, and tell the user.")
