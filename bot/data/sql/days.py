@@ -77,13 +77,26 @@ def settle(statement: Statement, lookup: Lookup, connection: Driver, target: Tar
         local_is_teams=target["engine"] == "sqlite" and zones.is_sqlites_local(connection, team),
     )
     if isinstance(connection, ServerDriver) and not calls_stored_code and not _needs_servers_zone(times, reached):
-        connection.set_zone(team)
+        if not connection.set_zone(team):
+            _refuse_other_season(statement, team)
         return f"UTC{session}" if times.without_zone and statement.has_star else ""
     _refuse_servers_days(times, team, session)
     converts = any(_is_conversion(times, index) for index in range(len(statement.tokens)))
     if converts or (statement.dialect == "sqlite" and not times.without_zone):
         return ""
     return f"UTC{session}"
+
+
+def _refuse_other_season(statement: Statement, team: str) -> None:
+    """A MySQL server without zone tables has only been given the team's present offset."""
+    for index in range(len(statement.tokens)):
+        text = statement.string(index)
+        then = zones.offset_on(team, text[:10])
+        if then and then != zones.offset(team):
+            raise QueryRefused(
+                f"on {text[:10]} the clocks of {team} were at {then}, and this server has no time zone tables. Write "
+                f"each time as convert_tz(x, @@time_zone, '{then}'). The owner can load them with mysql_tzinfo_to_sql."
+            )
 
 
 def _concerns_time(statement: Statement, reached: list[NamedTable]) -> bool:

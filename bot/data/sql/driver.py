@@ -77,7 +77,8 @@ class ServerDriver(Driver):
         self.tables: set[str] = set()  # those that the query reads, also through its views
 
     @abstractmethod
-    def set_zone(self, zone: str) -> None: ...
+    def set_zone(self, zone: str) -> bool:
+        """Returns whether the session follows the zone all year, and not only its present offset."""
 
     @abstractmethod
     def gave_up_on_a_lock(self, error: Exception) -> bool: ...

@@ -25,16 +25,18 @@ select relname, coalesce(pid::text, 'of a prepared transaction'), role || relnam
 from involved left join pg_stat_activity using (pid) order by role, xact_start
 """
 _MYSQL_SESSION = "p.user, p.host, coalesce(nullif(p.state, ''), p.command), p.time, p.info"
-# The first two know each metadata lock, but either may be turned off.
+# Either of these knows each metadata lock, but may be turned off. Plain reads and writes take ones that stop no read.
 MYSQL_METADATA = (
     f"""select object_name, p.id, concat('holds a metadata lock on ', object_name), {_MYSQL_SESSION}
     from performance_schema.metadata_locks join performance_schema.threads on thread_id = owner_thread_id
     join information_schema.processlist p on p.id = processlist_id
-    where lock_status = 'GRANTED' and object_type = 'TABLE' and p.id <> connection_id()
+    where lock_status = 'GRANTED' and object_type = 'TABLE' and p.id <> connection_id() and object_name in (
+      select object_name from performance_schema.metadata_locks where lock_type not in ('SHARED_READ', 'SHARED_WRITE'))
     order by p.time desc limit 1000""",
     f"""select table_name, p.id, concat('holds a metadata lock on ', table_name), {_MYSQL_SESSION}
     from information_schema.metadata_lock_info join information_schema.processlist p on p.id = thread_id
-    where table_name <> '' and p.id <> connection_id()
+    where p.id <> connection_id() and table_name in (select table_name from information_schema.metadata_lock_info
+      where lock_mode not in ('MDL_SHARED_READ', 'MDL_SHARED_WRITE'))
     order by p.time desc limit 1000""",
 )
 # Whoever held the lock for the whole wait has a transaction, a statement or a silence that is at least as old.
@@ -76,9 +78,9 @@ def on_mysql(fetch: Fetch, tables: Collection[str], seconds: int, with_queries: 
     """`fetch` gives no rows for a table that the server lacks, or that the account may not read."""
     for query in MYSQL_METADATA:
         holders = [Holder(*row) for row in fetch(query)]
-        lasting = [holder for holder in holders if holder.table in tables and int(holder.seconds or 0) >= seconds]
-        if lasting:
-            return _listed(lasting, with_queries)
+        on_these = [holder for holder in holders if holder.table in tables]
+        if on_these:
+            return _listed(on_these, with_queries)
     suspects = [Holder(*row) for row in fetch(MYSQL_SUSPECTS, str(seconds), str(seconds))]
     if not suspects:
         return "Its holder has gone, or cannot be seen: the account needs PROCESS for that."

@@ -102,7 +102,7 @@ class Connection(ServerDriver):
         """Whether the person who asks may see this database of the server."""
         return not self.target["schemas"] or schema in self.target["schemas"]
 
-    def set_zone(self, zone: str) -> None:
+    def set_zone(self, zone: str) -> bool:
         self.changed.append("time_zone")
         try:
             self.fetch("set session time_zone = %s", zone)
@@ -110,6 +110,7 @@ class Connection(ServerDriver):
             self.fetch("set session time_zone = %s", zones.offset(zone))
             if zones.shifts(zone):
                 self.fixed_offset = zones.offset(zone)
+        return not self.fixed_offset
 
     def gave_up_on_a_lock(self, error: Exception) -> bool:
         if isinstance(error, pymysql.Error):

@@ -120,9 +120,10 @@ class Connection(ServerDriver):
             self._refuse_closed_tables({table, *self.tables})
             yield from self._rows(sql, limit)
 
-    def set_zone(self, zone: str) -> None:
+    def set_zone(self, zone: str) -> bool:
         # PostgreSQL would take a bare +08:00 to be west of Greenwich.
         self._keep_set("TimeZone", f"interval '{zone}'" if zones.is_offset(zone) else zone)
+        return True
 
     def gave_up_on_a_lock(self, error: Exception) -> bool:
         return isinstance(error, psycopg.errors.LockNotAvailable)

@@ -13,9 +13,6 @@ from bot.data.sql.lookup import MYSQL_OWN, Fetch, Lookup, NamedTable
 from bot.data.sql.statement import Statement, fold
 
 POSTGRES_HAS_DEFINERS = "select from pg_proc where prosecdef and prorettype <> 'trigger'::regtype limit 1"
-POSTGRES_CALLS_OWN = """
-select from pg_proc where proname = any(%s::name[]) and oid >= 16384 and prolang not in (12, 13) limit 1
-"""
 # `row.f` calls f(row), so a function of a row needs no parentheses. An aggregate's code is its support functions.
 POSTGRES_FUNCTIONS = """
 select proname, nspname, prosecdef, provolatile = 'v', case
@@ -49,8 +46,10 @@ MYSQL_FUNCTIONS = """
 select routine_name, routine_schema, security_type = 'DEFINER',
   sql_data_access = 'MODIFIES SQL DATA' or (is_deterministic = 'NO' and sql_data_access = 'CONTAINS SQL'),
   routine_definition
-from information_schema.routines limit 1000000
+from information_schema.routines where routine_type = 'FUNCTION' or routine_definition is not null limit 1000000
 """
+# A quoted or bare name, and what makes it a call. It looks ahead, so that a stray quote cannot swallow a name.
+_MENTION = re.compile(r'(?=(?:"([^"\n]+)"|`([^`\n]+)`|(?<!\w)(\w[\w$]*))(\s*(?:\(|/\*|--))?)')
 
 
 class Routine(NamedTuple):
@@ -66,61 +65,78 @@ class _Program(NamedTuple):
     definer: Routine | None = None  # the function whose rights it runs with
 
 
-class _Mentions(NamedTuple):
+class Mentions(NamedTuple):
     names: set[str]
     calls: set[str]
 
 
 def check_postgres(
-    statement: Statement, fetch: Fetch, listed: Collection[str], has_effects: Callable[[str], bool]
-) -> bool:
-    """Returns whether the statement itself calls a function that the database's owner wrote."""
-    if fetch(POSTGRES_HAS_DEFINERS):
-        _follow_postgres(statement, fetch, listed, has_effects)
-    return bool(statement.calls and fetch(POSTGRES_CALLS_OWN, _array(statement.calls)))
+    statement: Statement, lookup: Lookup, listed: Collection[str], has_effects: Callable[[str], bool]
+) -> list[Routine]:
+    """Returns the stored functions that the statement and its views call by name, at any depth."""
+    if lookup.fetch(POSTGRES_HAS_DEFINERS):
+        _refuse_postgres_definers(statement, lookup.fetch, listed, has_effects)
+    calls = set(statement.calls)
+    for table in lookup.reached(statement):
+        if table.body:
+            calls |= table.body.calls
+    called: list[Routine] = []
+    asked: set[str] = set()
+    while calls - asked:
+        found = _postgres_routines(lookup.fetch, Mentions(names=set(), calls=calls - asked))
+        asked |= calls
+        called += [routine for routine in found if routine.code]
+        for routine in found:
+            if not is_listed(routine, listed):
+                calls |= mentions_in(routine.code).calls
+    return called
 
 
-def _follow_postgres(
+def _refuse_postgres_definers(
     statement: Statement, fetch: Fetch, listed: Collection[str], has_effects: Callable[[str], bool]
 ) -> None:
     first = _Program(statement.sql)
     waiting = [first]
     seen = {first}
     while waiting:
-        code = waiting.pop()
-        mentions = _Mentions(statement.names, statement.calls) if code is first else _mentions(code.text)
-        if code.definer and any(map(has_effects, mentions.calls)):
-            _refuse(code.definer)
-        symbols = re.sub(r"[\w\s]+", " ", code.text)
-        following = [
-            _Program(text, code.definer) for (text,) in fetch(POSTGRES_IMPLIED, _array(mentions.names), symbols) if text
-        ]
-        for name, schema, definer, volatile, text in fetch(
-            POSTGRES_FUNCTIONS, _array(mentions.calls), _array(mentions.names)
-        ):
-            routine = Routine(name, schema, definer == "t", volatile == "t", text or "")
-            if _is_listed(routine, listed):
+        program = waiting.pop()
+        mentions = Mentions(statement.names, statement.calls) if program is first else mentions_in(program.text)
+        if program.definer and any(map(has_effects, mentions.calls)):
+            _refuse(program.definer)
+        symbols = re.sub(r"[\w\s]+", " ", program.text)
+        implied = sorted(text for (text,) in fetch(POSTGRES_IMPLIED, _array(mentions.names), symbols) if text)
+        following = [_Program("\n".join(implied), program.definer)]
+        for routine in _postgres_routines(fetch, mentions):
+            if is_listed(routine, listed):
                 continue
             if routine.is_definer and routine.is_volatile:
                 _refuse(routine)
             if re.search(r"(?i)\bexecute\b", routine.code):
-                _refuse_unseen(f"{name}() runs SQL that it puts together", name)
-            following.append(_Program(routine.code, routine if routine.is_definer else code.definer))
-        waiting += [each for each in following if each not in seen]
+                _refuse_unseen(f"{routine.name}() runs SQL that it puts together", routine.name)
+            following.append(_Program(routine.code, routine if routine.is_definer else program.definer))
+        waiting += [each for each in following if each.text and each not in seen]
         seen.update(following)
 
 
-def check_mysql(statement: Statement, lookup: Lookup, listed: Collection[str]) -> bool:
-    """Returns whether the statement calls a stored function, itself or through a view."""
+def _postgres_routines(fetch: Fetch, mentions: Mentions) -> list[Routine]:
+    rows = fetch(POSTGRES_FUNCTIONS, _array(mentions.calls), _array(mentions.names))
+    return [
+        Routine(name, schema, definer == "t", volatile == "t", code or "")
+        for name, schema, definer, volatile, code in rows
+    ]
+
+
+def check_mysql(statement: Statement, lookup: Lookup, listed: Collection[str]) -> list[Routine]:
+    """Returns the stored functions that the statement and its views call, at any depth."""
     views = [table for table in lookup.reached(statement) if table.definition is not None]
-    if not views and not statement.calls:
-        return False
+    if not views and not statement.calls and not statement.unclear:
+        return []
     routines = [
         Routine(name, schema, definer == "1", volatile == "1", code or "")
         for name, schema, definer, volatile, code in lookup.fetch(MYSQL_FUNCTIONS)
         if schema not in MYSQL_OWN
     ]
-    unlisted = [routine for routine in routines if not _is_listed(routine, listed)]
+    unlisted = [routine for routine in routines if not is_listed(routine, listed)]
     could_harm = any(routine.is_definer and routine.is_volatile for routine in unlisted)
     waiting = set(statement.names if statement.unclear else statement.calls)
     for view in views:
@@ -143,8 +159,8 @@ def check_mysql(statement: Statement, lookup: Lookup, listed: Collection[str]) -
                 _refuse(routine)
             if not routine.code and not routine.is_definer and could_harm:
                 _refuse_unseen(f"the account may not see the code of {routine.name}()", routine.name)
-            waiting |= _mentions(routine.code).calls
-    return any(fold(routine.name) in called for routine in routines)
+            waiting |= mentions_in(routine.code).calls
+    return [routine for routine in routines if fold(routine.name) in called]
 
 
 def _stored_calls(view: NamedTable, known: list[Routine], listed: Collection[str]) -> set[str]:
@@ -159,7 +175,7 @@ def _stored_calls(view: NamedTable, known: list[Routine], listed: Collection[str
             continue
         schema = body.at(index - 2).name if body.word(index - 1) == "." else view.schema
         is_known = any(fold(routine.name) == fold(token.name) for routine in known)
-        if not is_known and schema != "sys" and not _is_listed(Routine(token.name, schema, True, True, ""), listed):
+        if not is_known and schema != "sys" and not is_listed(Routine(token.name, schema, True, True, ""), listed):
             _refuse_unseen(f"the view {view.name} calls {token.name}(), which the account may not see", token.name)
         calls.add(token.name)
     return calls
@@ -173,10 +189,10 @@ def _is_followed_by_as_query(body: Statement, index: int) -> bool:
     return body.words[end + 1 : end + 3] == ["as", "("]
 
 
-def _mentions(text: str) -> _Mentions:
+def mentions_in(text: str) -> Mentions:
     """Every word counts, also in a string or a comment, since a function may be in any language."""
-    mentions = _Mentions(set(), set())
-    for match in re.finditer(r'(?=(?:"([^"\n]+)"|`([^`\n]+)`|(?<![\w$])([\w$]+))(\s*(?:\(|/\*|--))?)', text):
+    mentions = Mentions(set(), set())
+    for match in _MENTION.finditer(text):
         name = match[1] or match[2] or match[3].lower()
         mentions.names.add(name)
         if match[4]:
@@ -189,7 +205,7 @@ def _array(names: Collection[str]) -> str:
     return "{" + ",".join(f'"{name}"' for name in escaped) + "}"
 
 
-def _is_listed(routine: Routine, listed: Collection[str]) -> bool:
+def is_listed(routine: Routine, listed: Collection[str]) -> bool:
     entries = {fold(re.sub(r"[\"`()]", "", entry)) for entry in listed}
     return fold(routine.name) in entries or fold(f"{routine.schema}.{routine.name}") in entries
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from bot.data.sql import days, neighbours
 from bot.data.sql.driver import Driver, ServerDriver, Target
 from bot.data.sql.gate import QueryRefused
+from bot.data.sql.hiding.functions import refuse_readers
 from bot.data.sql.hiding.patterns import HidingRules
 from bot.data.sql.hiding.rewrite import HOW_TO_OPEN, refuse_hidden_keys, without_hidden
 from bot.data.sql.hiding.secrecy import Secrecy
 from bot.data.sql.lookup import Lookup
-from bot.data.sql.routines import check_mysql, check_postgres
+from bot.data.sql.routines import Routine, check_mysql, check_postgres, is_listed
 from bot.data.sql.statement import Statement, fold
 
 
@@ -39,19 +40,26 @@ def screen(sql: str, connection: Driver, target: Target) -> Screened:
     if isinstance(connection, ServerDriver):
         connection.tables.update(place.name for place in statement.places)
         connection.tables.update(table.name for table in lookup.reached(statement))
-    calls_stored_code = False
-    if engine == "postgres":
-        calls_stored_code = check_postgres(statement, connection.fetch, target["functions"], connection.has_effects)
-    elif engine == "mysql":
-        calls_stored_code = check_mysql(statement, lookup, target["functions"])
+    called = _checked_routines(statement, lookup, connection)
 
-    rewritten = without_hidden(statement, Secrecy(lookup, rules, target["held"]))
+    secrecy = Secrecy(lookup, rules, target["held"])
+    refuse_readers([routine for routine in called if not is_listed(routine, target["functions"])], secrecy)
+    rewritten = without_hidden(statement, secrecy)
     if rewritten.left_out:
         connection.remarks["sql_hidden"] = ", ".join(rewritten.left_out)
     if rewritten.masked:
         connection.remarks["sql_masked_values"] = ", ".join(rewritten.masked)
-    stored_zone = days.settle(statement, lookup, connection, target, calls_stored_code)
+    stored_zone = days.settle(statement, lookup, connection, target, calls_stored_code=bool(called))
     return Screened(rewritten.sql, statement.aliases, stored_zone)
+
+
+def _checked_routines(statement: Statement, lookup: Lookup, connection: Driver) -> list[Routine]:
+    listed = connection.target["functions"]
+    if statement.dialect == "postgres":
+        return check_postgres(statement, lookup, listed, connection.has_effects)
+    if statement.dialect == "mysql":
+        return check_mysql(statement, lookup, listed)
+    return []
 
 
 def _refuse_uploaded_credentials(statement: Statement, connection: Driver, rules: HidingRules) -> None:

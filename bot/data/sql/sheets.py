@@ -22,6 +22,7 @@ XLSX_CELL = 32_767
 Cell = str | list[str] | dict[str, str] | None  # in the spool, a number is [digits] and a moment {"t": text}
 _WHOLE_MASKS = (MASK, f'"{MASK}"')  # what the child or the server has put in place of a whole value
 SURVIVES = re.compile(r"(?=.{1,11}$)(0|[1-9]\d*)(\.\d*[1-9])?")
+TAKEN_FOR_A_DATE = re.compile(r"(?i)\d\d?[-/]\d\d?|(jan|feb|march|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)-?\d\d?")
 MOMENT = re.compile(r"(\d{4}-\d\d-\d\d(?:[ T](\d\d:\d\d)(:\d\d)?(\.\d+)?)?)(Z|[-+]\d\d(?::\d\d)?)?")
 
 
@@ -135,6 +136,8 @@ def csv_cell(cell: Cell) -> str | None:
     # Excel gives back a short plain number as it was. Any other text that it takes for a number is changed.
     if re.fullmatch(r"-?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", text) and not SURVIVES.fullmatch(text):
         return text + "\t"  # unseen, and keeps it text
+    if TAKEN_FOR_A_DATE.fullmatch(text):
+        return text + "\t"
     return "'" + text if re.match(r"[\t\r]|\s*[-=+@＝＋－＠]", text) else text
 
 

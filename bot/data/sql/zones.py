@@ -35,6 +35,14 @@ def offset(zone: str, ago: timedelta = timedelta()) -> str:
     return (datetime.now(UTC) - ago).astimezone(ZoneInfo(zone)).isoformat()[-6:]
 
 
+def offset_on(zone: str, day: str) -> str:
+    """At noon of an ISO date. Nothing for any other text."""
+    try:
+        return datetime.fromisoformat(f"{day}T12:00").replace(tzinfo=ZoneInfo(zone)).isoformat()[-6:]
+    except ValueError:
+        return ""
+
+
 def shifts(zone: str) -> bool:
     return len({offset(zone, timedelta(days)) for days in range(0, 365, 30)}) > 1
 

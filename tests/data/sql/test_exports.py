@@ -57,7 +57,10 @@ async def test_an_export_is_guarded_like_a_query(export):
 
 
 async def test_csv_guards_just_the_text_that_excel_would_change(export):
-    changed, kept = ["1.10", "0123.45", "1E+5", "2e-3", ".5", "5.", "123456789012"], ["12", "0", "1.5", "1.2.3"]
+    changed, kept = (
+        ["1.10", "0123.45", "1E+5", "2e-3", ".5", "5.", "1-2", "SEPT2", "123456789012"],
+        ["12", "0", "1.5", "1.2.3"],
+    )
     result = await export("select " + ", ".join(f"'{text}'" for text in changed + kept) + ", x'00ff'", "csv")
     _, row = csv.reader(io.StringIO(result.files[0].data.decode()))
     assert row == [*(f"{text}\t" for text in changed), *kept, "0x00ff"]

@@ -145,6 +145,9 @@ async def test_the_url_sets_the_sessions_day_and_a_difference_is_told(postgres, 
 async def test_summer_time_that_mysql_cannot_follow_is_told(maria):
     async with opened(DATABASE_URL=f"{maria.url(READER)}?timezone=Europe/Berlin") as databases:
         assert "no time zone tables" in (await databases.query_db(OWNER, "select now()")).notice
+    async with opened(DATABASE_URL=maria.url(READER), TIMEZONE="Europe/Berlin") as databases:
+        with pytest.raises(ToolError, match="the clocks of Europe/Berlin were at"):
+            await databases.query_db(OWNER, "select unix_timestamp('2026-01-15'), unix_timestamp('2026-07-15')")
 
 
 async def test_a_database_without_an_encoding_is_read_in_the_one_that_is_named(postgres):

@@ -44,6 +44,8 @@ create table docs (body {{json}}); insert into docs values ('{{{{"password": "{S
 OWN = {
     "postgres": f"""
         create foreign data wrapper none;
+        create function peek() returns text language sql as $$select upass from users$$;
+        create function via() returns text language sql as 'select peek()'; create view peeked as select via() as v;
         create view whole as select row_to_json(p) as j from people p;
         create view listed as select c from people p(a, b, c);
         create view worded as select word from ts_stat('select to_tsvector(mobile) from people');
@@ -87,7 +89,7 @@ LEAKS = {
         "select * from listed", "select * from kept", "select * from pg_stats", "select * from pg_statistic",
         "select table_to_xml('people', true, true, '')", f"select * from {'long' * 15}abcdef",
         "select * from shops s join (select 1 as where) w on w. where = 1, people",
-        "select to_json(j) from (shops join people using (id)) j", "select straight_join from people straight_join",
+        "select peek()", "table peeked", "select to_json(j) from (shops join people using (id)) j", "select straight_join from people straight_join",
         "select p from people * p", "select (p).* from people p", "select people.row_to_json from public.people",
         "select * from shops, lateral (select * from people) x", "select schema_to_xml('other', true, true, '')",
     ],
