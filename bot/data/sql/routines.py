@@ -194,7 +194,7 @@ def mentions_in(text: str) -> Mentions:
     mentions = Mentions(set(), set())
     for match in _MENTION.finditer(text):
         name = match[1] or match[2] or match[3].lower()
-        mentions.names.add(name)
+        mentions.names.update([name, name.partition("$")[0]])  # a $ may be in a name, or end the code
         if match[4]:
             mentions.calls.add(name)
     return mentions
