@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from bot.agent import window
 from bot.agent.events import Answered, Emit, Outcome, Running, Waiting
 from bot.agent.messages import Call, Cut, Message, Question, Reply, repaired, split_turns, steps
-from bot.agent.model import Model, ModelError, Request
+from bot.agent.model import Model, ModelError, ModelRequest
 from bot.agent.prompt import WRAP_UP
 from bot.agent.tools import NeedsApproval, Result, ToolError
 from bot.display.blocks import Attachment
@@ -141,7 +141,7 @@ class Loop:
         return Answered(reply.text, cut)
 
     async def _ask(self, tools: list[dict[str, Any]], *instruction: Question) -> Reply:
-        request = Request(self.system, [], tools)
+        request = ModelRequest(self.system, [], tools)
         budget = max(self.limits.tokens - window.overhead(request), self.limits.tokens // 4)
         if not window.fits(self.history.messages, budget):
             await self.history.rewrite(await window.compacted(self.history.messages, budget, self.model))

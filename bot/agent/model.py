@@ -25,12 +25,12 @@ class ModelError(Exception):
 
 
 @dataclass(frozen=True)
-class Request:
+class ModelRequest:
     system: str
     messages: Sequence[Message]
     tools: Sequence[dict[str, Any]] = ()
 
 
 class Model(Protocol):
-    async def reply(self, request: Request, emit: Emit) -> Reply:
+    async def reply(self, request: ModelRequest, emit: Emit) -> Reply:
         """Returns a reply that has text or calls, or raises ModelError."""

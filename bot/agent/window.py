@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from bot.agent.events import ignore
 from bot.agent.messages import Message, Output, Question, Reply, Summary, split_turns
-from bot.agent.model import Model, ModelError, Request
+from bot.agent.model import Model, ModelError, ModelRequest
 from bot.agent.prompt import SUMMARISE
 from bot.display.blocks import clip
 
@@ -33,7 +33,7 @@ def tokens(messages: Sequence[Message]) -> int:
     return total
 
 
-def overhead(request: Request) -> int:
+def overhead(request: ModelRequest) -> int:
     return text_tokens(request.system + json.dumps(request.tools))
 
 
@@ -95,7 +95,7 @@ async def _summary(messages: list[Message], budget: int, model: Model) -> Summar
     transcript = "\n".join(lines)
     most = min(2000, budget // 4)
     try:
-        reply = await model.reply(Request(SUMMARISE, [Question(transcript)]), ignore)
+        reply = await model.reply(ModelRequest(SUMMARISE, [Question(transcript)]), ignore)
     except ModelError as error:
         if not error.blames_the_turn:
             raise

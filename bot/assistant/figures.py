@@ -70,7 +70,7 @@ _MONEY = re.compile(r"[元块]|yuan|rmb|cny|usd|eur|dollars?")
 
 
 @dataclass(frozen=True)
-class Figure:
+class StatedFigure:
     written: str
     digits: str  # with no separators
     unit: str  # in lower case
@@ -174,7 +174,7 @@ def main_step(answer: str, steps: Sequence[Step]) -> int:
     return best
 
 
-def _figures(answer: str) -> list[Figure]:
+def _figures(answer: str) -> list[StatedFigure]:
     prose = answer
     for not_a_figure in (_CODE, _LIST_NUMBER, _NAME, _MOMENT):
         prose = not_a_figure.sub(" ", prose)
@@ -184,7 +184,7 @@ def _figures(answer: str) -> list[Figure]:
         for match in _FIGURE.finditer(claim):
             if not _YEAR.fullmatch(match[0]):
                 digits = match["digits"].replace(",", "")
-                figures.append(Figure(match[0], digits, (match["unit"] or "").lower(), bool(match["currency"])))
+                figures.append(StatedFigure(match[0], digits, (match["unit"] or "").lower(), bool(match["currency"])))
     return figures[:MAX_FIGURES]
 
 

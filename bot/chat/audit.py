@@ -3,7 +3,7 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from bot.chat.exchange import Exchange, Refused
+from bot.chat.exchange import Declined, Exchange
 from bot.chat.feature import Feature
 from bot.display.blocks import Text
 from bot.store import ledger
@@ -26,7 +26,7 @@ class AuditLog(Feature):
         exchange.require_owner_in_private()
         count = exchange.incoming.text or str(USUAL_COUNT)
         if not count.isdecimal() or not 0 < int(count) <= ledger.KEPT_ENTRIES:
-            raise Refused(exchange.words("usage_audit", limit=ledger.KEPT_ENTRIES))
+            raise Declined(exchange.words("usage_audit", limit=ledger.KEPT_ENTRIES))
         entries = await ledger.audit_entries(self._store, int(count))
         exchange.require(bool(entries), "audit_empty")
         exchange.show(Text("\n\n".join(self._worded(entry, exchange) for entry in entries)))

@@ -10,7 +10,7 @@ from bot.assistant import answers
 from bot.assistant.assistant import typed_call
 from bot.chat import media
 from bot.chat.approvals.approvals import Approvals
-from bot.chat.exchange import Exchange, Refused
+from bot.chat.exchange import Declined, Exchange
 from bot.chat.feature import Feature
 from bot.chat.uploads import Uploads
 from bot.display.blocks import Text
@@ -52,7 +52,7 @@ class Conversation(Feature):
         text = "\n".join(part for part in (incoming.quoted, incoming.text) if part)
         if incoming.media and (refusal := media.refusal(incoming.media, self.settings, incoming.language)):
             if not (incoming.media.quoted and text):
-                raise Refused(refusal)
+                raise Declined(refusal)
             exchange.show(Text(refusal))  # an alert's words are worth an answer without its picture
             exchange.incoming = replace(incoming, media=None)
         exchange.require(bool(text or incoming.media), "usage_ask")
@@ -148,7 +148,7 @@ class Conversation(Feature):
     async def _steps(self, exchange: Exchange) -> None:
         trace = await self.transcripts(exchange.chat.key).steps_of(exchange.incoming.text)
         if not trace:
-            raise Refused(exchange.words("steps_gone"))
+            raise Declined(exchange.words("steps_gone"))
         if trace.asker != exchange.person.id:  # they were made with somebody else's rights
             exchange.require_operator_in_groups()
         exchange.show(Text(answers.trace(trace.steps, exchange.incoming.language, trace.first), "collapsed"))

@@ -67,12 +67,12 @@ class Exchange:
         outbox.tag(self.batch, self.chat.key, tag, self.incoming.message)
         outbox.send(self.batch, self.chat.key, Post(blocks=blocks, buttons=buttons, tag=tag))
 
-    def audit(self, verb: str, what: str) -> None:
+    def audit(self, verb: ledger.AuditVerb, what: str) -> None:
         ledger.audit(self.batch, self.person.id, self.person.name, self.chat.key, verb, what)
 
     def require(self, allowed: bool, key: str) -> None:
         if not allowed:
-            raise Refused(self.words(key))
+            raise Declined(self.words(key))
 
     @property
     def crowded(self) -> bool:
@@ -97,7 +97,7 @@ class Exchange:
         self.require(not is_group(self.chat.key), "needs_private")
 
 
-class Refused(Exception):
+class Declined(Exception):
     """Nothing is changed. The message is for the person."""
 
 

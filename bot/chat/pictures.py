@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from bot.agent.events import Emit
 from bot.agent.messages import Message, Question, Reply
-from bot.agent.model import Model, Request
+from bot.agent.model import Model, ModelRequest
 from bot.agent.window import without_images
 from bot.display.texts import say
 from bot.store import pictures
@@ -70,7 +70,7 @@ class SeeingModel:
     store: Store
     chat: str
 
-    async def reply(self, request: Request, emit: Emit) -> Reply:
+    async def reply(self, request: ModelRequest, emit: Emit) -> Reply:
         messages = [await self._shown(message) for message in request.messages]
         return await self.model.reply(replace(request, messages=messages), emit)
 

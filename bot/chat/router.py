@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bot.agent.tools import Context, Person
 from bot.assistant.toolbox import Toolbox
-from bot.chat.exchange import Exchange, Incoming, Refused
+from bot.chat.exchange import Declined, Exchange, Incoming
 from bot.chat.feature import Command, Feature, menu_text
 from bot.display.blocks import Text
 
@@ -25,7 +25,7 @@ class Router:
     async def dispatch(self, exchange: Exchange) -> None:
         try:
             await self._dispatch(exchange)
-        except Refused as refusal:
+        except Declined as refusal:
             if exchange.incoming.tap:
                 exchange.toast = str(refusal)
             else:
@@ -48,7 +48,7 @@ class Router:
             exchange.incoming = replace(incoming, text=f"/{incoming.command} {incoming.text}")
             await ask(exchange)
         else:
-            raise Refused(exchange.words("unknown_command"))
+            raise Declined(exchange.words("unknown_command"))
 
     def _command(self, incoming: Incoming) -> Command | None:
         if incoming.tap:

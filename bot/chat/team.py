@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.agent.tools import Person, Role
-from bot.chat.exchange import Exchange, Incoming, Refused, reply
+from bot.chat.exchange import Declined, Exchange, Incoming, reply
 from bot.chat.feature import Feature
 from bot.chat.messenger import Messenger
 from bot.display.blocks import Text, clip
@@ -73,10 +73,10 @@ class Team(Feature):
         word, *databases = re.split(r"[\s,，]+", exchange.incoming.text.lower())
         role = _INVITED_ROLES.get(word)
         if not role or (databases and role != "analyst"):
-            raise Refused(exchange.words("usage_invite"))
+            raise Declined(exchange.words("usage_invite"))
         for name in databases:
             if name not in self.databases:
-                raise Refused(exchange.words("unknown_database", name=name, known=", ".join(self.databases)))
+                raise Declined(exchange.words("unknown_database", name=name, known=", ".join(self.databases)))
         rights = Person(0, role, databases=tuple(databases))
         code = self.people.invite(exchange.batch, rights, INVITE_HOURS * 3600)
         exchange.audit("invited", _rights(rights))
@@ -102,7 +102,7 @@ class Team(Feature):
         exchange.require(exchange.incoming.text.isdecimal(), "already_gone")
         person = await self.people.find(int(exchange.incoming.text))
         if not person or person.role == "owner":
-            raise Refused(exchange.words("already_gone"))
+            raise Declined(exchange.words("already_gone"))
         self.people.revoke(exchange.batch, person.id)
         exchange.audit("revoked", f"{person.name} {person.id}".strip())
         exchange.tell("revoked", name=person.name or person.id)

@@ -4,7 +4,7 @@ import contextlib
 
 from bot.agent.events import ignore
 from bot.agent.messages import Output, Question
-from bot.agent.model import ModelError, Request
+from bot.agent.model import ModelError, ModelRequest
 from bot.agent.tools import ToolError, tool_of
 from bot.assistant.answers import advice
 from bot.data.sql.hiding.patterns import proposal
@@ -49,13 +49,13 @@ async def try_model(settings: Settings) -> bool:
 
     alone = settings.model_copy(update={"llm_fallback_model": ""})
     question = Question("What time is it on the server? Call read_clock.")
-    request = Request("Use your tool.", [question], [tool_of(read_clock).spec])
+    request = ModelRequest("Use your tool.", [question], [tool_of(read_clock).spec])
     async with contextlib.aclosing(Provider(alone, Secrets(settings))) as provider:
         try:
             reply = await provider.reply(request, ignore)
             if reply.calls:
                 outputs = [Output(call.id, read_clock()) for call in reply.calls]
-                await provider.reply(Request(request.system, [question, reply, *outputs], request.tools), ignore)
+                await provider.reply(ModelRequest(request.system, [question, reply, *outputs], request.tools), ignore)
         except ModelError as error:
             raise SetupError(advice(error, "en")) from None
     return bool(reply.calls)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.agent.tools import Context
-from bot.chat.exchange import Exchange, Refused
+from bot.chat.exchange import Declined, Exchange
 from bot.chat.feature import Feature
 from bot.display.blocks import Text, clip
 from bot.knowledge.library import Library
@@ -57,7 +57,7 @@ class Listing(Feature):
         for each in every:
             if str(each.id) == exchange.incoming.text:
                 return each
-        raise Refused(exchange.words("entry_gone"))
+        raise Declined(exchange.words("entry_gone"))
 
     async def _turn_page(self, exchange: Exchange) -> None:
         start, _, search = exchange.incoming.text.partition(" ")

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from bot.agent.messages import Call, Output, Question, Reply, Summary, Usage
-from bot.agent.model import Request
+from bot.agent.model import ModelRequest
 from bot.agent.prompt import as_data
 from bot.provider.assembly import MAX_CALLS, Assembly
 from bot.provider.calls import CallPiece
@@ -23,7 +23,7 @@ _CACHES_ON_REQUEST = re.compile(r"^~?anthropic/|claude.*@openrouter\.ai$")
 _MISTRAL = re.compile("[sx]tral", re.IGNORECASE)
 
 
-def body(request: Request, dialect: Dialect, extra_body: dict[str, Any]) -> dict[str, Any]:
+def body(request: ModelRequest, dialect: Dialect, extra_body: dict[str, Any]) -> dict[str, Any]:
     fields: dict[str, Any] = {"stream_options": {"include_usage": True}}
     if _CACHES_ON_REQUEST.search(dialect.source):
         fields["cache_control"] = {"type": "ephemeral"}
@@ -39,7 +39,7 @@ def summary_text(summary: Summary) -> str:
     return as_data("Summary of the earlier conversation", summary.text)
 
 
-def _messages(request: Request, dialect: Dialect) -> list[dict[str, Any]]:
+def _messages(request: ModelRequest, dialect: Dialect) -> list[dict[str, Any]]:
     wire: list[dict[str, Any]] = [{"role": "system", "content": request.system}]
     preface = ""  # a summary joins the next question, as some chat templates insist that roles alternate
     for message in request.messages:

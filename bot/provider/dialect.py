@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from bot.agent.messages import Reply
-from bot.agent.model import Request
+from bot.agent.model import ModelRequest
 from bot.provider.errors import ProviderRefusal
 
 REASONING = "reasoning_content"
@@ -26,7 +26,7 @@ class Dialect:
     def wants_thinking_of(self, reply: Reply) -> bool:
         return reply.source == self.source and _fingerprint(reply) not in self.stale
 
-    def after(self, refusal: ProviderRefusal, request: Request) -> "Dialect | None":
+    def after(self, refusal: ProviderRefusal, request: ModelRequest) -> "Dialect | None":
         """Another way to ask that may cure the refusal, if one is left."""
         if not self.responses and self._needs_responses(refusal):
             return replace(self, responses=True)
@@ -52,7 +52,7 @@ class Dialect:
             return True
         return refusal.kind in ("rejected", "model") and bool(_NEEDS_RESPONSES.search(refusal.text))
 
-    def _thoughtful(self, request: Request) -> list[Reply]:
+    def _thoughtful(self, request: ModelRequest) -> list[Reply]:
         replies = own_replies(request, self.source)
         return [reply for reply in replies if _own_fields(reply) and self.wants_thinking_of(reply)]
 
@@ -61,7 +61,7 @@ class Dialect:
         return optional.intersection(re.findall(r"\w+", refusal.detail)) - self.refused
 
 
-def own_replies(request: Request, source: str) -> list[Reply]:
+def own_replies(request: ModelRequest, source: str) -> list[Reply]:
     return [message for message in request.messages if isinstance(message, Reply) and message.source == source]
 
 

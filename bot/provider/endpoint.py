@@ -9,7 +9,7 @@ import openai
 from bot.agent import window
 from bot.agent.events import Asking, Emit
 from bot.agent.messages import Question, Reply, Usage
-from bot.agent.model import ModelError, Request
+from bot.agent.model import ModelError, ModelRequest
 from bot.network import building_a_client
 from bot.provider import chat, responses
 from bot.provider.dialect import REASONING, Dialect, own_replies
@@ -51,7 +51,7 @@ class Endpoint:
         # Whether assistant messages need the reasoning field. None means: once the model has sent one.
         self._reasoning = True if _DEMANDS_REASONING.search(self.source) else None
 
-    async def reply(self, request: Request, emit: Emit) -> Reply:
+    async def reply(self, request: ModelRequest, emit: Emit) -> Reply:
         """After a refusal it asks in another way, if there is one, and keeps to the way that works."""
         dialect = replace(self._learnt, reasoning=self._needs_reasoning(request))
         refusals: list[ProviderRefusal] = []
@@ -68,7 +68,7 @@ class Endpoint:
                 self._learn(dialect)
                 return reply
 
-    async def _ask(self, request: Request, dialect: Dialect, emit: Emit) -> Reply:
+    async def _ask(self, request: ModelRequest, dialect: Dialect, emit: Emit) -> Reply:
         api = responses if dialect.responses else chat
         fields = {"model": self._settings.llm_model} | api.body(request, dialect, self._settings.llm_extra_body)
         body = {name: value for name, value in fields.items() if value is not None} | {"stream": True}
@@ -80,7 +80,7 @@ class Endpoint:
             return replace(reply, usage=Usage(estimate, 0, window.tokens([reply])))
         return reply
 
-    def _needs_reasoning(self, request: Request) -> bool:
+    def _needs_reasoning(self, request: ModelRequest) -> bool:
         if self._reasoning is None:
             return any(REASONING in reply.extra for reply in own_replies(request, self.source))
         return self._reasoning
@@ -97,7 +97,7 @@ class Endpoint:
             stale=stale if len(stale) <= MAX_STALE else frozenset(),
         )
 
-    def _explained(self, refusals: list[ProviderRefusal], request: Request) -> ModelError:
+    def _explained(self, refusals: list[ProviderRefusal], request: ModelRequest) -> ModelError:
         refusal = refusals[-1]
         if refusal.status in (404, 405):  # a gateway may have no Responses API, and the first refusal says more
             refusal = refusals[0]

@@ -9,7 +9,7 @@ import openai
 
 from bot.agent.events import Emit
 from bot.agent.messages import Reply
-from bot.agent.model import ModelError, Request
+from bot.agent.model import ModelError, ModelRequest
 from bot.display.blocks import well_formed
 from bot.masking import Secrets
 from bot.provider.endpoint import Endpoint, connect
@@ -36,7 +36,7 @@ class Provider:
         for endpoint in self.endpoints:
             await endpoint.client.close()
 
-    async def reply(self, request: Request, emit: Emit) -> Reply:
+    async def reply(self, request: ModelRequest, emit: Emit) -> Reply:
         if not self.endpoints:
             raise ModelError("no_key")
         errors: list[ModelError] = []
@@ -63,7 +63,9 @@ class Provider:
                 raise self._masked(model_error(error)) from None
         return well_formed(heard if isinstance(heard, str) else heard.text or "").strip()
 
-    async def _retrying(self, endpoint: Endpoint, backoff: tuple[float, ...], request: Request, emit: Emit) -> Reply:
+    async def _retrying(
+        self, endpoint: Endpoint, backoff: tuple[float, ...], request: ModelRequest, emit: Emit
+    ) -> Reply:
         deadline = time.monotonic() + 1.5 * self._settings.llm_timeout  # room to retry one full silence
         waits = iter(backoff)
         while True:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from bot.agent.messages import Output, Question, Reply, Summary, Usage
-from bot.agent.model import Request
+from bot.agent.model import ModelRequest
 from bot.provider.assembly import Assembly
 from bot.provider.calls import CallPiece
 from bot.provider.chat import summary_text
@@ -17,7 +17,7 @@ _ITEMS = "response_items"  # in a reply's `extra`: its encrypted reasoning, whic
 _RENAMED = {"max_tokens": "max_output_tokens", "max_completion_tokens": "max_output_tokens"}
 
 
-def body(request: Request, dialect: Dialect, extra_body: dict[str, Any]) -> dict[str, Any]:
+def body(request: ModelRequest, dialect: Dialect, extra_body: dict[str, Any]) -> dict[str, Any]:
     fields: dict[str, Any] = {"store": False, "include": ["reasoning.encrypted_content"]}
     fields |= _translated(extra_body)
     fields["instructions"] = request.system
@@ -41,7 +41,7 @@ def _translated(extra_body: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def _input(request: Request, dialect: Dialect) -> list[dict[str, Any]]:
+def _input(request: ModelRequest, dialect: Dialect) -> list[dict[str, Any]]:
     items: list[dict[str, Any]] = []
     for message in request.messages:
         match message:

@@ -9,8 +9,8 @@ from bot.agent.tools import Scope
 from bot.store.chats import Item, chat_of
 from bot.store.connection import Batch, Store
 
-# How an approval ended. In the first four its call was started.
-Verdict = Literal["succeeded", "failed", "timed_out", "unknown", "denied", "expired", "cancelled"]
+RunVerdict = Literal["succeeded", "failed", "timed_out", "unknown"]  # how an approved call ended
+Verdict = Literal[RunVerdict, "denied", "expired", "cancelled"]
 
 
 class Approval(BaseModel):

@@ -3,6 +3,7 @@
 import time
 from dataclasses import asdict, dataclass
 from datetime import date
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -11,6 +12,15 @@ from bot.display.blocks import clip
 from bot.store.connection import DAY, Batch, Store, pairs
 
 KEPT_ENTRIES = 10_000
+
+# Each has a text `did_<verb>`, for /audit.
+CallVerb = Literal["called", "refused", "approved", "denied", "started", "succeeded", "failed", "timed_out", "unknown"]
+PeopleVerb = Literal["invited", "joined", "revoked", "oncall", "offcall"]
+KnowledgeVerb = Literal["taught", "deleted"]
+WatchVerb = Literal["pause", "resume", "run_watch", "unwatch", "take_watch"]
+AlertVerb = Literal["addressed", "unaddress", "alerts_on", "alerts_off", "took", "closed", "muted", "unmuted"]
+RetiredVerb = Literal["finished", "snooze"]  # nothing does these any more, but a log that records them stays as it is
+AuditVerb = Literal[CallVerb, PeopleVerb, KnowledgeVerb, WatchVerb, AlertVerb, RetiredVerb]
 
 
 class AuditEntry(BaseModel):
@@ -29,7 +39,7 @@ class Spending:
     chat: Usage  # in all
 
 
-def audit(batch: Batch, person: int, name: str, chat: str, verb: str, what: str) -> None:
+def audit(batch: Batch, person: int, name: str, chat: str, verb: AuditVerb, what: str) -> None:
     entry = AuditEntry(at=time.time(), person=person, name=name, chat=chat, verb=verb, what=clip(what, 1000))
     batch.add("LPUSH", "audit", entry.model_dump_json())
     batch.add("LTRIM", "audit", 0, KEPT_ENTRIES - 1)

@@ -9,7 +9,7 @@ from aiohttp import web
 
 from bot.agent.events import ignore
 from bot.agent.messages import Call, Output, Question, Reply, Usage
-from bot.agent.model import ModelError, Request
+from bot.agent.model import ModelError, ModelRequest
 from bot.assistant.answers import advice
 from bot.masking import Secrets
 from bot.provider import chat
@@ -18,7 +18,7 @@ from bot.provider.provider import Provider
 from bot.settings import SetupError
 from tests.stand_ins.model import KEY, Model, Step, chunk, in_turn
 
-HELLO = Request("system", [Question("[now]\nhello")])
+HELLO = ModelRequest("system", [Question("[now]\nhello")])
 USAGE = {"choices": [], "usage": {"prompt_tokens": 5, "completion_tokens": 1}}
 
 
@@ -94,7 +94,7 @@ async def test_the_fallback_gets_its_own_key_and_a_history_it_accepts(stage):
     history = [*HELLO.messages, Reply("", (call,), source="deepseek-flash@127.0.0.1", extra=extra), Output("1", "x")]
     await reply(
         stage,
-        Request("system", history),
+        ModelRequest("system", history),
         LLM_EXTRA_BODY='{"thinking": {"type": "disabled"}, "stream_options": null}',
         LLM_FALLBACK_BASE_URL=await stage.serve(backup.routes) + "/v1",
         LLM_FALLBACK_API_KEY="other",
@@ -111,7 +111,7 @@ async def test_a_demand_for_the_reasoning_field_is_met(stage):
     demand = Step("reasoning_content is missing", status=400)
     stage.model.default = lambda body: Step() if "reasoning_content" in body["messages"][2] else demand
     history = [*HELLO.messages, Reply("by another model"), *HELLO.messages]
-    assert (await reply(stage, Request("system", history), LLM_MODEL="unknown")).text == "re: hello"
+    assert (await reply(stage, ModelRequest("system", history), LLM_MODEL="unknown")).text == "re: hello"
 
 
 async def test_headers_meant_for_openai_go_nowhere_else(stage, monkeypatch):
@@ -253,7 +253,7 @@ async def test_a_closed_connection_costs_no_retry(stage, monkeypatch):
 async def test_a_picture_that_the_model_cannot_see_blames_its_turn(stage, fault):
     stage.model.default = fault
     with pytest.raises(ModelError) as caught:
-        await reply(stage, Request("system", [Question("this?", ("data:image/png;base64,AAAA",))]))
+        await reply(stage, ModelRequest("system", [Question("this?", ("data:image/png;base64,AAAA",))]))
     assert caught.value.blames_the_turn and len(stage.model.requests) == 1
 
 
@@ -266,13 +266,13 @@ async def test_fields_that_a_provider_will_not_take_are_left_out_from_then_on(st
     earlier = Reply("hi", source="m@127.0.0.1", extra={"channel": "final", "reasoning": "hm"})
     async with contextlib.aclosing(Provider(settings, Secrets(settings))) as provider:
         for _ in range(2):
-            await provider.reply(Request("system", [*HELLO.messages, earlier, *HELLO.messages]), ignore)
+            await provider.reply(ModelRequest("system", [*HELLO.messages, earlier, *HELLO.messages]), ignore)
     assert len(stage.model.requests) == 4 and "channel" not in json.dumps(stage.model.requests)
 
 
 async def test_mistral_gets_its_order_of_roles_and_its_kind_of_id(stage):
     history = [*HELLO.messages, Reply("", (Call("call_1", "tool", "{}"),)), Output("call_1", "x"), Question("Wrap up.")]
-    await reply(stage, Request("system", history), LLM_MODEL="devstral-small")
+    await reply(stage, ModelRequest("system", history), LLM_MODEL="devstral-small")
     messages = stage.model.requests[0]["messages"]
     assert [each["role"] for each in messages[2:]] == ["assistant", "tool"]
     assert messages[0]["content"].endswith("Wrap up.") and messages[3]["content"] == "x\n\nWrap up."
@@ -350,8 +350,8 @@ async def test_thinking_that_was_signed_for_another_prompt_is_left_out_and_newer
     history = [*HELLO.messages, thought("stale"), *HELLO.messages]
     settings = stage.settings(LLM_MODEL=model)
     async with contextlib.aclosing(Provider(settings, Secrets(settings))) as provider:
-        await provider.reply(Request("taught", history), ignore)
-        await provider.reply(Request("taught", [*history, thought("fresh"), *HELLO.messages]), ignore)
+        await provider.reply(ModelRequest("taught", history), ignore)
+        await provider.reply(ModelRequest("taught", [*history, thought("fresh"), *HELLO.messages]), ignore)
     assert len(stage.model.requests) == 3 and "fresh" in stage.model.seen()
 
 

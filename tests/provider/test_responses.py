@@ -10,11 +10,11 @@ from pydantic import TypeAdapter
 
 from bot.agent.events import Wrote, ignore
 from bot.agent.messages import Call, Output, Question, Reply, Summary, Usage
-from bot.agent.model import ModelError, Request
+from bot.agent.model import ModelError, ModelRequest
 from bot.masking import Secrets
 from bot.provider.provider import Provider
 
-HELLO = Request("system", [Question("[now]\nhello")])
+HELLO = ModelRequest("system", [Question("[now]\nhello")])
 THOUGHT = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed"}
 USAGE = {"input_tokens": 100, "input_tokens_details": {"cached_tokens": 60}, "output_tokens": 7}
 COMPLETED = {"type": "response.completed", "response": {"usage": USAGE}}
@@ -96,7 +96,7 @@ async def test_text_is_streamed_and_counted_and_any_history_is_taken(stage):
     foreign = Reply("", (Call("1", "tool", "{}"),), source="other@host", extra={"reasoning_content": "private"})
     history = [Summary("earlier"), Question("this?", ("data:image/png;base64,AAAA",)), foreign, Output("1", "x")]
     events = []
-    answer = await reply(stage, model, Request("system", history), events.append)
+    answer = await reply(stage, model, ModelRequest("system", history), events.append)
     assert [event.piece for event in events if isinstance(event, Wrote)] == ["a", "b", "\n\n", "c"]
     assert (answer.text, answer.usage) == ("ab\n\nc", Usage(100, 60, 7))
     sent = json.dumps(model.requests)
@@ -120,13 +120,13 @@ async def test_a_cut_off_call_never_runs_and_a_filter_is_named(stage):
 async def test_reasoning_that_can_no_longer_be_opened_is_left_out(stage):
     earlier = Reply("hi", source="gpt-6-astra@127.0.0.1", extra={"response_items": [THOUGHT]})
     model = Newest("The encrypted content for item rs_1 could not be verified.", [*said("fine"), COMPLETED])
-    await reply(stage, model, Request("system", [*HELLO.messages, earlier, *HELLO.messages]))
+    await reply(stage, model, ModelRequest("system", [*HELLO.messages, earlier, *HELLO.messages]))
     assert ["sealed" in json.dumps(body) for body in model.requests] == [True, False]
 
 
 async def test_the_fallback_takes_over_the_same_history(stage):
     earlier = Reply("hi", source="gpt-6-astra@127.0.0.1", extra={"response_items": [THOUGHT]})
-    request = Request("system", [*HELLO.messages, earlier, *HELLO.messages])
+    request = ModelRequest("system", [*HELLO.messages, earlier, *HELLO.messages])
     fallback = {"LLM_FALLBACK_MODEL": "other", "LLM_FALLBACK_BASE_URL": stage.settings().llm_base_url}
     assert (await reply(stage, Newest(said("half")), request, **fallback)).text == "re: hello"
     assert "sealed" not in stage.model.seen()

@@ -5,11 +5,12 @@ Its turn is parked meanwhile, so the chat is free. What follows the decision is 
 
 import secrets
 import time
+from typing import Literal
 
 from bot.agent.events import Waiting
 from bot.agent.tools import Person
 from bot.chat.approvals.card import Card, what
-from bot.chat.exchange import Exchange, Refused
+from bot.chat.exchange import Declined, Exchange
 from bot.chat.feature import Feature
 from bot.chat.origin import Origins
 from bot.display.blocks import clip
@@ -93,14 +94,12 @@ class Approvals(Feature):
         approval = await self._tapped(exchange)
         if approval.by_operator:
             exchange.require(exchange.person.operates, "needs_operator")
-        approval.state = "approved"
-        await self._record_decision(exchange, approval)
+        await self._record(exchange, approval, "approved")
         exchange.toast = exchange.words("approved")
 
     async def _deny(self, exchange: Exchange) -> None:
         approval = await self._tapped(exchange)
-        approval.state = "denied"
-        await self._record_decision(exchange, approval)
+        await self._record(exchange, approval, "denied")
         exchange.toast = exchange.words("denied")
 
     async def _tapped(self, exchange: Exchange) -> Approval:
@@ -108,20 +107,21 @@ class Approvals(Feature):
         approval = await approvals.find(self._store, exchange.incoming.text)
         if not approval or not _is_open_to(approval, exchange):
             exchange.spent = True
-            raise Refused(exchange.words("approval_gone"))
+            raise Declined(exchange.words("approval_gone"))
         person = exchange.person
         exchange.require(person.operates or person.id == approval.asker.sender, "needs_operator")
         return approval
 
-    async def _record_decision(self, exchange: Exchange, approval: Approval) -> None:
+    async def _record(self, exchange: Exchange, approval: Approval, decision: Literal["approved", "denied"]) -> None:
         batch = exchange.batch
+        approval.state = decision
         approval.decider = exchange.person.name
         approval.decided = time.time()
         approval.shown_in = exchange.chat.key
         approvals.change(batch, approval)
         batch.restart(approval.job)
         outbox.tag(batch, approval.shown_in, approval.job, exchange.incoming.message)
-        exchange.audit(approval.state, what(approval))
+        exchange.audit(decision, what(approval))
         exchange.spent = True
         await self._origins[approval.asker.cause.kind].approval_decided(batch, approval)
 

@@ -18,7 +18,7 @@ from bot.chat.origin import Origin, Origins
 from bot.display.blocks import Block, Text, clip
 from bot.display.texts import say
 from bot.store import approvals, ledger
-from bot.store.approvals import Approval, Verdict
+from bot.store.approvals import Approval, RunVerdict, Verdict
 from bot.store.chats import LateOutput, enqueue
 from bot.store.connection import Batch, Store
 from bot.store.outbox import Post
@@ -161,7 +161,7 @@ class ApprovalRuns(Feature):
         return Card(approval, self._origin(approval))
 
 
-def _verdict(ended: Result | ToolError) -> Verdict:
+def _verdict(ended: Result | ToolError) -> RunVerdict:
     if isinstance(ended, TimedOut):
         return "timed_out"
     if isinstance(ended, OutcomeUnknown):
@@ -182,6 +182,6 @@ def _detail(ended: Result | ToolError, language: str) -> str:
     return ""
 
 
-def _audit(batch: Batch, approval: Approval, verb: str, detail: str = "") -> None:
+def _audit(batch: Batch, approval: Approval, verb: ledger.CallVerb, detail: str = "") -> None:
     done = f"{approval.call.name} {clip(what(approval), MAX_AUDITED_CHARS)}{detail}"
     ledger.audit(batch, approval.asker.sender, approval.asker.name, approval.chat, verb, done)

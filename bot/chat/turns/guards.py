@@ -9,7 +9,7 @@ from datetime import datetime
 from bot import metrics
 from bot.agent.events import Emit
 from bot.agent.messages import Call, Message, Output, Question, Reply, Step, split_turns
-from bot.agent.model import Model, ModelError, Request
+from bot.agent.model import Model, ModelError, ModelRequest
 from bot.agent.tools import Context, NeedsApproval, Result, ToolError
 from bot.assistant.answers import arguments_of
 from bot.assistant.assistant import Assistant
@@ -29,7 +29,7 @@ class BudgetedModel:
     lease: Lease
     context: Context
 
-    async def reply(self, request: Request, emit: Emit) -> Reply:
+    async def reply(self, request: ModelRequest, emit: Emit) -> Reply:
         chat = self.context.chat
         person = self.context.person.id
         today = datetime.now(self.settings.timezone).date()
@@ -53,7 +53,7 @@ class DiscreetModel:
     model: Model
     analyst: int
 
-    async def reply(self, request: Request, emit: Emit) -> Reply:
+    async def reply(self, request: ModelRequest, emit: Emit) -> Reply:
         *earlier, current = split_turns(request.messages)
         messages = [message for turn in earlier for message in self._allowed(turn)]
         return await self.model.reply(replace(request, messages=[*messages, *current]), emit)
@@ -103,7 +103,7 @@ class AuditedTools:
         chat = self.context.chat
         person = self.context.person
         context = await self._access.context(chat, person.id, self.context.language, person.name)
-        verb = "called" if call.name in self._toolbox.offered(context) else "refused"
+        verb: ledger.CallVerb = "called" if call.name in self._toolbox.offered(context) else "refused"
         what = self._secrets.mask(f"{call.name} {arguments_of(call)}".strip())
         batch = Batch()
         ledger.audit(batch, person.id, person.name, chat, verb, what)

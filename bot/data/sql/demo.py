@@ -71,7 +71,7 @@ def _players() -> Iterator[tuple[object, ...]]:
 
 def _orders(day: date) -> Iterator[tuple[object, ...]]:
     dice = random.Random(day.toordinal())
-    extra = 2 * (day.weekday() >= 5)
+    extra = 2 if day.weekday() >= 5 else 0
     games = [(n, game[4]) for n, game in enumerate(GAMES, 1) for _ in range(game[3] + extra + dice.randint(-2, 2))]
     dice.shuffle(games)
     seconds = sorted(dice.sample(range(86_400), len(games)))

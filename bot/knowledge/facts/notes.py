@@ -1,7 +1,7 @@
 """/note and /notes. A note is a fact whose scope is one chat, so it needs nobody's approval."""
 
 from bot.agent.tools import Context
-from bot.chat.exchange import Exchange, Refused
+from bot.chat.exchange import Declined, Exchange
 from bot.chat.feature import Feature
 from bot.display.blocks import Text
 from bot.knowledge.library import Library
@@ -37,7 +37,7 @@ class Notes(Feature):
         contents = await self._shelf.read()
         notes = [*contents.notes_of(new.chat), new]
         if len(notes) > MAX_NOTES or sum(len(note.text) for note in notes) > MAX_CHARS:
-            raise Refused(exchange.words("notes_full", notes=MAX_NOTES, chars=MAX_CHARS))
+            raise Declined(exchange.words("notes_full", notes=MAX_NOTES, chars=MAX_CHARS))
         self._library.sign(new, contents, Context(exchange.person))
         self._shelf.expect(exchange.batch, contents)
         self._shelf.change(exchange.batch, save=[new])
@@ -62,6 +62,6 @@ class Notes(Feature):
         notes = (await self._shelf.read()).notes_of(exchange.chat.key)
         note = next((note for note in notes if str(note.id) == exchange.incoming.text), None)
         if not note:
-            raise Refused(exchange.words("already_gone"))
+            raise Declined(exchange.words("already_gone"))
         self._shelf.change(exchange.batch, delete=[note])
         exchange.tell("note_deleted", text=note.text)

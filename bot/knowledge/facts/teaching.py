@@ -12,7 +12,7 @@ from bot.agent.tools import Context, Result, Tool, ToolError, tool_of
 from bot.agent.toolset import Toolset
 from bot.assistant.assistant import direct_call
 from bot.chat.conversation import Conversation
-from bot.chat.exchange import Exchange, Refused
+from bot.chat.exchange import Declined, Exchange
 from bot.chat.feature import Feature
 from bot.display.blocks import Text
 from bot.display.texts import say
@@ -143,7 +143,7 @@ class Teach(Feature):
         typed = _TYPED.fullmatch(one_line(exchange.incoming.text))
         # A fact whose subject was missed would go to everyone.
         if not typed or not typed["text"] or typed["text"].startswith(("@", "＠")):
-            raise Refused(exchange.words("usage_teach"))
+            raise Declined(exchange.words("usage_teach"))
         subject = typed["subject"] or ""
         about = {"database": "", "host": "", "replaces": typed["replaces"] or ""}
         if subject.lower() in self._facts.library.databases.names(context):
@@ -155,7 +155,7 @@ class Teach(Feature):
         try:
             lesson = await self._facts.add(batch, context, typed["text"], **about)
         except ToolError as error:
-            raise Refused(str(error)) from None
+            raise Declined(str(error)) from None
         if context.person.operates:
             exchange.audit("taught", f"#{lesson.new.id} {lesson.new.text}")
             exchange.show(Text(f"{lesson.receipt(context.language)}\n\n{lesson.warning}".strip()))

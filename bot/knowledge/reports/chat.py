@@ -7,7 +7,7 @@ import secrets
 from bot.agent.messages import Call
 from bot.agent.tools import Context, Result
 from bot.chat.conversation import Conversation
-from bot.chat.exchange import Exchange, Refused
+from bot.chat.exchange import Declined, Exchange
 from bot.chat.feature import Feature
 from bot.display.blocks import Table
 from bot.display.texts import say
@@ -76,7 +76,7 @@ class ReportCommands(Feature):
         id_, _, kind = exchange.incoming.text.partition(" ")
         query = await queries.find(self._shelf.store, exchange.chat.key, id_)
         if not query:
-            raise Refused(exchange.words("result_gone"))
+            raise Declined(exchange.words("result_gone"))
         wanted = {exchange.incoming.verb: kind}
         call = show_call(sql=query.sql, database=query.database, title=query.title, rows=False, **wanted)
         self._conversation.enqueue(exchange, query.sql, call)
@@ -84,7 +84,7 @@ class ReportCommands(Feature):
     def _tapped(self, exchange: Exchange, contents: ShelfContents) -> Report:
         report = self._listing.tapped(exchange, contents)
         if not isinstance(report, Report):
-            raise Refused(exchange.words("entry_gone"))
+            raise Declined(exchange.words("entry_gone"))
         return report
 
 

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from bot.chat.exchange import Exchange, Refused
+from bot.chat.exchange import Declined, Exchange
 from bot.chat.feature import Feature
 from bot.oncall.incidents.investigations import Investigations
 from bot.oncall.incidents.silences import Silences
@@ -91,7 +91,7 @@ class IncidentButtons(Feature):
     async def _tapped(self, exchange: Exchange) -> Incident:
         incident = await incidents.find(self.store, exchange.incoming.text.partition(":")[0])
         if not incident:
-            raise Refused(exchange.words("already_gone"))
+            raise Declined(exchange.words("already_gone"))
         return incident
 
 

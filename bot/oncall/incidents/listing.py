@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from bot.agent.spans import read_span
 from bot.agent.tools import Context, Person, Tool, ToolError, tool_of
 from bot.agent.toolset import Toolset
-from bot.chat.exchange import Exchange, Refused
+from bot.chat.exchange import Declined, Exchange
 from bot.chat.feature import Feature
 from bot.display.blocks import Attachment, Text, both_ends, clip
 from bot.display.texts import say
@@ -79,7 +79,7 @@ class IncidentList(Feature):
         exchange.require(number.isdecimal() and len(number) < 12, "usage_incidents")
         incident = await _numbered(self.store, int(number), only)
         if not incident:
-            raise Refused(exchange.words("no_such_incident", number=int(number)))
+            raise Declined(exchange.words("no_such_incident", number=int(number)))
         language = exchange.incoming.language
         text = timeline.markdown(incident, await incidents.timeline(self.store, incident), language, self.zone)
         file = Attachment(f"incident-{incident.number}.md", text.encode("utf-8-sig"))

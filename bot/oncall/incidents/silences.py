@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
 from bot.agent.tools import ToolError
-from bot.chat.exchange import Exchange, Refused, reply
+from bot.chat.exchange import Declined, Exchange, reply
 from bot.chat.feature import Feature
 from bot.display.blocks import Text, clip
 from bot.hosts.fleet import Fleet
@@ -75,7 +75,7 @@ class Silences(Feature):
         stored = await duty.silences(self.store)
         over = [each for each in stored if each.until <= time.time()]
         if len(stored) - len(over) >= MAX_SILENCES and all(each.id != silence.id for each in stored):
-            raise Refused(exchange.words("silences_full", limit=MAX_SILENCES))
+            raise Declined(exchange.words("silences_full", limit=MAX_SILENCES))
         for each in over:
             duty.delete_silence(exchange.batch, each)
         duty.save_silence(exchange.batch, silence)
@@ -95,7 +95,7 @@ class Silences(Feature):
             return
         request = read_request(exchange.incoming.text)
         if not request or not 0 < request.seconds <= MAX_DAYS * DAY:
-            raise Refused(exchange.words("usage_silence", days=MAX_DAYS))
+            raise Declined(exchange.words("usage_silence", days=MAX_DAYS))
         scope = _scope(exchange)
         silence = Silence(
             id=hashlib.sha256(f"{scope} {request.what.casefold()}".encode()).hexdigest()[:16],
@@ -129,7 +129,7 @@ class Silences(Feature):
         exchange.require(exchange.person.operates, "needs_operator")
         silence = next((each for each in await duty.silences(self.store) if each.id == exchange.incoming.text), None)
         if not silence or silence.until <= time.time():
-            raise Refused(exchange.words("already_gone"))
+            raise Declined(exchange.words("already_gone"))
         duty.delete_silence(exchange.batch, silence)
         await self._wake_chats(exchange.batch)
         exchange.audit("unmuted", silence.what)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from zoneinfo import ZoneInfo
 
-from bot.chat.exchange import Exchange, Refused
+from bot.chat.exchange import Declined, Exchange
 from bot.chat.feature import Feature
 from bot.oncall.watches.alerts import source_of
 from bot.oncall.watches.handover import take_over
@@ -14,6 +14,7 @@ from bot.oncall.watches.visibility import visible
 from bot.store import outbox, watches
 from bot.store.alerts import withdraw
 from bot.store.connection import Batch, Store
+from bot.store.ledger import WatchVerb
 from bot.store.watches import Watch
 
 
@@ -99,7 +100,7 @@ class WatchList(Feature):
     async def _tapped(self, exchange: Exchange) -> Watch:
         watch = await watches.find(self._store, exchange.incoming.text)
         if not watch or watch.chat != exchange.chat.key:
-            raise Refused(exchange.words("already_gone"))
+            raise Declined(exchange.words("already_gone"))
         exchange.require(bool(visible([watch], exchange.person)), "needs_operator")
         return watch
 
@@ -115,6 +116,6 @@ class WatchList(Feature):
         exchange.replace(*shown.blocks, buttons=shown.buttons)
 
 
-def _record(exchange: Exchange, verb: str, done: str, watch: Watch) -> None:
+def _record(exchange: Exchange, verb: WatchVerb, done: str, watch: Watch) -> None:
     exchange.audit(verb, watch.name)
     exchange.toast = f"{done}: {watch.name}"

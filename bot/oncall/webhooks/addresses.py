@@ -6,7 +6,7 @@ import secrets
 from dataclasses import dataclass
 
 from bot.agent.tools import Person
-from bot.chat.exchange import Exchange, Refused
+from bot.chat.exchange import Declined, Exchange
 from bot.chat.feature import Feature
 from bot.chat.messenger import Messenger
 from bot.display.blocks import Text
@@ -75,7 +75,7 @@ class Addresses(Feature):
         exchange.require(bool(self.settings.alert_listen or self.settings.alert_url), "alerts_not_set")
         exchange.require(exchange.person.operates, "needs_operator")
         if len(here) >= MAX_ADDRESSES:
-            raise Refused(exchange.words("addresses_full", limit=MAX_ADDRESSES))
+            raise Declined(exchange.words("addresses_full", limit=MAX_ADDRESSES))
         address = Address(
             id=secrets.token_hex(ID_CHARS // 2),
             chat=exchange.chat.key,
@@ -118,15 +118,16 @@ class Addresses(Feature):
         here = await addresses.of_chat(self.store, exchange.chat.key)
         address = next((each for each in here if each.id == exchange.incoming.text), None)
         if not address:
-            raise Refused(exchange.words("already_gone"))
+            raise Declined(exchange.words("already_gone"))
         if verb == "unaddress":
             _revoke(exchange.batch, address)
             here.remove(address)
+            exchange.audit("unaddress", address.id)
         else:
             address.investigates = verb == "alerts_on"
             addresses.expect_unrevoked(exchange.batch, address)
             addresses.save(exchange.batch, address)
-        exchange.audit(verb, address.id)
+            exchange.audit("alerts_on" if address.investigates else "alerts_off", address.id)
         exchange.replace(Text(f"{exchange.words(_DONE[verb])}: {address.id}"), buttons=_buttons(exchange, here))
 
 
