@@ -25,8 +25,8 @@ _IDLE_WITHOUT = {
 
 
 def ignored(settings: Settings, environment: Mapping[str, str], file: Path) -> Iterator[str]:
-    values, lines = gather(environment, file), [line for line in read_env_file(file) if line[1]]
-    written = dict(lines)
+    values = gather(environment, file)
+    lines = [(name, value) for name, value in read_env_file(file) if value]
     for name, value in lines:
         if _ENVIRONMENT_ONLY.fullmatch(name) and not {name, name.lower()} & environment.keys():
             yield f"{name} in {file} is ignored: it counts only in the environment."
@@ -35,6 +35,7 @@ def ignored(settings: Settings, environment: Mapping[str, str], file: Path) -> I
             yield f"{name} in {file} is ignored: {winner} gives it another value."
         elif is_setting(name) and re.search(r"\$\{\w+\}", value):
             yield f"{name} in {file} is taken as it is written: ${{…}} is not expanded."
+    written = dict(lines)
     for name in values:
         if is_setting(name):
             yield from _without_effect(name, values, settings, name in written)
@@ -52,9 +53,11 @@ def is_setting(name: str) -> bool:
 
 
 def _without_effect(name: str, values: Mapping[str, str], settings: Settings, written: bool) -> Iterator[str]:
-    if (needed := _IDLE_WITHOUT.get(name)) and needed not in values:
+    needed = _IDLE_WITHOUT.get(name)
+    if needed and needed not in values:
         yield f"{name} is ignored without {needed}."
-    if (main := _ALIASES.get(name)) and (written or not settings.llm_api_key):
+    main = _ALIASES.get(name)
+    if main and (written or not settings.llm_api_key):
         used = getattr(settings, main.lower())
         if not (used and values[name].startswith(used)):  # an address loses its ending
             yield f"{name} is ignored. To use its value, set {main} to it."

@@ -39,7 +39,8 @@ class Inventory:
         return self._folder.stat().st_mtime_ns if self._folder.exists() else 0
 
     def read(self) -> dict[str, EnrolledHost]:
-        return {entry.name: entry for entry in map(_read, sorted(self._folder.glob("*.json"))) if entry}
+        files = [file for file in sorted(self._folder.glob("*.json")) if not file.is_dir()]
+        return {entry.name: entry for entry in map(_read, files)}
 
     def save(self, entry: EnrolledHost) -> None:
         draft = self._folder / f"{entry.name}.draft~"
@@ -51,9 +52,7 @@ class Inventory:
         shutil.rmtree(self.folder(name), ignore_errors=True)
 
 
-def _read(file: Path) -> EnrolledHost | None:
-    if file.is_dir():
-        return None
+def _read(file: Path) -> EnrolledHost:
     try:
         data = json.loads(file.read_bytes())
         if data["format"] > FORMAT:

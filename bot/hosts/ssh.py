@@ -139,7 +139,9 @@ def _turn_at(jump_host: str) -> float:
 
 
 def _spelt(line: str) -> str:
+    """A line that is one command, as the host will read it."""
     with contextlib.suppress(Refused, ValueError):
-        ((command,),) = (pipeline.commands for pipeline in parse(line))
+        (pipeline,) = parse(line)
+        (command,) = pipeline.commands
         return spell(tuple(word.text for word in command.words))
     return line

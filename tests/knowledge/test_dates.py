@@ -67,6 +67,7 @@ def test_an_offset_counts_in_the_unit_of_its_name():
         "{last_month}": "2026-02-01",
         "{last_month:%Y%m}": "202602",
         "{this_month-3:%Y_%m}": "2025_12",
+        "{today:%Y-%m-1}": "2026-03-1",
         "{next_month}": "2026-04-01",
         "{last_year:%Y}": "2025",
     }

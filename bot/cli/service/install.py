@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bot import settings as configuration
+from bot.agent.toolset import Finding
 from bot.cli import hosts
 from bot.cli.asking import agrees, show
 from bot.cli.env_file import write_settings
@@ -55,8 +56,7 @@ def install(agreed: bool) -> int:
         write_settings(_ENV, plan.exported_settings)
     steps = _write_drafts(plan, text)
     if not can_be_root():
-        lines = "\n".join(f"  {shlex.join(step)}" for step in [*steps, ["systemctl", "restart", NAME]])
-        raise SetupError(f"sudo did not give root, so the service is not installed. Run these as root:\n{lines}")
+        raise SetupError(_left_to_root(plan, steps))
     for step in steps:
         as_root(step)
     # Hosts are updated while no bot runs, so that neither release meets the other's outposts and raises an alarm.
@@ -65,10 +65,10 @@ def install(agreed: bool) -> int:
         not_updated = hosts.update(plan.stale_hosts, plan.settings)
     finally:
         as_root(["systemctl", "start", NAME])
-    failed = _wait_until_up()
+    findings = [_wait_until_up()]
     if not_updated:
-        failed = show([("FAIL", f"Still to be updated, with `pocketops hosts update NAME`: {', '.join(not_updated)}.")])
-    return failed
+        findings.append(("FAIL", f"Still to be updated, with `pocketops hosts update NAME`: {', '.join(not_updated)}."))
+    return show(findings)
 
 
 def _plan(settings: Settings) -> ServicePlan:
@@ -154,8 +154,16 @@ def _write_drafts(plan: ServicePlan, unit_text: str) -> list[Sequence[str]]:
     ]
 
 
-def _wait_until_up() -> int:
-    """Shows this run's log either way: it holds the cause of a failure, or the link that makes the owner."""
+def _left_to_root(plan: ServicePlan, steps: list[Sequence[str]]) -> str:
+    lines = ["sudo did not give root, so the service is not installed. Run these as root:"]
+    lines += [f"  {shlex.join(step)}" for step in [*steps, ["systemctl", "restart", NAME]]]
+    if plan.stale_hosts:
+        lines.append("Just before the last, run `pocketops hosts update all` as this account.")
+    return "\n".join(lines)
+
+
+def _wait_until_up() -> Finding:
+    """Prints this run's log either way: it holds the cause of a failure, or the link that makes the owner."""
     first = service_state()
     state = first
     deadline = time.monotonic() + START_SECONDS
@@ -171,6 +179,6 @@ def _wait_until_up() -> int:
         )
     log = f"Its log: sudo journalctl -u {NAME}"
     if state.status and state.pid and state.invocation == first.invocation:
-        return show([("ok", f"{state.status}. It starts again after a crash or a reboot. {log}")])
+        return "ok", f"{state.status}. It starts again after a crash or a reboot. {log}"
     fault = f"has not come up in {START_SECONDS} s" if state.pid else "stopped just after it started"
-    return show([("FAIL", f"The bot {fault}, and goes on trying. `pocketops doctor` may say why. {log}")])
+    return "FAIL", f"The bot {fault}, and goes on trying. `pocketops doctor` may say why. {log}"

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import date
 
+from bot.agent.tools import ToolError
 from bot.knowledge.recall.index import Known
 from bot.knowledge.reports.dates import filled, placeholders
 from bot.knowledge.runbooks.passages import Passage
@@ -60,7 +61,10 @@ def _report_line(report: Report, today: date) -> str:
     saved = f"on {report.database}, saved as /report {report.name}"
     if dates := placeholders(report.sql):  # or saving it again would freeze them
         saved += f" (its dates as {', '.join(dates)})"
-    sql = filled(report.sql, today)
+    try:
+        sql = filled(report.sql, today)
+    except ToolError as error:  # an earlier release let it through
+        return f"- A query {saved}, which does not run: {error} {report.sql}"
     if report.in_doubt:
         return f"- A query {saved}. It is older than a change to the team's facts, so it may now be wrong: {sql}"
     return f"- A checked query {saved}: {sql}"

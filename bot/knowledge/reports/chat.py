@@ -5,7 +5,7 @@ import re
 import secrets
 
 from bot.agent.messages import Call
-from bot.agent.tools import Context, Result
+from bot.agent.tools import Context, Result, ToolError
 from bot.chat.conversation import Conversation
 from bot.chat.exchange import Declined, Exchange
 from bot.chat.feature import Feature
@@ -52,7 +52,7 @@ class ReportCommands(Feature):
     async def _report(self, exchange: Exchange) -> None:
         name = exchange.incoming.text
         if report := await self._reports.find(name, Context(exchange.person)):
-            self._conversation.enqueue(exchange, report.name, self._reports.call(report))
+            self._enqueue(exchange, report)
             return
         page = await self._listing.page(exchange, "reports", name)
         exchange.require(bool(page.blocks), "no_such_report" if name else "no_reports")
@@ -60,7 +60,7 @@ class ReportCommands(Feature):
 
     async def _run(self, exchange: Exchange) -> None:
         report = self._tapped(exchange, await self._shelf.read())
-        self._conversation.enqueue(exchange, report.name, self._reports.call(report))
+        self._enqueue(exchange, report)
         exchange.toast = report.name
 
     async def _vouch(self, exchange: Exchange) -> None:
@@ -80,6 +80,13 @@ class ReportCommands(Feature):
         wanted = {exchange.incoming.verb: kind}
         call = show_call(sql=query.sql, database=query.database, title=query.title, rows=False, **wanted)
         self._conversation.enqueue(exchange, query.sql, call)
+
+    def _enqueue(self, exchange: Exchange, report: Report) -> None:
+        try:
+            call = self._reports.call(report)
+        except ToolError as error:
+            raise Refused(f"Error: {error}") from None
+        self._conversation.enqueue(exchange, report.name, call)
 
     def _tapped(self, exchange: Exchange, contents: ShelfContents) -> Report:
         report = self._listing.tapped(exchange, contents)

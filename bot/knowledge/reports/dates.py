@@ -51,7 +51,7 @@ _PERIODS = {
     "last_year": _Period(_first_of_year, -1),
 }
 # %Y%m%d-1 is meant as arithmetic, so it is no format. %Y-%m-01 is one.
-_FORMAT = r"(?=[^}]*%)(?:%[YyjGVu]|%-?d(?!-\d)|%-?m(?!-\d\})|[\w/.: -])+"
+_FORMAT = r"(?=[^}]*%)(?:%[YyjGVu]|%-?d(?!-\d)|(?<=[-/])%-?m|%-?m(?!-\d\})|[\w/.: -])+"
 DATE = re.compile(
     rf"\{{(?P<period>{'|'.join(_PERIODS)})(?P<offset> ?[-+] ?[0-9]{{1,3}})?(?::(?P<format>{_FORMAT}))?\}}"
 )

@@ -25,7 +25,7 @@ async def _split_entries(store: Store, batch: Batch) -> None:
 
 async def _make_notes_facts(store: Store, batch: Batch) -> None:
     last_id = int(await store.get("GET", "knowledge:version") or 0)
-    for key in await _keys(store, "chat:*"):
+    for key in await store.keys("chat:*"):
         fields = pairs(await store.get("HGETALL", key))
         notes = [name for name in fields if name.startswith("note:")]
         for name in sorted(notes, key=lambda name: int(name.removeprefix("note:"))):
@@ -39,7 +39,7 @@ async def _make_notes_facts(store: Store, batch: Batch) -> None:
 
 async def _copy_queries(store: Store, batch: Batch) -> None:
     """The step that rewrites the traces leaves these out."""
-    for key in await _keys(store, "traces:*"):
+    for key in await store.keys("traces:*"):
         traces, seconds_left = await store.read(("LRANGE", key, 0, -1), ("TTL", key))
         new_key = f"queries:{key.removeprefix('traces:')}"
         for raw in traces:
@@ -50,8 +50,3 @@ async def _copy_queries(store: Store, batch: Batch) -> None:
                 batch.add("RPUSH", new_key, json.dumps(query))
         if seconds_left > 0:
             batch.add("EXPIRE", new_key, seconds_left)
-
-
-async def _keys(store: Store, pattern: str) -> list[str]:
-    found = {key.decode() async for key in store.redis.scan_iter(store.prefix + pattern, count=1000)}
-    return sorted(key.removeprefix(store.prefix) for key in found)
