@@ -160,7 +160,7 @@ class Settings(BaseModel):
     command_roots: Annotated[tuple[Place, ...], _split(",;\n，；、"), Field(min_length=1)] = (Path("/var/log"),)
     command_actions: Annotated[tuple[str, ...], _split(";；")] = ()
     command_policy: Place | None = None
-    command_presets: Annotated[tuple[Annotated[Literal["docker"], Lower], ...], _split(r",;\s")] = ()
+    command_presets: Annotated[tuple[Annotated[Literal["docker", "podman"], Lower], ...], _split(r",;\s")] = ()
     command_host: str = ""
     host_name: str = Field(default_factory=socket.gethostname)
     probe_targets: Annotated[tuple[str, ...], _split(r",\s，；、")] = ()

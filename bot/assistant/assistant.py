@@ -15,7 +15,7 @@ from bot.agent.tools import Context
 from bot.assistant.toolbox import Toolbox
 from bot.data.sql.gate import untype as untype_sql
 from bot.masking import Secrets
-from bot.outpost.parser import untype as untype_command
+from bot.outpost.keyboard import untype as untype_command
 from bot.provider.provider import Provider
 from bot.settings import Settings
 

@@ -14,3 +14,5 @@ class Config:
     probe_targets: list[str] = field(default_factory=list)
     timeout: float = 20
     action_timeout: float = 120
+    roots_setting: str = "COMMAND_ROOTS"  # where the owner sets this host's roots, for refusals and notices
+    actions_setting: str = "COMMAND_ACTIONS"

@@ -1,165 +1,166 @@
 """The one way in to a host: a request is parsed, checked and confined here, whoever sent it."""
 
-import asyncio
 import contextlib
 import hashlib
 import os
 from dataclasses import replace
+from functools import partial
 
-from bot.outpost.actions import Argv, program_of, read_action, run_action, spell
+from bot.outpost import about, disk, tasks
+from bot.outpost.acting import DISK_SECONDS, run_action
+from bot.outpost.actions import Argv, action_in, actions_near, read_action, spell
 from bot.outpost.config import Config
 from bot.outpost.files import Files
-from bot.outpost.new_lines import NewLines
+from bot.outpost.invocation import Surroundings
+from bot.outpost.listing import Listing
 from bot.outpost.once import spend
-from bot.outpost.output import STDOUT_BYTES, Capture
-from bot.outpost.parser import Command, Pipeline, parse
+from bot.outpost.output import Output
+from bot.outpost.parser import Pipeline, parse
 from bot.outpost.plan import Planner
 from bot.outpost.policy import Policy
-from bot.outpost.processes import in_container
-from bot.outpost.protocol import Refused, Request, Response
-from bot.outpost.runner import THREADS, Runner
-from bot.sandbox import seccomp
-from bot.sandbox.launcher import ChildError, ChildTimeout, Launcher, Sandbox, within
+from bot.outpost.protocol import Refused, Request, Response, Unfollowable
+from bot.outpost.runner import Runner
+from bot.outpost.steps import PipelinePlan
+from bot.outpost.targets import read_target
+from bot.sandbox.launcher import ChildError, ChildTimeout, Launcher, Sandbox
 
 
 class Outpost:
     def __init__(self, config: Config, launcher: Launcher) -> None:
         """Raises ValueError for an action that is badly written."""
-        self._config, self._launcher = config, launcher
+        self._config = config
+        self._launcher = launcher
         self._policy = Policy.of(config.policy)
         self._actions = list(map(read_action, config.actions))
         with contextlib.suppress(OSError):  # now, since the disk may be full by the first approval
             os.makedirs(config.state, 0o700, exist_ok=True)
+
+    @property
+    def details(self) -> str:
+        return about.details(self._config, self._policy, self._actions)
+
+    @property
+    def confinement(self) -> str:
+        return about.confinement(self._launcher.landlock)
+
+    async def notices(self) -> list[str]:
+        return await about.notices(self._config, self._actions, self._launcher.landlock)
 
     async def handle(self, request: Request) -> Response:
         """Cancelling it ends a command, but not an action that has started."""
         try:
             if request.kind == "probe":
                 return await self._probe(request)
+            if request.kind == "task":
+                return await self._task(request)
             pipelines = parse(request.text)
-            folder = next((root for root in self._config.roots if os.access(f"{root}/.", os.X_OK)), "/")
-            if action := self._action(pipelines):
-                return await self._act(action, request.approval, folder)
-            async with self._launcher.slots.take(request.asker):
-                return await self._diagnose(pipelines, request, folder)
+            if action := action_in(pipelines, self._actions):
+                return await self._act(action, request.approval)
+            if request.cursor is not None:
+                return await self._follow(pipelines, request)
+            return await self._diagnose(pipelines, request)
+        except Unfollowable as error:
+            return Response("unfollowable", str(error))
         except Refused as error:
             return Response("refused", str(error))
 
-    async def _act(self, action: Argv, approval: str, folder: str) -> Response:
+    def _files(self, uploads: str = "") -> Files:
+        config = self._config
+        return Files(config.roots, config.protected, self._policy.files, uploads, config.roots_setting)
+
+    def _planner(self, request: Request) -> Planner:
+        watch = request.watch or request.cursor is not None
+        files = self._files("" if watch else request.uploads)  # a watch means the server's file, never an upload
+        return Planner(self._policy, Surroundings(files, Listing(files), self._launcher.landlock > 0, watch))
+
+    def _runner(self, planner: Planner) -> Runner:
+        runner = Runner(self._launcher, self._config.timeout)
+        runner.output.notes += planner.around.files.notes
+        return runner
+
+    async def _diagnose(self, pipelines: list[Pipeline], request: Request) -> Response:
+        planner = self._planner(request)
+        digest = hashlib.sha256()
+        async with self._launcher.slots.take(request.asker):
+            plans = await self._plan(planner, pipelines)
+            runner = self._runner(planner)
+            if not request.watch:
+                return await runner.run(pipelines, plans)
+            runner.output.stdout.readers.append(digest.update)
+            response = await runner.run(pipelines, plans)
+        return replace(response, digest=digest.hexdigest(), blind=response.stderr.strip()[:300] or response.blind)
+
+    async def _plan(self, planner: Planner, pipelines: list[Pipeline]) -> list[PipelinePlan]:
+        try:
+            return await disk.in_thread(partial(planner.plan, pipelines), self._config.timeout)
+        except Refused as error:
+            if near := actions_near(pipelines, self._actions):
+                raise Refused(f"{error} Actions must match exactly: {'; '.join(near)}") from None
+            raise
+
+    async def _follow(self, pipelines: list[Pipeline], request: Request) -> Response:
+        from bot.outpost.follow.line import FollowedLine  # loaded only where something is followed
+
+        planner = self._planner(request)
+        timeout = self._config.timeout
+        async with self._launcher.slots.take(request.asker):
+            planning = partial(FollowedLine, planner, pipelines, request.cursor or "", timeout / 2)
+            line = await disk.in_thread(planning, timeout)
+            runner = self._runner(planner)
+            runner.output.stdout.readers.append(line.new_lines.add)
+            response = await runner.run(line.pipelines, line.plans)
+        return line.answer(response, runner.failure)
+
+    async def _task(self, request: Request) -> Response:
+        planner = self._planner(request)
+        async with self._launcher.slots.take(request.asker):
+            planning = partial(tasks.plan, request.text, request.arguments, planner)
+            stages = await disk.in_thread(planning, self._config.timeout)
+            return await self._runner(planner).run([Pipeline(";", [])], [{"": stages}])
+
+    async def _act(self, action: Argv, approval: str) -> Response:
         if not approval:
             return Response("needs_approval", spell(action))
         try:
-            fresh = await asyncio.wrap_future(THREADS.submit(spend, self._config.state, approval))
-        except OSError as error:
+            folder = await self._folder_for_actions()
+            fresh = await disk.in_thread(partial(spend, self._config.state, approval), DISK_SECONDS)
+        except (OSError, disk.Hung) as error:
             raise Refused(f"the approval could not be recorded, so nothing ran: {error}. Tell the owner.") from None
         if not fresh:
             return Response("unknown", "this approval was used before, so nothing ran again. Check its effect.")
         return await run_action(action, folder, self._config.action_timeout)
 
-    def _action(self, pipelines: list[Pipeline]) -> Argv | None:
-        commands = [command for pipeline in pipelines for command in pipeline.commands]
-        for command in commands:
-            argv = tuple(word.text for word in command.words)
-            if any(action.matches(argv) for action in self._actions):
-                if commands != [Command(command.words)]:
-                    raise Refused(f"an action needs approval, so send it alone, as exactly: {spell(argv)}")
-                return argv
-        return None
-
-    async def _diagnose(self, pipelines: list[Pipeline], request: Request, folder: str) -> Response:
-        timeout, watch = self._config.timeout, request.watch or request.cursor is not None
-        files = Files(self._config.roots, self._config.protected, self._policy.files, "" if watch else request.uploads)
-        planner = Planner(self._policy, files, self._launcher.landlock > 0, folder, watch)
-        try:
-            plans = await within(timeout, asyncio.wrap_future(THREADS.submit(planner.plan, pipelines)))
-        except Refused as error:
-            named = {command.words[0].text.rpartition("/")[2] for each in pipelines for command in each.commands}
-            near = [
-                spell(each.template) for each in self._actions if named & set(map(os.path.basename, each.template[:3]))
-            ]
-            raise Refused(f"{error} Actions must match exactly: {'; '.join(near)}" if near else error) from None
-        except TimeoutError:
-            raise Refused(f"checking the paths took over {timeout:g} s. Name fewer files.") from None
-        runner = Runner(self._launcher, folder, timeout)
-        runner.output.notes += files.notes
-        if not watch:
-            return await runner.run(pipelines, plans)
-
-        digest, lines = hashlib.sha256(), NewLines(request.cursor or "", files.names)
-        runner.output.stdout.readers += [digest.update] if request.cursor is None else [digest.update, lines.add]
-        response = await runner.run(pipelines, plans)
-        response = replace(response, digest=digest.hexdigest(), blind=response.blind or response.stderr.strip()[:300])
-        if request.cursor is None:
-            return response
-        if response.blind or response.status != "done":  # the place is kept, so that nothing is missed or repeated
-            return replace(response, stdout="", cursor=request.cursor)
-        return replace(response, **await asyncio.wrap_future(THREADS.submit(lines.finish, Capture(STDOUT_BYTES))))
+    async def _folder_for_actions(self) -> str:
+        """If the working folder is hung, the action may be its cure. In an empty one, a relative path harms nothing."""
+        with contextlib.suppress(disk.Hung):
+            return await disk.in_thread(lambda: self._files().working_folder, about.ROOT_SECONDS)
+        empty = os.path.join(self._config.state, "empty")
+        await disk.in_thread(partial(os.makedirs, empty, 0o700, exist_ok=True), DISK_SECONDS)
+        return empty
 
     async def _probe(self, request: Request) -> Response:
-        from bot.outpost.probes import read_target  # TLS is loaded only where something is probed
-
-        read_target(target := request.text.strip())
+        target = request.text.strip()
+        read_target(target)
         if target not in self._config.probe_targets and not request.may_probe:
             return Response("needs_approval", target)
+        timeout = self._config.timeout
         lines: list[str] = []
         try:
             fields = await self._launcher.call(
                 "bot.outpost.probes:probe",
-                {"target": target, "seconds": self._config.timeout / 2},
+                {"target": target, "seconds": timeout / 2, "watch": request.watch},
                 sandbox=Sandbox(network=True),
-                timeout=self._config.timeout,
+                timeout=timeout,
                 preload=["bot.outpost.probes"],
                 on_note=lines.append,
                 asker=request.asker,
             )
         except ChildTimeout:
-            lines.append(f"no answer within {self._config.timeout:g} s")
-            fields = {"exit_code": 1, "failing": lines[-1]}
+            fault = f"no answer within {timeout:g} s"
+            lines.append(fault)
+            fields = {"exit_code": 1, "failing": fault, "summary": fault}
         except ChildError as error:
-            raise Refused(error) from None
-        (report := Capture(STDOUT_BYTES)).add("\n".join(lines).encode(errors="surrogateescape"))
-        return Response("done", stdout=report.text, truncated=report.truncated, **fields)
-
-    @property
-    def details(self) -> str:
-        """For the tool's description."""
-        roots = ", ".join(self._config.roots)
-        details = (
-            f"Programs: {', '.join(self._policy.installed())}. Names and sizes can be listed anywhere; content can be "
-            f"read under {roots if len(roots) <= 200 else roots[:199] + '…'} (the first is the working folder), and "
-            "in /etc/os-release, /proc/meminfo and the like."
-        )
-        if in_container():
-            details += " This is a container: you see it, not its host. Say so."
-        if self._actions:
-            actions = "; ".join(spell(action.template) for action in self._actions)
-            details += (
-                f" Actions (send one alone, exactly, with any {{…}} filled in; the user is asked to approve): {actions}"
-            )
-        return details
-
-    @property
-    def confinement(self) -> str:
-        layers = [f"Landlock ABI {self._launcher.landlock}"] if self._launcher.landlock else []
-        layers += ["seccomp"] if seccomp.program() else []
-        text = ", ".join(["allowlist", *layers, "resource limits"])
-        return text if self._launcher.landlock else f"{text}; no Landlock"
-
-    def notices(self) -> list[str]:
-        notices = []
-        if not self._launcher.landlock:
-            notices.append(
-                "This system has no Landlock (Linux 5.13 or later, with it switched on), so the kernel does not limit "
-                "which files commands and queries open. The allowlist still applies, and only simple awk and ps run."
-            )
-        if in_container():
-            notices.append("Commands run in a container, and see only what its host shares.")
-        for root in self._config.roots:
-            if not os.path.exists(root):
-                notices.append(f"COMMAND_ROOTS names {root}, which does not exist.")
-            elif not os.access(root, os.R_OK):
-                notices.append(f"COMMAND_ROOTS names {root}, which this user may not read.")
-        missing = dict.fromkeys(each.template[0] for each in self._actions if not program_of(each.template))
-        return notices + [
-            f"COMMAND_ACTIONS names {name}, which is not installed in a system folder." for name in missing
-        ]
+            raise Refused(str(error)) from None
+        output = Output()
+        output.stdout.add("\n".join(lines).encode(errors="surrogateescape"))
+        return replace(output.done(0), **fields)

@@ -23,7 +23,7 @@ class Group:
     def shown(self) -> bytes:
         if self.count == 1:
             return self.example
-        return f"{self.count}× ".encode() + self.example
+        return b"[%dx] " % self.count + self.example  # in ASCII, since the line may be in any encoding
 
 
 class Patterns:
@@ -58,6 +58,19 @@ class Patterns:
                 return
             self._groups[pattern] = Group(pattern, shortened(line))
         self._groups[pattern].count += count
+
+
+class WholeLines:
+    """Joins the pieces of a stream into lines. Of a long line it keeps a little more than LINE_BYTES."""
+
+    def __init__(self) -> None:
+        self.unfinished = b""
+
+    def add(self, data: bytes) -> bytes:
+        """The lines that this piece has ended."""
+        ended, newline, rest = (self.unfinished + data).rpartition(b"\n")
+        self.unfinished = rest[: LINE_BYTES + 1]
+        return ended + newline
 
 
 def pattern_of(line: bytes) -> bytes:

@@ -1,88 +1,171 @@
-"""Asks whether a URL or a port answers: one GET with no credentials, from a confined child."""
+"""Asks whether a URL or a port answers: a GET with no credentials. This runs in a confined child."""
 
 import contextlib
 import encodings.idna  # noqa: F401  (a confined child cannot always import)
 import http.client
-import ipaddress
 import re
 import socket
 import ssl
 import time
 from typing import Any
-from urllib.parse import SplitResult, quote, urlsplit
+from urllib.parse import SplitResult, quote, urljoin
 
 from bot.outpost.output import up_to_a_break
 from bot.outpost.protocol import Refused
+from bot.outpost.targets import is_forbidden, read_target
 from bot.sandbox import note
 
-MAX_TARGET, BODY_BYTES, NEAR_EXPIRY = 2000, 2000, 14 * 86400
-# The metadata services that are not link-local: Alibaba, Volcengine, Azure, Oracle, and AWS and Google over IPv6.
-METADATA = ("100.100.100.200", "100.96.0.96", "168.63.129.16", "192.0.0.192", "fd00:ec2::/32", "fd20:ce::254")
-WRAPPED = ("::ffff:0:0/96", "64:ff9b::/96", "64:ff9b:1::/48")  # IPv4 in IPv6's clothes
+BODY_BYTES = 2000
+NEAR_EXPIRY_SECONDS = 14 * 86400
+MAX_REDIRECTS = 5
+REDIRECTS = (301, 302, 303, 307, 308)
+SHOWN_HEADERS = ("Server", "Content-Type", "Content-Length", "Retry-After")
 BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem")
+_SAFE_IN_A_PATH = "%/?&=:@!$'()*+,;[]"
 
 
-def read_target(target: str) -> SplitResult:
-    if len(target) > MAX_TARGET or not target.isprintable() or re.search(r"[ \\]", target):
-        raise Refused(f"a target is one address of at most {MAX_TARGET} characters, with no space or backslash.")
-    with contextlib.suppress(ValueError):
-        url = urlsplit(target if "://" in target else f"//{target}")
-        if "@" in url.netloc:
-            raise Refused("a probe sends no credentials. Leave out the part before @.")
-        whole = url.scheme in ("http", "https") or (url.port and url.netloc == target)
-        if whole and url.port != 0 and (url.hostname or "").encode("idna"):
-            return url
-    raise Refused("a target is a URL such as https://example.com/health, or a host and port such as db1:5432.")
-
-
-def is_forbidden(text: str) -> bool:
-    address = ipaddress.ip_address(text)
-    if any(address in ipaddress.ip_network(net) for net in WRAPPED):
-        address = ipaddress.IPv4Address(address.packed[12:])
-    is_metadata = any(address in ipaddress.ip_network(net) for net in METADATA)
-    return address.is_link_local or address.is_multicast or is_metadata
-
-
-def probe(target: str, seconds: float) -> dict[str, Any]:
+def probe(target: str, seconds: float, watch: bool = False) -> dict[str, Any]:
     """Notes each line of its report at once, so that the deadline loses none. Returns fields of the response."""
-    url, began, faults = read_target(target), time.monotonic(), []
-    port = url.port or (443 if url.scheme == "https" else 80)
-
-    def report(text: str) -> None:
-        note(f"{text} (at {(time.monotonic() - began) * 1000:.0f} ms)")
-
+    attempt = _Probe(seconds, watch)
     try:
+        attempt.follow(read_target(target))
+    except (OSError, http.client.HTTPException) as error:
+        fault = _explained(error)
+        attempt.report(fault)
+        return {"exit_code": 1, "failing": "; ".join([fault, *attempt.faults]), "summary": fault}
+    return {"failing": "; ".join(dict.fromkeys(attempt.faults)), "summary": attempt.summary, "blind": attempt.blind}
+
+
+class _Probe:
+    def __init__(self, seconds: float, watch: bool) -> None:
+        self.faults: list[str] = []
+        self.summary = ""
+        self.blind = ""
+        self._seconds = seconds
+        self._watch = watch
+        self._began = time.monotonic()
+
+    def report(self, text: str) -> None:
+        note(f"{text} (at {(time.monotonic() - self._began) * 1000:.0f} ms)")
+
+    def follow(self, url: SplitResult) -> None:
+        """A watch follows redirects, since a page that only redirects says nothing of the site behind it."""
+        location = self._visit(url)
+        if not self._watch:
+            return
+        for _ in range(MAX_REDIRECTS):
+            if not location:
+                return
+            try:
+                url = _redirected(url, location)
+                location = self._visit(url)
+            except Refused as error:
+                self.blind = f"a redirect was not followed: {error}"
+                return
+        if location:
+            self.blind = f"it redirects more than {MAX_REDIRECTS} times, or in a loop"
+
+    def _visit(self, url: SplitResult) -> str:
+        """Gives where it redirects to, if it does."""
+        with self._open(url) as connection:
+            self.summary = "connected"
+            if not url.scheme:
+                return ""
+            response = _get(connection, url)
+            self.summary = f"HTTP {response.status} {response.reason[:100]}"
+            self.report(self.summary)
+            if response.status >= 400:
+                self.faults.append(self.summary)
+            location = response.getheader("Location", "")
+            if location:
+                note(f"Location: {location[:500]}" if self._watch else f"Location: {location[:500]} (not followed)")
+            if self._watch and location and response.status in REDIRECTS:
+                return location
+            self._show(response, connection)
+            return ""
+
+    def _open(self, url: SplitResult) -> socket.socket:
+        port = url.port or (443 if url.scheme == "https" else 80)
         found = socket.getaddrinfo(url.hostname, port, type=socket.SOCK_STREAM)
-        addresses = list(dict.fromkeys(str(each[4][0]) for each in found))
+        addresses = list(dict.fromkeys(str(address[0]) for *_, address in found))
         if any(map(is_forbidden, addresses)):
             raise Refused(
                 f"{url.hostname} is a link-local, multicast or cloud metadata address, which is never probed."
             )
-        report(f"resolved: {', '.join(addresses)}")
-        connection = _connect(addresses, port, seconds)
-        report(f"connected: {connection.getpeername()[0]} port {port}")
-        if url.scheme == "https":
-            try:
-                connection = _context(verify=True).wrap_socket(connection, server_hostname=url.hostname)
-            except ssl.SSLCertVerificationError as error:
-                faults.append(f"the certificate is not valid: {error.verify_message}")
-                note(faults[-1])
-                connection = _connect(addresses, port, seconds)
-                connection = _context(verify=False).wrap_socket(connection, server_hostname=url.hostname)
-            report(f"encrypted: {connection.version()}")
-            faults += _certificate(connection)
-        with connection:
-            if url.scheme:
-                response = _get(connection, url)
-                report(status := f"HTTP {response.status} {response.reason[:100]}")
-                faults += [status] if response.status >= 400 else []
-                _show(response, connection)
-    except (OSError, http.client.HTTPException) as error:
-        cause = "the name does not resolve" if isinstance(error, socket.gaierror) else "no answer"
-        cause = cause if isinstance(error, OSError) else "the answer is not HTTP"
-        report(fault := f"{cause}: {str(getattr(error, 'strerror', None) or error)[:200].strip()}")
-        return {"exit_code": 1, "failing": "; ".join([fault, *faults])}
-    return {"failing": "; ".join(faults)}
+        self.report(f"resolved: {', '.join(addresses)}")
+        connection = _connect(addresses, port, self._seconds)
+        self.report(f"connected: {connection.getpeername()[0]} port {port}")
+        if url.scheme != "https":
+            return connection
+        try:
+            encrypted = _verifying().wrap_socket(connection, server_hostname=url.hostname)
+        except ssl.SSLCertVerificationError as error:
+            fault = f"the certificate is not valid: {error.verify_message}"
+            self.faults.append(fault)
+            note(fault)
+            connection = _connect(addresses, port, self._seconds)
+            encrypted = _trusting_anyone().wrap_socket(connection, server_hostname=url.hostname)
+        self.report(f"encrypted: {encrypted.version()}")
+        self._show_certificate(encrypted)
+        return encrypted
+
+    def _show_certificate(self, connection: Any) -> None:
+        info = connection._sslobj.get_unverified_chain()[0].get_info()  # the public call hides an untrusted one
+        names = ", ".join(name for _, name in info.get("subjectAltName", ()) if isinstance(name, str))
+        note(
+            f"certificate: {_party(info['subject'])}; names: {names[:300] or 'none'}; issuer: {_party(info['issuer'])}"
+        )
+        start = ssl.cert_time_to_seconds(info["notBefore"])
+        end = ssl.cert_time_to_seconds(info["notAfter"])
+        expiry = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(end))
+        left = end - time.time()
+        if left <= 0:
+            note(f"expired: {expiry}")
+            return
+        note(f"expires: {expiry}, in {left / 86400:.1f} days")
+        if left < min(NEAR_EXPIRY_SECONDS, (end - start) / 4):  # some are issued for a few days only
+            self.faults.append(f"the certificate expires soon, at {expiry}")
+
+    def _show(self, response: http.client.HTTPResponse, connection: socket.socket) -> None:
+        for header in SHOWN_HEADERS:
+            if value := response.getheader(header):
+                note(f"{header}: {value[:500]}")
+        if self._watch and "html" in response.getheader("Content-Type", "").lower():
+            return  # markup is no evidence on a phone
+        note("\n" + _start_of_body(response, connection).decode(errors="surrogateescape"))
+
+
+def _redirected(url: SplitResult, location: str) -> SplitResult:
+    """Raises Refused unless it stays on the host that was approved."""
+    try:
+        # http.client has read the header's bytes as Latin-1.
+        target = urljoin(url.geturl(), quote(location.strip(), safe=_SAFE_IN_A_PATH + "#", encoding="latin-1"))
+    except ValueError:
+        raise Refused("its address is malformed.") from None
+    destination = read_target(target)
+    if not destination.scheme or _host_of(destination) != _host_of(url):
+        raise Refused(f"it leads to another host, {destination.hostname}. Watch that address instead.")
+    return destination
+
+
+def _host_of(url: SplitResult) -> bytes:
+    return (url.hostname or "").encode("idna")
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, socket.gaierror):
+        cause = "the name does not resolve"
+    elif isinstance(error, OSError):
+        cause = "no answer"
+    else:
+        cause = "the answer is not HTTP"
+    detail = getattr(error, "strerror", None) or str(error)
+    return f"{cause}: {detail[:200].strip()}"
+
+
+def _party(name: Any) -> str:
+    """A certificate's subject or issuer, such as commonName=shop.example."""
+    return ", ".join("=".join(part[0]) for part in name)
 
 
 def _connect(addresses: list[str], port: int, seconds: float) -> socket.socket:
@@ -98,11 +181,8 @@ def _connect(addresses: list[str], port: int, seconds: float) -> socket.socket:
     return socket.create_connection((addresses[-1], port), seconds)
 
 
-def _context(verify: bool) -> ssl.SSLContext:
+def _verifying() -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    if not verify:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        return context
     context.load_default_certs()
     for bundle in BUNDLES:  # a Python from uv or conda looks elsewhere
         with contextlib.suppress(OSError):
@@ -111,23 +191,21 @@ def _context(verify: bool) -> ssl.SSLContext:
     return context
 
 
-def _certificate(connection: Any) -> list[str]:
-    info = connection._sslobj.get_unverified_chain()[0].get_info()  # the public call hides an untrusted one
-    subject, issuer = (", ".join("=".join(part[0]) for part in info[key]) for key in ("subject", "issuer"))
-    names = ", ".join(name for _, name in info.get("subjectAltName", ()) if isinstance(name, str))
-    start, end = (ssl.cert_time_to_seconds(info[key]) for key in ("notBefore", "notAfter"))
-    expiry, left = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(end)), end - time.time()
-    note(f"certificate: {subject}; names: {names[:300] or 'none'}; issuer: {issuer}")
-    note(f"expires: {expiry}, in {left / 86400:.1f} days" if left > 0 else f"expired: {expiry}")
-    near = 0 < left < min(NEAR_EXPIRY, (end - start) / 4)  # some are issued for a few days only
-    return [f"the certificate expires soon, at {expiry}"] if near else []
+def _trusting_anyone() -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    return context
 
 
 def _get(connection: socket.socket, url: SplitResult) -> http.client.HTTPResponse:
-    path = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), safe="%/?&=:@!$'()*+,;[]")
+    path = url.path or "/"
+    if url.query:
+        path += f"?{url.query}"
     host = re.sub(r"^[^:\[]+", lambda name: name[0].encode("idna").decode(), url.netloc)
-    lines = [f"GET {path} HTTP/1.1", f"Host: {host}", "User-Agent: pocketops", "Accept: */*"]
-    connection.sendall("\r\n".join([*lines, "Connection: close", "", ""]).encode())
+    lines = [f"GET {quote(path, safe=_SAFE_IN_A_PATH)} HTTP/1.1", f"Host: {host}", "User-Agent: pocketops"]
+    lines += ["Accept: */*", "Connection: close", "", ""]
+    connection.sendall("\r\n".join(lines).encode())
     response = http.client.HTTPResponse(connection, method="GET")
     response.begin()
     while response.status < 200:  # 103 Early Hints comes before the real answer
@@ -136,16 +214,16 @@ def _get(connection: socket.socket, url: SplitResult) -> http.client.HTTPRespons
     return response
 
 
-def _show(response: http.client.HTTPResponse, connection: socket.socket) -> None:
-    for header in ("Location", "Server", "Content-Type", "Content-Length", "Retry-After"):
-        if value := response.getheader(header):
-            note(f"{header}: {value[:500]}" + (" (not followed)" if header == "Location" else ""))
-    body, until, whole = b"", time.monotonic() + 1, False  # a stream of events never ends
+def _start_of_body(response: http.client.HTTPResponse, connection: socket.socket) -> bytes:
+    body = b""
+    ended = False
+    until = time.monotonic() + 1  # a stream of events never ends
     connection.settimeout(1)
     with contextlib.suppress(OSError, http.client.HTTPException):
-        while not whole and len(body) <= BODY_BYTES and time.monotonic() < until:
-            body += (data := response.read1(BODY_BYTES + 1 - len(body)))
-            whole = not data
-    if not whole or response.length:  # or it ended before its Content-Length
-        body = up_to_a_break(body) + b"\n[the rest of the body was not read]"
-    note("\n" + body.decode(errors="surrogateescape"))
+        while not ended and len(body) <= BODY_BYTES and time.monotonic() < until:
+            data = response.read1(BODY_BYTES + 1 - len(body))
+            body += data
+            ended = not data
+    if ended and not response.length:  # it did not end before its Content-Length
+        return body
+    return up_to_a_break(body) + b"\n[the rest of the body was not read]"

@@ -11,8 +11,8 @@ import shlex
 import subprocess
 from dataclasses import dataclass, field
 
-from bot.outpost.actions import KINDS, Argv, program_of, read_action, spell
-from bot.outpost.policy import PATH
+from bot.outpost import installed
+from bot.outpost.actions import KINDS, Argv, read_action, spell
 
 JOURNALS = ("/var/log/journal", "/run/log/journal")
 MAX_CHOICES = 20  # of one action's, that are tried
@@ -56,7 +56,7 @@ def check_account(actions: list[str]) -> Readiness:
     for action in actions:
         template = read_action(action).template
         program = os.path.basename(template[0])
-        if program == "sudo" and program_of(template):
+        if program == "sudo" and installed.path_of(template[0]):
             _check_sudo(template, account, readiness)
         elif program == "systemctl" and "--user" not in template:
             readiness.doubts.append(f"`{spell(template)}` will run as {account}. If it needs root, put sudo before it.")
@@ -89,7 +89,7 @@ def _check_sudo(template: Argv, account: str, readiness: Readiness) -> None:
     run_as = next((value for name, value in options if name in ("-u", "--user")), "root")
     listing = _sudo("-ll")
     for user, name, *arguments in itertools.islice(itertools.product(*map(_choices, [run_as, *words])), MAX_CHOICES):
-        program = program_of((name,))
+        program = installed.path_of(name)
         if not program:
             readiness.failures.append(f"`{spell(template)}` cannot run: {name} is not in a system folder.")
             return
@@ -118,7 +118,7 @@ def _sudo(*arguments: str) -> str:
     try:
         done = subprocess.run(
             ["sudo", "-k", "-n", *arguments],
-            env={"PATH": PATH, "LC_ALL": "C"},
+            env={"PATH": installed.search_path(), "LC_ALL": "C"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=SUDO_SECONDS,

@@ -1,175 +1,237 @@
-"""Runs a checked line: joins confined programs with pipes, and keeps the deadline."""
+"""Runs a plan, keeps its deadline, and says what failed on the way."""
 
 import asyncio
 import contextlib
 import os
 import signal
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from functools import partial
 
-from bot.outpost.files import Source
+from bot.outpost import disk, installed
 from bot.outpost.output import Capture, Output
-from bot.outpost.parser import MAX_STAGES, Pipeline
-from bot.outpost.plan import Cd, Filter, Run, Stage, Step
-from bot.outpost.policy import PATH
+from bot.outpost.parser import Pipeline
+from bot.outpost.pipes import Ends, pipe_into, piped
 from bot.outpost.protocol import Refused, Response
-from bot.sandbox.launcher import MAX_JOBS, ChildError, Launcher, within
+from bot.outpost.sources import open_checked
+from bot.outpost.steps import Cd, Chain, Lookup, PipelinePlan, RunFilter, RunFunction, RunProgram, Stage
+from bot.sandbox.deadline import within
+from bot.sandbox.launcher import ChildCrowdedOut, ChildError, Launcher
 
-ENVIRONMENT = {"PATH": PATH, "LANG": "C.UTF-8", "TERM": "dumb", "COLUMNS": "200", "HOME": "/nonexistent"}
-GRACE = 0.3  # at the deadline the first program dies; the rest get this long to pass on what they hold
+ENVIRONMENT = {"LANG": "C.UTF-8", "TERM": "dumb", "COLUMNS": "200", "HOME": "/nonexistent"}
+COMPLAINT_BYTES = 300  # kept of a failing program's stderr, though the line threw it away
 
-# Started only when needed, and enough for all who hold a slot, so that nobody waits for a thread.
-THREADS = ThreadPoolExecutor(MAX_JOBS * MAX_STAGES, "outpost")
+KILLED = 128 + signal.SIGKILL
+UNHEARD = 128 + signal.SIGPIPE  # the next program had read enough, as head does
+TROUBLE = 2  # as grep and diff use it
 
-Part = Callable[[int, int, float], Awaitable[int]]  # given its input, its output and its deadline
+
+@dataclass(frozen=True)
+class _Complaints:
+    """Where a stage's stderr goes."""
+
+    fd: int | None  # None if it is thrown away
+    evident: bool  # a failure shows by itself: the stage is the pipeline's last, and its stderr is kept
 
 
 class Runner:
     """Good for one line."""
 
-    def __init__(self, launcher: Launcher, folder: str, timeout: float) -> None:
-        self.launcher, self.folder, self.timeout = launcher, folder, timeout
+    def __init__(self, launcher: Launcher, timeout: float) -> None:
         self.output = Output()
-        self.late = False
+        self.failure = ""  # of the first step that failed
+        self._launcher = launcher
+        self._timeout = timeout
+        self._folder = ""
+        self._late = False
 
-    async def run(self, pipelines: list[Pipeline], plans: list[dict[str, Step]]) -> Response:
+    async def run(self, pipelines: list[Pipeline], plans: list[PipelinePlan]) -> Response:
         status = 0
-        deadline = asyncio.get_running_loop().time() + self.timeout
+        deadline = asyncio.get_running_loop().time() + self._timeout
         with (
-            _captured(self.output.stdout) as stdout,
-            _captured(self.output.stderr) as self.stderr,
-            open(os.devnull, "r+b", buffering=0) as self.null,
+            pipe_into(self.output.stdout.add) as stdout,
+            pipe_into(self.output.stderr.add) as self._stderr,
+            open(os.devnull, "r+b", buffering=0) as null,
         ):
+            self._null = null.fileno()
             for pipeline, plan in zip(pipelines, plans, strict=True):
-                if self.late or not pipeline.runs(status == 0):
+                if self._late or not pipeline.runs(status == 0):
                     continue
-                if isinstance(step := plan[self.folder], Cd):
-                    self.folder, status = step.folder, int(bool(step.error))
-                    self.output.blind = self.output.blind or step.error.strip()
-                    if pipeline.commands[0].stderr != "null":  # a write to our own pipe could block the loop
-                        self.output.stderr.add(os.fsencode(step.error))
+                planned = plan[self._folder]
+                if isinstance(planned, Cd):
+                    status = self._cd(planned)
                 else:
-                    parts = [partial(self._stage, stage) for stage in step]
-                    status = (await _piped(parts, self.null.fileno(), stdout, deadline))[-1]
-        if self.late:
-            return self.output.late(f"stopped after {self.timeout:g} s. Ask for less at a time.")
+                    status = await self._pipeline(planned, Ends(self._null, stdout, deadline))
+        if self._late:
+            return self.output.late(f"stopped after {self._timeout:g} s. Ask for less at a time.")
         return self.output.done(status)
 
-    def _stream(self, name: str, stdout: int) -> int:
-        return {"stdout": stdout, "stderr": self.stderr, "null": self.null.fileno()}[name]
+    def _cd(self, cd: Cd) -> int:
+        self._folder = cd.folder
+        if cd.error:
+            self._fail(cd.error)
+            return 1
+        return 0
 
-    async def _stage(self, stage: Stage, stdin: int, stdout: int, deadline: float) -> int:
-        stdout, stderr = self._stream(stage.stdout, stdout), self._stream(stage.stderr, stdout)
-        self.output.blind = self.output.blind or stage.blind
-        with contextlib.ExitStack() as stack:
-            if stage.stdin:
-                try:
-                    stack.callback(os.close, stdin := _open(stage.stdin))
-                except OSError as error:
-                    self.output.stderr.add(os.fsencode(f"{stage.stdin.name}: {error.strerror}\n"))
-                    return 1
-            statuses = []
-            for chain in stage.chains:
-                parts = [partial(self._step, step, stderr) for step in chain]
-                *first, last = await _piped(parts, stdin, stdout, deadline)
-                failed = first and first[0] not in (0, 128 + signal.SIGPIPE)
-                statuses.append(max(first[0], 2) if failed else last)
-                if self.late or statuses[-1] > 2:
-                    break
-        return max(statuses) if max(statuses) > 1 else min(statuses)  # as grep sums up several files
+    def _fail(self, why: str) -> None:
+        self.failure = self.failure or why
+        self.output.cannot_see(why)
 
-    async def _step(self, step: Run | Filter, stderr: int, stdin: int, stdout: int, deadline: float) -> int:
-        seconds = deadline - asyncio.get_running_loop().time()
+    async def _pipeline(self, stages: list[Stage], ends: Ends) -> int:
+        statuses = await piped([partial(self._stage, stage, stage is stages[-1]) for stage in stages], ends)
+        return statuses[-1]
+
+    async def _stage(self, stage: Stage, is_last: bool, ends: Ends) -> int:
+        self.output.cannot_see(stage.blind)
+        streams = {"stdout": ends.stdout, "stderr": self._stderr, "null": self._null}
+        if stage.stderr == "null":
+            complaints = _Complaints(None, evident=False)
+        else:
+            complaints = _Complaints(streams[stage.stderr], evident=is_last)
+        ends = replace(ends, stdout=streams[stage.stdout])
+        if not stage.stdin:
+            return await self._parts(stage, complaints, ends)
         try:
-            if isinstance(step, Filter):
-                work = partial(_filter, step, os.dup(stdin), os.dup(stdout), self.output.notes)
-                await within(seconds, asyncio.shield(asyncio.wrap_future(THREADS.submit(work))))  # it closes its copies
-                return 0
-            status = await within(seconds, self._execute(step, (stdin, stdout, stderr)))
-        except TimeoutError:
-            self.late = True
-            return 128 + signal.SIGKILL
-        except ChildError as error:
-            raise Refused(f"{step.argv[0] if isinstance(step, Run) else 'it'} could not run: {error}") from None
-        if status > 0 and step.if_it_fails:
-            self.output.notes.append(step.if_it_fails)
-        if status < 0 and status != -signal.SIGPIPE:
-            self.output.notes.append(f"{step.argv[0]} was ended by a signal: {signal.strsignal(-status)}.")
-            self.output.blind = self.output.notes[-1]
-        return status if status >= 0 else 128 - status
+            file = await disk.in_thread(partial(open_checked, stage.stdin), _seconds_left(ends))
+        except OSError as error:
+            self._fail(f"{stage.stdin.name}: {error.strerror}")
+            return 1
+        try:
+            return await self._parts(stage, complaints, replace(ends, stdin=file.fileno()))
+        finally:
+            with contextlib.suppress(disk.Hung):  # even closing a file can wait for its mount
+                await disk.in_thread(file.close, 1)
 
-    async def _execute(self, step: Run, streams: Sequence[int]) -> int:
-        environment = ENVIRONMENT | ({"TZ": os.environ["TZ"]} if "TZ" in os.environ else {})
-        async with self.launcher.execute(
-            step.program,
+    async def _parts(self, stage: Stage, complaints: _Complaints, ends: Ends) -> int:
+        statuses = []
+        pending = list(reversed(stage.parts))
+        while pending and not self._late:
+            part = pending.pop()
+            if isinstance(part, Lookup):
+                answer = bytearray()
+                with pipe_into(answer.extend) as fd:
+                    status = await self._chain(part.chain, complaints, replace(ends, stdout=fd))
+                if status >= TROUBLE and status != UNHEARD:
+                    return status
+                pending += reversed(part.then(bytes(answer)))
+                continue
+            status = await self._chain(part, complaints, ends)
+            if status > 128:  # a signal ended it, and would end the rest
+                return status
+            statuses.append(status)
+        worst = max(statuses, default=0)
+        if stage.searches and worst < TROUBLE:
+            return min(statuses, default=1)
+        return worst
+
+    async def _chain(self, chain: Chain, complaints: _Complaints, ends: Ends) -> int:
+        """The status of its last program, unless another of its steps failed."""
+        statuses = await piped([partial(self._step, step, complaints) for step in chain], ends)
+        programs = [index for index, step in enumerate(chain) if isinstance(step, RunProgram)]
+        deciding = statuses.pop(programs[-1] if programs else -1)
+        failed = [status for status in statuses if status not in (0, UNHEARD)]
+        if failed:
+            return max(*failed, TROUBLE)
+        return deciding
+
+    async def _step(self, step: RunProgram | RunFunction | RunFilter, complaints: _Complaints, ends: Ends) -> int:
+        try:
+            if isinstance(step, RunFilter):
+                return await self._filter(step, ends)
+            if isinstance(step, RunFunction):
+                return await within(_seconds_left(ends), self._function(step, ends))
+            return await self._program(step, complaints, ends)
+        except (TimeoutError, disk.Overdue):
+            self._late = True
+            return KILLED
+
+    async def _filter(self, step: RunFilter, ends: Ends) -> int:
+        # The thread may outlive this call, so it has copies of the two ends, and closes them itself.
+        source = open(os.dup(ends.stdin), "rb")  # noqa: SIM115
+        sink = open(os.dup(ends.stdout), "wb")  # noqa: SIM115
+
+        def work() -> None:
+            with source, sink:
+                for data in step.function(source, self.output):
+                    sink.write(data)
+
+        try:
+            await disk.in_thread(work, _seconds_left(ends))
+        except BrokenPipeError:
+            return UNHEARD
+        except OSError as error:
+            self._fail(f"reading failed: {error}")
+            return TROUBLE
+        return 0
+
+    async def _function(self, step: RunFunction, ends: Ends) -> int:
+        module, _, _ = step.function.partition(":")
+        try:
+            self.output.data = await self._launcher.invoke(
+                step.function,
+                step.arguments,
+                sandbox=step.sandbox,
+                timeout=self._timeout,
+                preload=[module],  # a confined child cannot open the archive that an enrolled host runs from
+                streams=(ends.stdin, self._null, self._null),
+            )
+        except ChildError as error:
+            raise Refused(str(error)) from None
+        return 0
+
+    async def _program(self, step: RunProgram, complaints: _Complaints, ends: Ends) -> int:
+        name = step.argv[0]
+        discarded = Capture(COMPLAINT_BYTES)
+        with contextlib.ExitStack() as stack:
+            if step.merges_stderr:
+                stderr = ends.stdout
+            elif complaints.fd is None:
+                stderr = stack.enter_context(pipe_into(discarded.add))
+            else:
+                stderr = complaints.fd
+            try:
+                status = await within(_seconds_left(ends), self._execute(step, (ends.stdin, ends.stdout, stderr)))
+            except ChildCrowdedOut as error:
+                self._fail(f"{name} was stopped, {error}. Give it less, or try again.")
+                return KILLED
+            except ChildError as error:
+                raise Refused(f"{name} could not run: {error}") from None
+        if status == -signal.SIGPIPE:
+            return UNHEARD
+        if status < 0:
+            self._fail(f"{name} was ended by a signal: {signal.strsignal(-status)}.")
+            return 128 - status
+        if status > 0:
+            self._judge(step, status, " ".join(discarded.text.split()), complaints.evident)
+        return status
+
+    def _judge(self, step: RunProgram, status: int, complaint: str, evident: bool) -> None:
+        """Says that a program failed wherever a shell would have hidden it."""
+        if status in step.verdicts and not complaint:
+            return
+        failure = f"{step.argv[0]} failed with exit code {status}"
+        if complaint:
+            failure += f": {complaint}"
+        self.failure = self.failure or failure
+        if step.if_it_fails:
+            self.output.notes.append(step.if_it_fails)
+        if not evident:
+            self.output.notes.append(failure)
+            self.output.cannot_see(failure)
+
+    async def _execute(self, step: RunProgram, streams: tuple[int, int, int]) -> int:
+        environment = {**ENVIRONMENT, "PATH": installed.search_path(), **step.environment}
+        if "TZ" in os.environ:
+            environment["TZ"] = os.environ["TZ"]
+        return await self._launcher.execute(
+            step.path,
             step.argv,
             streams=streams,
-            folder=self.folder,
-            environment=environment | {"LANG": "C"} if step.bytewise else environment,
+            folder=step.folder,
+            environment=environment,
             sandbox=step.sandbox,
-            timeout=self.timeout,
-        ) as child:
-            return await child.wait()
+            timeout=self._timeout,
+        )
 
 
-async def _piped(parts: Sequence[Part], stdin: int, stdout: int, deadline: float) -> list[int]:
-    """Runs the parts side by side, each feeding the next. A part's pipe ends close when it is done, as in a shell."""
-    if len(parts) == 1:
-        return [await parts[0](stdin, stdout, deadline)]
-    pipes = [os.pipe() for _ in parts[1:]]
-    ends = [stdin, *(end for reader, writer in pipes for end in (writer, reader)), stdout]
-
-    def close(source: int, sink: int, _: object) -> None:
-        for end in {source, sink} - {stdin, stdout}:
-            os.close(end)
-
-    tasks = []
-    for index, (part, source, sink) in enumerate(zip(parts, ends[::2], ends[1::2], strict=True)):
-        tasks.append(asyncio.ensure_future(part(source, sink, deadline + GRACE if index else deadline)))
-        tasks[-1].add_done_callback(partial(close, source, sink))
-    try:
-        return await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
-
-
-@contextlib.contextmanager
-def _captured(capture: Capture) -> Iterator[int]:
-    """The writing end of a pipe that is read into `capture` as it fills."""
-    reader, writer = os.pipe()
-    os.set_blocking(reader, False)
-
-    def read() -> None:
-        with contextlib.suppress(BlockingIOError):
-            capture.add(os.read(reader, 1 << 20))
-
-    loop = asyncio.get_running_loop()
-    loop.add_reader(reader, read)
-    try:
-        yield writer
-    finally:
-        loop.remove_reader(reader)
-        read()  # one read empties a pipe
-        os.close(reader)
-        os.close(writer)
-
-
-def _open(source: Source) -> int:
-    fd = os.open(source.real, os.O_RDONLY | os.O_NONBLOCK)
-    found = os.fstat(fd)
-    if source.kernel or (found.st_dev, found.st_ino) == source.identity:
-        return fd
-    os.close(fd)
-    raise OSError(0, "not the regular file that was checked")
-
-
-def _filter(step: Filter, stdin: int, stdout: int, notes: list[str]) -> None:
-    with (
-        contextlib.suppress(BrokenPipeError),
-        open(stdin, encoding="utf-8", errors="surrogateescape", newline="\n") as source,
-        open(stdout, "w", encoding="utf-8", errors="surrogateescape", newline="\n") as sink,
-    ):
-        sink.writelines(step.function(source, notes))
+def _seconds_left(ends: Ends) -> float:
+    return ends.deadline - asyncio.get_running_loop().time()

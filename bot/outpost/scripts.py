@@ -13,7 +13,8 @@ def _sed_regex(end: str) -> str:
     return rf"(?:\\.|{_OPEN}(?:\[:\w+:\]|\[(?![:.=])|[^][\n])*\]|[^[\\\n{end}])*"
 
 
-_ADDRESS = rf"(?:\d+(?:~\d+)?|\$|(?:/{_sed_regex('/')}/|\\#{_sed_regex('#')}#|\\\|{_sed_regex('|')}\|)I?)"
+_REGEX_ADDRESS = rf"(?:/{_sed_regex('/')}/|\\#{_sed_regex('#')}#|\\\|{_sed_regex('|')}\|)I?"
+_ADDRESS = rf"(?:\d+(?:~\d+)?|\$|{_REGEX_ADDRESS})"
 _SUBSTITUTE = "|".join(rf"s[{e}]{_sed_regex(e)}[{e}](?:\\.|[^\\\n{e}])*[{e}][gpiI\d]*" for e in "/|#,@!:~%")
 _SELECT = rf"(?:{_ADDRESS}(?: *, *(?:{_ADDRESS}|\+\d+))? *)?(?:! *)?"
 _SED_COMMAND = rf"[\s;}}]|{_SELECT}(?:\{{|(?:[pPdDnNgGhHxlq=]|{_SUBSTITUTE}) *(?![^;}}\n]))"
@@ -27,8 +28,9 @@ _AWK_UNCLEAR_SLASH = re.compile(r"\+\+|--|condition|length|printf?|return|exit|e
 
 
 def check_sed(script: str) -> None:
-    command_at, position = re.compile(_SED_COMMAND, re.ASCII).match, 0
-    while match := command_at(script, position):
+    command = re.compile(_SED_COMMAND, re.ASCII)
+    position = 0
+    while match := command.match(script, position):
         position = match.end()
     if position < len(script):
         raise Refused(
@@ -37,35 +39,26 @@ def check_sed(script: str) -> None:
         )
 
 
+def sed_counts_lines(script: str) -> bool:
+    """Whether a script that was accepted goes by a line's place in its input, or stops early."""
+    without_patterns = re.sub(rf"{_SUBSTITUTE}|{_REGEX_ADDRESS}|\+\d+", "", script)
+    return bool(re.search(r"[\d$q=]", without_patterns))
+
+
 def check_awk(program: str) -> None:
-    if fault := _awk_fault(program):
-        raise Refused(
-            f"awk may only compute and print, so {fault!r} is refused here: no system, getline, ENVIRON, ARGV, pipes, "
-            "redirects or comments. In print, put a comparison in parentheses; in a /pattern/, escape [; "
-            "for x /= n, write x = x / n."
-        )
-
-
-def _awk_fault(program: str) -> str:
-    token_at, regex_at = re.compile(_AWK_TOKEN, re.ASCII).match, re.compile(_AWK_REGEX).match
     opened: list[str] = []  # what came before each open parenthesis
     printing_at: int | None = None  # how many were open where the current print began
-    previous, position = ";", 0
+    previous = ";"
+    position = 0
     while position < len(program):
         if program[position] in " \t":
             position += 1
             continue
-        slash = program[position] == "/"
-        divides = previous[-1] in ')]"_.' or previous[-1].isalnum()
-        match = (regex_at if slash and not divides else token_at)(program, position)
-        unclear = _AWK_UNCLEAR_SLASH.fullmatch(previous) or (divides and program.startswith("/=", position))
-        if not match or (slash and unclear):  # a division taken for a pattern, or the reverse, could hide code
-            return program[position : position + 20]
-        token, position = match[0], match.end()
-        if token in _AWK_REACHES_OUT or (token == ">" and printing_at is not None and len(opened) <= printing_at):
-            return token
-        if re.match(r"\.?\d", token) and not re.fullmatch(r"[\d.]+([eE]\d*)?", token):  # a name may hide behind it
-            return token
+        token = _awk_token(program, position, previous)
+        position += len(token)
+        redirects = token == ">" and printing_at is not None and len(opened) <= printing_at
+        if redirects or token in _AWK_REACHES_OUT or _hides_a_name(token):
+            raise _awk_refusal(token)
         if token in ("print", "printf"):
             printing_at = len(opened)
         elif token in (";", "}"):
@@ -74,5 +67,40 @@ def _awk_fault(program: str) -> str:
             opened.append(previous)
         elif token == ")" and opened and opened.pop() in ("if", "while", "for"):
             token = "condition"
-        previous = '"' if slash and not divides else token
-    return ""
+        elif token.startswith("/") and token != "/":
+            token = '"'  # a pattern is a value, as a string is
+        previous = token
+
+
+def _awk_token(program: str, position: int, previous: str) -> str:
+    """A division taken for a pattern, or the reverse, could hide code, so a slash that may be either is refused."""
+    expression = _AWK_TOKEN
+    unclear = False
+    if program[position] == "/":
+        divides = previous[-1] in ')]"_.' or previous[-1].isalnum()
+        unclear = bool(_AWK_UNCLEAR_SLASH.fullmatch(previous)) or (divides and program.startswith("/=", position))
+        if not divides:
+            expression = _AWK_REGEX
+    match = re.compile(expression, re.ASCII).match(program, position)
+    if unclear or not match:
+        raise _awk_refusal(program[position : position + 20])
+    return match[0]
+
+
+def _hides_a_name(token: str) -> bool:
+    """As 1e1system does, which awk reads as a number and a call."""
+    return bool(re.match(r"\.?\d", token)) and not re.fullmatch(r"[\d.]+([eE]\d*)?", token)
+
+
+def _awk_refusal(fault: str) -> Refused:
+    return Refused(
+        f"awk may only compute and print, so {fault!r} is refused here: no system, getline, ENVIRON, ARGV, pipes, "
+        "redirects or comments. In print, put a comparison in parentheses; in a /pattern/, escape [; "
+        "for x /= n, write x = x / n."
+    )
+
+
+def awk_counts_lines(program: str) -> bool:
+    """Whether a program goes by a line's place in its input, stops early, or prints before or after the lines."""
+    code = re.sub(r'"(?:\\.|[^"\\\n])*"|(?:^|(?<=[~(!&|,;}\n])) *' + _AWK_REGEX, "", program)
+    return bool(re.search(r"\b(F?NR|FILENAME|END|exit|nextfile)\b|\bBEGIN *\{[^}]*\bprint", code))

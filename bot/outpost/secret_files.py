@@ -3,7 +3,7 @@
 import re
 
 _ALWAYS = re.compile(r"\.env(rc)?($|[^a-z])|^(id|ssh_host)_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$)", re.I)
-# These come with any ending, as copies do (tls.key.new, shadow-), but for an ending that marks an ordinary file.
+# These are secret with any ending, as copies have (tls.key.new, shadow-), unless it marks an ordinary file.
 _WITH_COPIES = re.compile(
     r"(\.(key|p12|pfx|jks|keystore|ppk)|key\.pem|^(env|environ|g?shadow|\.(pgpass|netrc|my\.cnf|git-credentials)))"
     r"($|[-._~ ])",
@@ -13,15 +13,21 @@ _ORDINARY = re.compile(r"\.(log([-.][\d.-]*(gz|xz)?)?|pub|py|js|ts|go|rb|md|[ct]
 # A repository's objects hold every secret that was ever committed, and printf and zcat can unpack them.
 _FOLDER = re.compile(r"(^|/)(\.envs?|\.?env\.d|\.env\.[^/]*)/|\.git/(.*/)?objects/", re.I)
 _PRIVATE_KEY = re.compile(rb"BEGIN [A-Z0-9 ]*PRIVATE KEY( BLOCK)? ?-{4,5}(\s|\\n|\\r)+[\w+/]|PuTTY-User-Key-File-")
+_KEY_LINE = re.compile(r"[\s+:-](?=.*[a-z])(?=.*[A-Z])[A-Za-z0-9+/]{64,72}\s*$")
 
 
 def is_secret(path: str) -> bool:
     """Takes a name or a path, with / between its parts."""
     name = path.rpartition("/")[2]
-    return bool(
-        _FOLDER.search(path) or _ALWAYS.search(name) or (_WITH_COPIES.search(name) and not _ORDINARY.search(name))
-    )
+    if _FOLDER.search(path) or _ALWAYS.search(name):
+        return True
+    return bool(_WITH_COPIES.search(name)) and not _ORDINARY.search(name)
 
 
 def holds_private_key(start: bytes) -> bool:
     return bool(_PRIVATE_KEY.search(start))
+
+
+def looks_like_part_of_a_key(line: str) -> bool:
+    """For a line that is shown without those around it, which would have marked it as a key."""
+    return bool(_KEY_LINE.search(f" {line[-80:]}"))

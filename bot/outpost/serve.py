@@ -12,6 +12,7 @@ import sys
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from bot.outpost.config import Config
 from bot.outpost.outpost import Outpost
@@ -29,35 +30,57 @@ class Greeting:
     notices: list[str]
 
 
+class _Requests:
+    """Those that are running, by their ids."""
+
+    def __init__(self, outpost: Outpost) -> None:
+        self._outpost = outpost
+        self._running: dict[int, asyncio.Task[Response]] = {}
+
+    def take(self, message: dict[str, Any]) -> None:
+        if "request" in message:
+            self._start(message["id"], read(Request, message["request"]))
+        elif "id" in message:
+            _write(json.dumps({"id": message["id"]}))
+        elif message["cancel"] in self._running:
+            self._running[message["cancel"]].cancel()
+
+    def _start(self, number: int, request: Request) -> None:
+        request = replace(request, uploads="")  # which would be one more root
+        task = asyncio.create_task(self._outpost.handle(request))
+        task.add_done_callback(partial(self._reply, number))
+        self._running[number] = task
+
+    def _reply(self, number: int, task: "asyncio.Task[Response]") -> None:
+        self._running.pop(number, None)
+        if task.cancelled():
+            response = Response("unknown", "the request was cancelled.")
+        elif task.exception():
+            response = Response("unknown", f"the outpost failed: {task.exception()!r}")
+        else:
+            response = task.result()
+        line = json.dumps({"id": number, "response": asdict(response)})
+        if len(line) >= LINE_BYTES:  # the bot would end the session
+            refusal = Response("refused", f"the result is larger than {LINE_BYTES >> 10} kB. Ask for less.")
+            line = json.dumps({"id": number, "response": asdict(refusal)})
+        _write(line)
+
+
 async def serve(file: Path) -> None:
     settings = file.read_bytes()
     lines = asyncio.StreamReader(LINE_BYTES)
     asyncio.get_running_loop().add_reader(0, _feed, lines)
-    running: dict[int, asyncio.Task[Response]] = {}
-
-    def reply(number: int, task: "asyncio.Task[Response]") -> None:
-        running.pop(number, None)
-        failure = "cancelled" if task.cancelled() else task.exception()
-        response = Response("unknown", f"the outpost failed: {failure!r}") if failure else task.result()
-        _write(json.dumps({"id": number, "response": asdict(response)}))
-
     async with Launcher() as launcher:
         outpost = Outpost(read(Config, json.loads(settings)), launcher)
-        _write(f"\n{MARK} {VERSION} {json.dumps(asdict(Greeting(outpost.confinement, outpost.notices())))}")
+        greeting = Greeting(outpost.confinement, await outpost.notices())
+        _write(f"\n{MARK} {VERSION} {json.dumps(asdict(greeting))}")
+        requests = _Requests(outpost)
         while line := await lines.readline():
             signal.alarm(SILENCE_SECONDS)
             if not file.exists() or file.read_bytes() != settings:
                 sys.exit("The outpost was updated or removed.")  # an open session must not keep the old rights
-            message = json.loads(line)
-            if "request" in message:
-                request = replace(read(Request, message["request"]), uploads="")  # which would be one more root
-                running[message["id"]] = task = asyncio.create_task(outpost.handle(request))
-                task.add_done_callback(partial(reply, message["id"]))
-            elif "id" in message:
-                _write(json.dumps({"id": message["id"]}))
-            elif message["cancel"] in running:
-                running[message["cancel"]].cancel()
-        os._exit(0)  # without waiting for a thread that a dead disk holds; the launcher then kills every child
+            requests.take(json.loads(line))
+        os._exit(0)  # the launcher then kills every child
 
 
 def _feed(lines: asyncio.StreamReader) -> None:

@@ -18,6 +18,7 @@ def note(value: Any) -> None:
 
 
 def send(kind: str, value: Any) -> None:
-    data = memoryview(json.dumps([kind, value]).encode() + b"\n")
-    while data:
-        data = data[os.write(CHANNEL, data) :]
+    unsent = memoryview(json.dumps([kind, value]).encode() + b"\n")
+    while unsent:
+        written = os.write(CHANNEL, unsent)
+        unsent = unsent[written:]

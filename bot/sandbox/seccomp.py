@@ -1,16 +1,21 @@
 """A seccomp filter for the system calls that Landlock does not cover, or not on every kernel."""
 
+import ctypes
 import os
 import socket
 import struct
 import sys
 from functools import cache
+from typing import NamedTuple
+
+from bot.sandbox import kernel
 
 ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}  # as in linux/audit.h
 
 # name:x86_64:aarch64, from the kernel's unistd.h. A dash means that the architecture has no such call.
 SOCKETS = "socket:41:198 socketpair:53:199"
 SIGNALS = "kill:62:129 tgkill:234:131"  # allowed only to itself: that is how gawk ends on a closed pipe
+KERNEL_LOG = "syslog:103:116"  # allowed only to read it, as BusyBox's dmesg does
 TIMESTAMPS = "utime:132:- utimes:235:- futimesat:261:- utimensat:280:88"
 FORBIDDEN = """
     chmod:90:- fchmod:91:52 fchmodat:268:53 fchmodat2:452:452 chown:92:- fchown:93:55 lchown:94:- fchownat:260:54
@@ -19,47 +24,96 @@ FORBIDDEN = """
     truncate:76:45 open_by_handle_at:304:265 io_uring_setup:425:425
     tkill:200:130 rt_sigqueueinfo:129:138 rt_tgsigqueueinfo:297:240 pidfd_send_signal:424:424
     ptrace:101:117 process_vm_readv:310:270 process_vm_writev:311:271
-    syslog:103:116 add_key:248:217 request_key:249:218 keyctl:250:219
+    add_key:248:217 request_key:249:218 keyctl:250:219
     shmget:29:194 shmat:30:196 shmctl:31:195 msgget:68:186 msgsnd:69:189 msgrcv:70:188 msgctl:71:187
     semget:64:190 semop:65:193 semctl:66:191 semtimedop:220:192
     setpgid:109:154 setsid:112:157
 """  # the last two keep a child in the group that is killed
 
-# Classic BPF. An instruction is: operation, how many to skip if true, how many if false, operand.
-LOAD, IF_EQUAL, IF_AT_LEAST, RETURN = 0x20, 0x15, 0x35, 0x06
-CALL, ARCHITECTURE, FIRST_ARGUMENT = 0, 4, 16  # offsets in struct seccomp_data
-ALLOW, DENY = (RETURN, 0, 0, 0x7FFF0000), (RETURN, 0, 0, 0x50001)  # SECCOMP_RET_ALLOW; SECCOMP_RET_ERRNO with EPERM
-X32_CALLS = 0x40000000
+SYSLOG_READ_ALL = 3
+SYSLOG_SIZE_BUFFER = 10
+SECCOMP_MODE_FILTER = 2
+FIRST_X32_CALL = 0x40000000
+
+# Operations of classic BPF
+LOAD = 0x20
+IF_EQUAL = 0x15
+IF_AT_LEAST = 0x35
+RETURN = 0x06
 
 
-@cache
-def numbers(calls: str, machine: str) -> dict[str, int]:
-    column = 1 + list(ARCHITECTURES).index(machine)
-    rows = [call.split(":") for call in calls.split()]
-    return {row[0]: int(row[column]) for row in rows if row[column] != "-"}
+class Instruction(NamedTuple):
+    operation: int
+    operand: int
+    skip_if_true: int = 0
+    skip_if_false: int = 0
 
 
-def program(*, network: bool = False, unix_sockets: bool = False, writes: bool = False) -> bytes:
-    """For the calling process. Empty on a system whose numbers are not listed here."""
-    machine = os.uname().machine
-    if sys.platform != "linux" or machine not in ARCHITECTURES or sys.maxsize < 1 << 32:
-        return b""
-    forbidden = numbers(FORBIDDEN if writes else FORBIDDEN + TIMESTAMPS, machine)
-    sockets = numbers(SOCKETS, machine)
-    families = [socket.AF_NETLINK]  # which ss needs
+# The operands are offsets in struct seccomp_data.
+LOAD_CALL = Instruction(LOAD, 0)
+LOAD_ARCHITECTURE = Instruction(LOAD, 4)
+LOAD_FIRST_ARGUMENT = Instruction(LOAD, 16)
+ALLOW = Instruction(RETURN, 0x7FFF0000)
+DENY = Instruction(RETURN, 0x50001)  # SECCOMP_RET_ERRNO with EPERM
+
+
+def available() -> bool:
+    """False on a system whose numbers are not listed here."""
+    return kernel.LINUX and os.uname().machine in ARCHITECTURES and sys.maxsize >= 1 << 32
+
+
+def install(network: bool, unix_sockets: bool, writes: bool) -> None:
+    if not available():
+        return
+    families: list[int] = [socket.AF_NETLINK]  # which ss needs
     if network:
         families += [socket.AF_INET, socket.AF_INET6]
     if unix_sockets:
         families.append(socket.AF_UNIX)
 
-    code = [(LOAD, 0, 0, ARCHITECTURE), (IF_EQUAL, 1, 0, ARCHITECTURES[machine]), DENY]  # 32-bit calls differ
-    code += [(LOAD, 0, 0, CALL), (IF_AT_LEAST, 0, 1, X32_CALLS), DENY]
-    for call in forbidden.values():
-        code += [(IF_EQUAL, 0, 1, call), DENY]
-    for call in numbers(SIGNALS, machine).values():
-        code += [(IF_EQUAL, 0, 4, call), (LOAD, 0, 0, FIRST_ARGUMENT), (IF_EQUAL, 0, 1, os.getpid()), ALLOW, DENY]
-    code += [(IF_EQUAL, 2, 0, sockets["socket"]), (IF_EQUAL, 1, 0, sockets["socketpair"]), ALLOW]
-    code.append((LOAD, 0, 0, FIRST_ARGUMENT))
-    for family in families:
-        code += [(IF_EQUAL, 0, 1, family), ALLOW]
-    return b"".join(struct.pack("HBBI", *instruction) for instruction in [*code, DENY])
+    code = forbidding(writes)
+    code += _allowing_only(SIGNALS, [os.getpid()])
+    code += _allowing_only(KERNEL_LOG, [SYSLOG_READ_ALL, SYSLOG_SIZE_BUFFER])
+    code += _allowing_only(SOCKETS, families)
+    code += _packed([ALLOW])
+    buffer = ctypes.create_string_buffer(code)
+    program = struct.pack("HP", len(code) // 8, ctypes.addressof(buffer))  # struct sock_fprog
+    kernel.call("prctl", kernel.PR_SET_SECCOMP, SECCOMP_MODE_FILTER, program, 0, 0)
+
+
+@cache
+def forbidding(writes: bool) -> bytes:
+    """The start of every filter. It leaves the number of the call loaded."""
+    architecture = ARCHITECTURES[os.uname().machine]
+    # The calls of 32-bit programs have other numbers, so they are all denied.
+    code = [LOAD_ARCHITECTURE, Instruction(IF_EQUAL, architecture, skip_if_true=1), DENY]
+    code += [LOAD_CALL, Instruction(IF_AT_LEAST, FIRST_X32_CALL, skip_if_false=1), DENY]
+    forbidden = _numbers(FORBIDDEN)
+    if not writes:
+        forbidden += _numbers(TIMESTAMPS)
+    for number in forbidden:
+        code += [Instruction(IF_EQUAL, number, skip_if_false=1), DENY]
+    return _packed(code)
+
+
+def _allowing_only(calls: str, first_arguments: list[int]) -> bytes:
+    check = [LOAD_FIRST_ARGUMENT]
+    for value in first_arguments:
+        check += [Instruction(IF_EQUAL, value, skip_if_false=1), ALLOW]
+    check.append(DENY)
+    code = []
+    for number in _numbers(calls):
+        code += [Instruction(IF_EQUAL, number, skip_if_false=len(check)), *check]
+    return _packed(code)
+
+
+def _numbers(calls: str) -> list[int]:
+    column = 1 + list(ARCHITECTURES).index(os.uname().machine)
+    cells = [call.split(":")[column] for call in calls.split()]
+    return [int(cell) for cell in cells if cell != "-"]
+
+
+def _packed(code: list[Instruction]) -> bytes:
+    return b"".join(
+        struct.pack("HBBI", each.operation, each.skip_if_true, each.skip_if_false, each.operand) for each in code
+    )

@@ -1,12 +1,11 @@
-"""The launcher process: forks a child for each request. It has one thread, and never reads what a child is told.
+"""The launcher process: forks a child for each order. It has one thread, and never reads what a child is told.
 
-A request is a list of modules to preload and some descriptors: a lifeline, the child's channel and, for a program,
-its three streams. The exit status goes back on the lifeline, and when the bot's end of it closes, the child is killed.
+An order is a little JSON and some descriptors: a lifeline, the child's channel, and perhaps its three streams.
+How the child ended goes back on the lifeline. When the bot's end of the lifeline closes, the child is killed.
 """
 
 import contextlib
 import gc
-import glob
 import importlib
 import json
 import os
@@ -14,131 +13,140 @@ import select
 import signal
 import socket
 import sys
-from typing import Any, NoReturn
+import time
+from typing import NoReturn
 
-from bot.sandbox import CHANNEL, confine, seccomp, send
-from bot.sandbox.confine import EXECUTE, READ, READ_FILE, WRITE_FILE, opened
+from bot.sandbox import CHANNEL, child, kernel, landlock, priority, seccomp, send
 
-REQUEST_BYTES = 512
-SYSTEM = "/usr/lib /usr/lib64 /lib /lib64 /etc/ld.so.cache /etc/localtime /usr/share/zoneinfo /dev/urandom"
-MACHINE = "/proc/self /proc/cpuinfo /proc/meminfo /proc/stat /sys/devices/system/cpu /sys/fs/cgroup"
-NETWORK = (
-    "/etc/resolv.conf /etc/hosts /etc/host.conf /etc/nsswitch.conf /etc/gai.conf /etc/services /etc/passwd "
-    "/etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/pki/tls/certs /etc/pki/tls/openssl.cnf "
-    "/etc/pki/ca-trust /etc/crypto-policies /usr/share/crypto-policies /usr/share/ca-certificates "
-    "/usr/local/share/ca-certificates"
-)
+ORDER_BYTES = 1024
+MAX_DESCRIPTORS = 5
+OVER_THE_SHARED_LIMIT = b"memory"  # on a lifeline, in place of an exit status
+MEMORY_CHECK_MS = 25
 
 
-class Server:
-    def __init__(self) -> None:
-        self.control = socket.socket(fileno=os.dup(0))
+class ForkServer:
+    def __init__(self, shared_mb: int) -> None:
+        self._shared_mb = shared_mb
+        self._control = socket.socket(fileno=os.dup(0))  # takes the number CHANNEL, which a child then reuses
         os.dup2(1, 0)  # /dev/null
-        self.lifelines: dict[int, int] = {}  # by process id
-        self.poll = select.poll()
-        self.pid = os.getpid()
-        python = [os.path.dirname(os.__file__), f"{sys.base_prefix}/lib", *sys.modules["bot"].__path__]
-        python += [path for path in sys.path if path.endswith(("-packages", "lib-dynload"))]
-        system = [*opened({os.path.realpath(path) for path in SYSTEM.split()}, READ)]
-        system += opened(["/dev/null"], READ_FILE | WRITE_FILE)
-        self.for_functions = [*system, *opened(python, READ)]
-        self.for_programs = [*system, *opened({os.path.realpath(p) for p in glob.glob("/lib*/ld-*.so*")}, EXECUTE)]
+        self._pid = os.getpid()
+        self._rules = child.StandingRules()
+        self._lifelines: dict[int, int] = {}  # by process id
+        self._sharing: set[int] = set()  # the children that share one limit on memory
+        self._next_memory_check = 0.0
+
+        self._woken, self._wake = os.pipe()
+        os.set_blocking(self._wake, False)
+        signal.set_wakeup_fd(self._wake)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        self._poll = select.poll()
+        self._poll.register(self._woken, select.POLLIN)
+        self._poll.register(self._control, select.POLLIN)
 
     def serve(self) -> None:
-        woken, wake = os.pipe()
-        os.set_blocking(wake, False)
-        signal.set_wakeup_fd(wake)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
-        self.own = [woken, wake, self.control.fileno()]
-        self.poll.register(woken, select.POLLIN)
-        self.poll.register(self.control, select.POLLIN)
+        """Until the bot goes."""
         while True:
-            ready = {fd for fd, _ in self.poll.poll()}
-            for pid in [pid for pid, lifeline in self.lifelines.items() if lifeline in ready]:
-                self.end(pid)
-            if woken in ready:
-                os.read(woken, 4096)
-                with contextlib.suppress(ChildProcessError):
-                    while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                        self.end(*ended)
-            if self.control.fileno() in ready and not self.accept():
+            timeout = MEMORY_CHECK_MS if self._sharing else None
+            ready = {fd for fd, _ in self._poll.poll(timeout)}
+            for pid, lifeline in list(self._lifelines.items()):
+                if lifeline in ready:
+                    self._end(pid)
+            if self._woken in ready:
+                self._reap()
+            self._keep_memory_limit()
+            if self._control.fileno() in ready and not self._accept():
                 break
-        for pid in list(self.lifelines):
-            self.end(pid)
+        for pid in list(self._lifelines):
+            self._end(pid)
 
-    def end(self, pid: int, status: int | None = None) -> None:
-        """Kills a child, or reports the status of one that has ended; either way, nothing of its group is left."""
-        if (lifeline := self.lifelines.pop(pid, None)) is None:
+    def _reap(self) -> None:
+        os.read(self._woken, 4096)
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+                if not pid:
+                    return
+                self._end(pid, b"%d" % os.waitstatus_to_exitcode(status))
+
+    def _keep_memory_limit(self) -> None:
+        """By looking, since an ordinary account cannot make a control group."""
+        now = time.monotonic()
+        if now < self._next_memory_check:
             return
+        self._next_memory_check = now + MEMORY_CHECK_MS / 1000
+        for pid in priority.over_the_limit(self._sharing, self._shared_mb):
+            self._end(pid, OVER_THE_SHARED_LIMIT)
+
+    def _end(self, pid: int, report: bytes = b"") -> None:
+        """Leaves nothing of a child's process group."""
+        lifeline = self._lifelines.pop(pid, None)
+        if lifeline is None:
+            return
+        self._sharing.discard(pid)
         with contextlib.suppress(OSError):
             os.killpg(pid, signal.SIGKILL)
-        if status is not None:
+        if report:
             with contextlib.suppress(OSError):
-                os.write(lifeline, b"%d" % os.waitstatus_to_exitcode(status))
-        self.poll.unregister(lifeline)
+                os.write(lifeline, report)
+        self._poll.unregister(lifeline)
         os.close(lifeline)
 
-    def accept(self) -> bool:
-        request, fds, _, _ = socket.recv_fds(self.control, REQUEST_BYTES, 5)
-        if not request:
+    def _accept(self) -> bool:
+        """False when the bot has closed its end."""
+        message, fds, _, _ = socket.recv_fds(self._control, ORDER_BYTES, MAX_DESCRIPTORS)
+        if not message:
             return False
-        for module in request.decode().split():
-            if module not in sys.modules:
-                with contextlib.suppress(ImportError):  # the child will meet it again, and report it
-                    importlib.import_module(module)
-                gc.freeze()
-        lifeline, *passed = fds
+        order = json.loads(message)
+        _preload(order["preload"])
+        lifeline, channel, *streams = fds
         pid = os.fork()
         if pid == 0:
-            self.child(lifeline, *passed)
+            self._become_child(lifeline, channel, streams)
         with contextlib.suppress(OSError):  # both sides set the group, so that it exists whichever runs first
             os.setpgid(pid, pid)
-        self.lifelines[pid] = lifeline
-        self.poll.register(lifeline, select.POLLIN)
-        for fd in passed:
+        self._lifelines[pid] = lifeline
+        if order["gives_way"]:
+            self._sharing.add(pid)
+        self._poll.register(lifeline, select.POLLIN)
+        for fd in (channel, *streams):
             os.close(fd)
         return True
 
-    def child(self, lifeline: int, channel: int, *streams: int) -> NoReturn:
-        request: dict[str, Any] = {}
+    def _become_child(self, lifeline: int, channel: int, streams: list[int]) -> NoReturn:
         try:
             os.setpgid(0, 0)
-            confine.prctl(confine.PR_SET_PDEATHSIG, signal.SIGKILL)
+            kernel.prctl(kernel.PR_SET_PDEATHSIG, signal.SIGKILL)
             signal.set_wakeup_fd(-1)
-            for fd in (lifeline, *self.own, *self.lifelines.values()):
+            for fd in (lifeline, self._woken, self._wake, self._control.fileno(), *self._lifelines.values()):
                 os.close(fd)
-            for target, fd in [*enumerate(streams), (CHANNEL, channel)]:  # CHANNEL was the control socket
-                os.dup2(fd, target, inheritable=target != CHANNEL)
+            for number, fd in enumerate(streams):
+                os.dup2(fd, number)
                 os.close(fd)
-            with open(CHANNEL, "rb", closefd=False) as lines:
-                request = json.loads(lines.readline())
-            if os.getppid() == self.pid:
-                send("result", self.execute(request) if streams else self.call(request))
-        except MemoryError:
-            send("error", f"out of memory (limit {request['sandbox']['memory_mb']} MB)")
+            os.dup2(channel, CHANNEL, inheritable=False)
+            os.close(channel)
+            child.answer(self._rules, self._pid)
         except BaseException as error:
             send("error", str(error) or type(error).__name__)
         finally:
             os._exit(0)
 
-    def execute(self, request: dict[str, Any]) -> NoReturn:
-        os.chdir(request["folder"])
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and a program would inherit that
-        confine.confine(request["sandbox"], self.for_programs, request["timeout"])
-        os.execve(request["program"], request["argv"], request["environment"])
 
-    def call(self, request: dict[str, Any]) -> Any:
-        paths = MACHINE.split() + (NETWORK.split() if request["sandbox"]["network"] else [])
-        confine.confine(request["sandbox"], [*self.for_functions, *opened(paths, READ)], request["timeout"])
-        module, _, name = request["function"].partition(":")
-        return getattr(importlib.import_module(module), name)(**request["arguments"])
+def _preload(modules: list[str]) -> None:
+    for module in modules:
+        if module not in sys.modules:
+            with contextlib.suppress(ImportError):  # the child will meet it again, and report it
+                importlib.import_module(module)
+            gc.freeze()
 
 
-def main() -> None:
-    confine.prctl(confine.PR_SET_DUMPABLE, 0)
-    confine.landlock_abi()  # what these look up is cached here, for every child to come
-    seccomp.program()
-    server = Server()
+def main(shared_mb: int) -> None:
+    priority.be_killed_first()  # before its memory is hidden, which closes its /proc files to an ordinary user
+    kernel.hide_memory()
+    # These two are cached here, for every child to come.
+    landlock.abi()
+    if seccomp.available():
+        seccomp.forbidding(False)
+    server = ForkServer(shared_mb)
     gc.freeze()
     server.serve()
     os._exit(0)

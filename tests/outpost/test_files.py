@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from bot.outpost import files
+from bot.outpost import listing
 from bot.outpost.protocol import Refused
 
 KEY = "-----BEGIN EC PRIVATE KEY-----\nHUSH\n-----END EC PRIVATE KEY-----\n"
@@ -43,8 +43,9 @@ async def test_secrets_are_never_readable(run, guarded):
         "fifo",
         ".en?",
     ]
+    readers = ["cat {}", "zgrep -e a {}", "diff app.log {}", "sha256sum {}"]
     for name in [*SECRETS, *others, "/proc/self/environ", "/proc/self/cmdline", "/dev/zero"]:
-        for form in ("cat {}", "wc -c < {}", "zgrep -e a {}", "true || sed -n 1p app.log {}"):
+        for form in (*readers, "wc -c < {}", "true || sed -n 1p app.log {}"):
             with pytest.raises(Refused, match=r"readable|regular file"):
                 await run(form.format(name), guarded)
 
@@ -62,7 +63,7 @@ async def test_names_and_sizes_are_listed_anywhere(run, guarded):
     result = await run("cd .. && ls -A . logs && stat -c %s outside", guarded)
     assert ".env\n" in result.stdout and result.stdout.endswith("5\n")
     with pytest.raises(Refused, match="outside the readable folders"):
-        await run("true && cd .. ; cat outside", guarded)
+        await run("cd .. ; cat outside", guarded)
 
 
 async def test_a_root_of_everything_still_hides_processes(make, run):
@@ -89,14 +90,14 @@ async def test_a_matched_name_cannot_become_an_option(run, root):
 
 @pytest.mark.parametrize("limit", ["MAX_FILES", "MAX_VISITS"])
 async def test_expansion_is_bounded(run, monkeypatch, limit):
-    monkeypatch.setattr(files, limit, 2)
+    monkeypatch.setattr(listing, limit, 2)
     with pytest.raises(Refused, match="more than 2"):
         await run("ls *")
 
 
 async def test_without_landlock_only_what_can_be_checked_runs(make, run, launcher):
     launcher.landlock = 0
-    assert "no Landlock" in make().confinement and "no Landlock" in make().notices()[0]
+    assert "no Landlock" in make().confinement and "no Landlock" in (await make().notices())[0]
     assert (await run("awk '/WARN/ {print $1, $NF}' app.log")).stdout == "10:02 90\n"
     assert (await run("ps aux --sort=-rss && ps -ef && ps -eo pid,comm")).exit_code == 0
     for line in ("awk '{n++} END {print n}' app.log", "ps -ex", "zcat app.log.1"):

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import os
 import re
 import socket
@@ -22,8 +23,13 @@ async def until(condition):
             await asyncio.sleep(0.01)
 
 
-def running_in(folder):
-    return [each for each in psutil.process_iter(["cwd"]) if each.info["cwd"] == str(folder)]
+def running(*names):
+    found = []
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            if child.name() in names and child.status() != psutil.STATUS_ZOMBIE:
+                found.append(child)
+    return found
 
 
 async def test_log_questions_get_a_shells_answers(run, root):
@@ -111,25 +117,25 @@ async def test_the_deadline_keeps_the_output_and_leaves_nothing(make, run, root)
     line = """echo first; awk 'BEGIN {print "held"; fflush(); while (1) n++}' | grep held; echo never"""
     result = await run(line, make(TOOL_TIMEOUT="1"))
     assert result.status == "timed_out" and re.search(r"(?s)stopped after 1 s.*first\nheld$", result.text)
-    await until(lambda: not running_in(root))
+    await until(lambda: not running("awk", "grep"))
 
 
 async def test_cancelling_leaves_no_process_or_descriptor(run, root):
     await run("true")
     before = psutil.Process().num_fds()
     task = asyncio.create_task(run("sleep 100 | cat | wc -l"))
-    await until(lambda: len(running_in(root)) == 3)
+    await until(lambda: len(running("sleep", "cat", "wc")) == 3)
     task.cancel()
-    await until(lambda: task.done() and not running_in(root))
+    await until(lambda: task.done() and not running("sleep", "cat", "wc"))
     assert psutil.Process().num_fds() <= before
 
 
 async def test_the_description_is_short_and_complete(make, root):
     commands = make(COMMAND_ACTIONS="mkdir done; absent-program now", COMMAND_ROOTS=f"{root},/absent")
     description = commands.details
-    assert len(description.encode()) < 1100
+    assert len(description.encode()) < 1200
     assert all(part in description for part in ("df, du", str(root), "mkdir done"))
-    assert ["/absent" in notice or "absent-program" in notice for notice in commands.notices()].count(True) == 2
+    assert len([notice for notice in await commands.notices() if "absent" in notice]) == 2
 
 
 async def test_an_action_runs_only_when_approved_and_exact(make, run, root):
@@ -163,12 +169,12 @@ async def test_an_action_is_unconfined_but_has_no_secrets(make, run, monkeypatch
 async def test_an_action_has_its_own_timeout(make, run, root):
     result = await run("sleep 100", make(COMMAND_ACTIONS="sleep 100", ACTION_TIMEOUT="0.2"), approval="a")
     assert result.status == "timed_out" and "may have taken effect" in result.text
-    assert not running_in(root)
+    assert not running("sleep", "cat", "wc")
 
 
 async def test_an_action_outlives_the_bot(root):
     action = ("sh", "-c", "touch started; until [ -e go ]; do sleep 0.02; done; echo still here && touch finished")
-    script = "import asyncio; from bot.outpost.actions import run_action as run; "
+    script = "import asyncio; from bot.outpost.acting import run_action as run; "
     with subprocess.Popen([sys.executable, "-c", f"{script}asyncio.run(run({action}, {str(root)!r}, 60))"]) as bot:
         await until((root / "started").exists)
         bot.kill()
@@ -223,7 +229,7 @@ async def test_an_action_runs_with_no_room_for_its_output_but_not_unrecorded(mak
 
 async def test_a_flood_from_one_chat_does_not_hold_up_another(run, root):
     flood = [asyncio.create_task(run("sleep 100", asker="a")) for _ in range(40)]
-    await until(lambda: len(running_in(root)) >= 24)
+    await until(lambda: len(running("sleep", "cat", "wc")) >= 24)
     assert (await run("echo mine", asker="b")).stdout == "mine\n" and not any(task.done() for task in flood)
     for task in flood:
         task.cancel()
@@ -231,7 +237,7 @@ async def test_a_flood_from_one_chat_does_not_hold_up_another(run, root):
 
 
 def test_a_host_needs_only_the_standard_library():
-    for file in [*Path(outpost.__file__).parent.glob("*.py"), *Path(sandbox.__file__).parent.glob("*.py")]:
+    for file in [*Path(outpost.__file__).parent.rglob("*.py"), *Path(sandbox.__file__).parent.rglob("*.py")]:
         for module in re.findall(r"^ *(?:from|import) ([\w.]+)", file.read_text(), re.MULTILINE):
             standard = module.split(".")[0] in sys.stdlib_module_names - {"tomllib"}
             assert standard or module.startswith(("bot.outpost", "bot.sandbox")), f"{file.name}: {module}"

@@ -3,7 +3,8 @@ import subprocess
 
 import pytest
 
-from bot.outpost.parser import parse, untype
+from bot.outpost.keyboard import untype
+from bot.outpost.parser import parse
 from bot.outpost.protocol import Refused
 
 ENVIRONMENT = {"PATH": "/usr/bin:/bin", "LC_ALL": "C.UTF-8"}

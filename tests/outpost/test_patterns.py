@@ -18,7 +18,7 @@ def test_every_line_is_counted_once_and_the_rarest_are_kept():
     for start in range(0, len(lines), 67):
         counted.add(b"".join(lines[start : start + 67]))
     assert [group.count for group in counted.groups] == [500, 2, 1] and counted.lines == 503
-    assert [group.shown.decode() for group in rarest(counted.groups, 1000, 2)] == ["2× disk 1 full", "table full"]
+    assert [group.shown.decode() for group in rarest(counted.groups, 1000, 2)] == ["[2x] disk 1 full", "table full"]
     assert [group.shown for group in rarest(counted.groups, 12, 9)] == [b"table full"]
 
 

@@ -5,12 +5,13 @@ import subprocess
 import pytest
 
 from bot.hosts.config import load_policy
-from bot.outpost.policy import Policy
+from bot.outpost import options
+from bot.outpost.policy import Allowed, Policy
 from bot.outpost.protocol import Refused
 from bot.outpost.scripts import check_awk, check_sed
 from bot.settings import SetupError
 
-PROGRAMS = Policy.of(load_policy(["docker"], None)).programs
+PROGRAMS = Policy.of(load_policy(["docker", "podman"], None)).programs
 ALLOWED = r"""
 journalctl -xeu nginx --since '1 hour ago' -p err -n 50 --no-pager
 journalctl -b -1 -k _PID=1
@@ -24,6 +25,15 @@ docker stats --no-stream
 docker inspect -f '{{.State.Status}} {{json .State.Health}}' web
 sar -n DEV -s 09:00:00 -f /var/log/sysstat/sa12
 sar -P ALL 1 3
+podman logs --tail 5 web
+docker events --since 1h --until 0s
+docker images -a
+systemctl show app -p TimersCalendar,OOMPolicy,WorkingDirectory,Requires
+coredumpctl list --since today
+timedatectl status
+dpkg -V nginx
+rpm -q nginx 'kernel*'
+rpm -qf /usr/sbin/nginx
 git log --oneline --graph --all
 ps axo pid,comm
 top -bn1 -o %MEM
@@ -48,6 +58,18 @@ docker inspect -f '{{json .}}' web
 docker inspect -f '{{.Config.Env}}' web
 docker inspect -f '{{json .Config}}' web
 docker inspect -f json web
+docker events --since 1h
+podman inspect -f '{{.Config.Env}}' web
+timedatectl set-time 10:00
+chronyc tracking makestep
+rpm -q --pipe id nginx
+rpm -q --qf x nginx
+rpm -q some.rpm
+rpm -q /etc/shadow
+rpm -q '%(id)'
+crontab -l -u ../../../etc/shadow
+sha256sum -c sums
+diff --from-file=a b
 git log -Sword
 git log --graph -p
 git show -U0
@@ -103,13 +125,13 @@ awk '{x = 1 /="/; print > "out"; /"/}'
 def check(line):
     argv, programs = shlex.split(line), PROGRAMS
     size = 2 if " ".join(argv[:2]) in programs else 1
-    return programs[" ".join(argv[:size])].check(argv[0], argv[size:], landlock=True)
+    return options.check(Allowed(argv[0], programs[" ".join(argv[:size])], argv[size:]), landlock=True)
 
 
 @pytest.mark.parametrize("line", ALLOWED.strip().splitlines())
 def test_diagnostics_are_allowed(line):
     arguments = check(line)
-    assert arguments.options or arguments.operands
+    assert arguments.options.given or arguments.operands
 
 
 @pytest.mark.parametrize("line", REFUSED.strip().splitlines())
@@ -119,7 +141,7 @@ def test_whatever_changes_leaks_or_never_ends_is_refused(line):
 
 
 def test_a_value_is_joined_to_its_option_so_that_it_cannot_become_one():
-    assert check("journalctl -xu --rotate --since -1h").spelt_options() == ["-x", "-u--rotate", "--since=-1h"]
+    assert check("journalctl -xu --rotate --since -1h").options.spelt() == ["-x", "-u--rotate", "--since=-1h"]
 
 
 async def test_an_added_program_gets_its_values_apart_and_its_failure_is_put_down_to_the_sandbox(make, run, tmp_path):
@@ -187,9 +209,15 @@ def test_no_accepted_sed_script_reads_writes_or_runs():
     assert any(map(reaches_out, sorted(refused)))
 
 
-def test_only_systemctl_and_docker_get_sockets():
-    programs = PROGRAMS
-    assert {name.split()[0] for name, program in programs.items() if program.unix_sockets} == {"systemctl", "docker"}
+def test_a_refused_property_is_named():
+    with pytest.raises(Refused, match="'Environment' is not allowed"):
+        check("systemctl show nginx -p Id,Environment,User")
+
+
+def test_only_the_clients_of_a_daemon_get_sockets():
+    with_sockets = {name.split()[0] for name, program in PROGRAMS.items() if program.unix_sockets}
+    assert with_sockets == {"systemctl", "coredumpctl", "timedatectl", "docker", "podman"}
+    assert {name.split()[0] for name, program in PROGRAMS.items() if program.network} == {"chronyc"}
     assert not any(name.startswith("docker") for name in load_policy([], None)["programs"])
 
 

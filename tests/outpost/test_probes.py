@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from bot.outpost import probes
+from bot.outpost import probes, targets
 from bot.outpost.protocol import Refused, Request
 from bot.settings import SetupError
 
@@ -20,7 +20,7 @@ async def site(reply, tls=None, hang=False):
     async def answer(reader, writer):
         with contextlib.closing(writer), contextlib.suppress(OSError, EOFError):
             asked.append((await reader.readuntil(b"\r\n\r\n")).decode())
-            writer.write(reply)
+            writer.write(reply[asked[-1].split()[1]] if isinstance(reply, dict) else reply)
             await (reader.read() if hang else writer.drain())
 
     async with await asyncio.start_server(answer, "127.0.0.1", 0, ssl=tls) as server:
@@ -51,6 +51,27 @@ async def test_an_unlisted_target_waits_for_an_approval(make):
     assert "HTTP 302" in first.stdout and "/next" in first.stdout and first.stdout.endswith("\nmoved")
     assert not first.failing
     assert [request.split("\r\n")[:2] for request in asked] == [["GET /?q=%E7%A3%81 HTTP/1.1", f"Host: {address}"]]
+
+
+async def test_a_watch_follows_five_redirects_on_the_same_host(make):
+    def to(location):
+        return f"HTTP/1.1 302 Found\r\nLocation: {location}\r\n\r\n".encode()
+
+    pages = {f"/{n}": to(n - 1) for n in range(1, 7)}
+    pages["/0"] = b"HTTP/1.1 502 Bad Gateway\r\nContent-Type: text/html\r\n\r\n<div>"
+    pages |= {"/loop": to("/loop"), "/file": to("file:///a")}
+    outpost = make()
+    async with site(pages) as (address, asked):
+        pages["/away"] = to(f"http://{address.replace('127.0.0.1', 'localhost')}/0")
+
+        def watch(path):
+            return outpost.handle(Request("probe", f"http://{address}{path}", may_probe=True, watch=True))
+
+        assert "another host" in (await watch("/away")).blind and len(asked) == 1
+        broken = await watch("/5")
+        assert (broken.failing, broken.blind) == ("HTTP 502 Bad Gateway", "") and "<div>" not in broken.stdout
+        for path in ("/6", "/loop", "/file"):
+            assert "redirect" in (await watch(path)).blind
 
 
 async def test_an_error_status_is_failing_and_only_the_start_of_a_body_is_read(probe):
@@ -95,7 +116,7 @@ async def test_a_trusted_certificate_fails_only_near_its_end(tmp_path, monkeypat
     monkeypatch.setattr(probes, "BUNDLES", [tmp_path / "c"])
     monkeypatch.setattr(probes, "note", print)
     async with site(b"HTTP/1.1 200 OK\r\n\r\n", certificate(tmp_path, 90)) as (address, _):
-        assert await asyncio.to_thread(probes.probe, f"https://{address}/", 20) == {"failing": ""}
+        assert (await asyncio.to_thread(probes.probe, f"https://{address}/", 20))["failing"] == ""
         later = (datetime.now(UTC) + timedelta(80)).timestamp()
         monkeypatch.setattr("time.time", lambda: later)
         assert "expires soon" in (await asyncio.to_thread(probes.probe, f"https://{address}/", 20))["failing"]
@@ -104,8 +125,8 @@ async def test_a_trusted_certificate_fails_only_near_its_end(tmp_path, monkeypat
 def test_link_local_and_metadata_addresses_are_forbidden():
     forbidden = "169.254.169.254 fe80::1%eth0 ::ffff:169.254.0.1 64:ff9b::a9fe:a9fe 100.100.100.200 fd00:ec2:0::254"
     forbidden += " fd00:ec2::254%2 fd00:ec2::23 64:ff9b:1::a9fe:a9fe"
-    assert all(map(probes.is_forbidden, forbidden.split()))
-    assert not any(map(probes.is_forbidden, ["127.0.0.1", "10.0.0.8", "::1", "100.100.100.201", "2001:db8::1"]))
+    assert all(map(targets.is_forbidden, forbidden.split()))
+    assert not any(map(targets.is_forbidden, ["127.0.0.1", "10.0.0.8", "::1", "100.100.100.201", "2001:db8::1"]))
 
 
 @pytest.mark.parametrize(
@@ -123,7 +144,7 @@ def test_link_local_and_metadata_addresses_are_forbidden():
 )
 def test_a_bad_target_is_refused(target):
     with pytest.raises(Refused):
-        probes.read_target(target)
+        targets.read_target(target)
 
 
 async def test_a_bad_listed_target_stops_the_start(make):

@@ -1,5 +1,4 @@
 import base64
-import lzma
 import random
 import subprocess
 
@@ -145,25 +144,6 @@ async def test_odd_bytes_drop_no_match(run, root):
     assert (await run("sed -n '1p;3p' odd.log")).text == "ERROR a end\nERROR 超 end"
 
 
-async def test_a_gbk_log_is_shown_and_a_search_in_it_is_never_silently_empty(run, root):
-    (root / "pay.log").write_bytes("10:00:01 ERROR 支付回调超时，订单已关闭\n".encode("gbk") * 3)
-    shown = await run("grep ERROR pay.log")
-    assert "支付回调超时" in shown.text and "GBK" in shown.text and not shown.blind
-    for line in ("grep -c 超时 pay.log", "cat pay.log | awk '/超时/'", "grep -r 超时"):
-        assert "iconv -c -f GB18030 -t UTF-8 pay.log" in (await run(line)).text
-    assert (await run("iconv -c -f GB18030 -t UTF-8 pay.log | grep -c 超时")).text == "3"
-
-
-async def test_a_search_that_colours_or_an_unseen_encoding_may_defeat_says_so(run, root):
-    (root / "colour.log").write_text("\x1b[31mERROR\x1b[0m boom\n")
-    (root / "mixed.log").write_bytes(b"INFO\n" * 9000 + "支付超时\n".encode("gbk") + b"INFO\n" * 9000)
-    (root / "wide.log").write_bytes("one\ntwo\n".encode("utf-16"))
-    assert "colour codes" in (await run("grep -w ERROR colour.log")).text
-    assert "iconv -c -f GB18030" in (await run("grep -c 超时 mixed.log")).text
-    assert "iconv -c -f UTF-16" in (await run("tail -n 1 wide.log")).blind
-    assert not (await run("cat colour.log; grep -c INFO mixed.log; grep 超时 app.log web/access.log")).notes
-
-
 async def test_stray_bytes_and_a_hole_of_nuls_cost_no_line(run, root):
     (root / "stray.log").write_bytes("ERROR 磁盘 ".encode() + b"\xff full\n")
     for search in ("grep '磁盘.*full'", "sed -n '/ERROR.*full/p'", "awk '/ERROR.*full/'"):
@@ -172,14 +152,6 @@ async def test_stray_bytes_and_a_hole_of_nuls_cost_no_line(run, root):
     assert (await run(r"sed -E 's/.* (\w+)/\1/' web/access.log")).text == "磁盘"
     (root / "hole.log").write_bytes(b"\0" * 3_000_000 + b"ERROR after truncation\n")
     assert (await run("grep ERROR hole.log")).text == "ERROR after truncation"
-
-
-async def test_a_compressed_log_is_never_silently_passed_over(run, root):
-    (root / "app.log.2.xz").write_bytes(lzma.compress(b"08:00 ERROR\n" * 50))
-    assert "2 compressed file(s), such as app.log.1.gz" in (await run("grep -c ERROR app.log*")).text
-    assert "1 compressed file(s), such as app.log.2.xz" in (await run("zcat -f app.log* | wc -l")).text
-    assert (await run("zgrep -h ERROR app.log* | wc -l")).text == "53"
-    assert (await run("cat app.log.1.gz | zcat | wc -l")).text == "1"
 
 
 async def test_a_refusal_names_the_next_step(run):

@@ -122,7 +122,8 @@ def bot_process(body):
 import asyncio
 import sys; sys.path.insert(0, {str(PROJECT)!r})
 from bot.sandbox.launcher import *
-from tests.sandbox.test_launcher import call, confine
+from tests.sandbox.test_launcher import call
+from bot.sandbox import kernel, landlock
 async def main():
     {body}
 asyncio.run(main())"""
@@ -142,9 +143,9 @@ async def test_children_die_with_a_bot_that_is_killed():
 @linux_only
 def test_nothing_runs_if_confining_fails():
     # Landlock allows 16 layers. With all of them used, on a right that nothing needs, a child cannot add its own.
-    body = """confine.prctl(confine.PR_SET_NO_NEW_PRIVS, 1)
-    ruleset = confine._call("syscall", confine.CREATE_RULESET, (1 << 11).to_bytes(8, "little"), 8, 0)
-    for _ in range(16): confine._call("syscall", confine.RESTRICT_SELF, ruleset, 0)
+    body = """kernel.prctl(kernel.PR_SET_NO_NEW_PRIVS, 1)
+    ruleset = kernel.call("syscall", landlock.CREATE_RULESET, (1 << 11).to_bytes(8, "little"), 8, 0)
+    for _ in range(16): kernel.call("syscall", landlock.RESTRICT_SELF, ruleset, 0)
     async with Launcher() as it: print(await call(it, "echo", value="ran"))"""
     stdout, stderr = bot_process(body).communicate()
     assert stdout == b"" and b"ChildError" in stderr and b"could not be confined" in stderr
@@ -225,8 +226,7 @@ async def test_the_kernel_confines_a_shell_that_no_allowlist_has_seen(launcher, 
     async def succeeds(script):
         with open(os.devnull, "r+b") as null:
             options = {"streams": [null.fileno()] * 3, "folder": str(folder), "environment": {}, "timeout": 30}
-            async with launcher.execute("/bin/sh", ["sh", "-c", script], sandbox=sandbox, **options) as child:
-                return await child.wait() == 0
+            return await launcher.execute("/bin/sh", ["sh", "-c", script], sandbox=sandbox, **options) == 0
 
     assert await succeeds("cat open/file /proc/meminfo && rm --version && chmod --version")
     scripts = ["cat secret", "cat open/link", f"cat /proc/{neighbour}/environ", "echo >> open/file", ": > new"]

@@ -5,7 +5,9 @@ import re
 import subprocess
 from dataclasses import dataclass
 
-from bot.outpost.files import Files, Source, Unreadable
+from bot.outpost.files import Files
+from bot.outpost.programs.chinese import holds_in_gbk
+from bot.outpost.sources import Source, Unreadable
 
 _SECOND_NAME = re.compile(r"~\d|(?<!^.):|[. ](\\|$)")  # on Windows: a short name, a stream, or an ignored ending
 
@@ -33,9 +35,9 @@ class FileGate:
             self.files.notes.append(f"{path} is the server's file. For the upload of that name, use run_command.")
 
         # A search of these would find nothing, and that would pass for a count of zero.
-        if read_as != "bytes" and source.packer:
+        if read_as != "bytes" and source.packed:
             return f"{path} is compressed, so PowerShell cannot see its text. Use zgrep in run_command."
-        if read_as == "utf8" and source.encoding == "GB18030" and not self.line.isascii():
+        if read_as == "utf8" and holds_in_gbk(source, self.line):
             return f"{path} is not UTF-8, so Chinese words would not be found in it. Add -Encoding gb18030."
         return ""
 

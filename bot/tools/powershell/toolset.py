@@ -12,8 +12,9 @@ from bot.agent.toolset import Finding, Toolset
 from bot.display.texts import say
 from bot.hosts.output import decode, describe
 from bot.outpost.config import Config
-from bot.outpost.files import Files, Unreadable
+from bot.outpost.files import Files
 from bot.outpost.protocol import Response
+from bot.outpost.sources import Unreadable
 from bot.sandbox.slots import Slots
 from bot.tools.powershell.gate import FileGate, wsl_path
 from bot.tools.powershell.process import PowerShellRun

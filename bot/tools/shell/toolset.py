@@ -40,12 +40,12 @@ class Shell(Toolset):
         return f"Uploaded text files, for run_command: {json.dumps(files, ensure_ascii=False)}" if files else ""
 
     async def start(self) -> None:
-        for notice in self._outpost.notices():
+        for notice in await self._outpost.notices():
             log.warning("%s", notice)
 
     async def check(self) -> list[Finding]:
         await self.run_command("uname", Context(Person(0, "owner")))
-        notices = self._outpost.notices()
+        notices = await self._outpost.notices()
         if os.geteuid() == 0:
             notices.append("the bot runs as root, and so would its actions. Prefer an ordinary account.")
         findings: list[Finding] = [("ok", f"a command ran under: {self._outpost.confinement}.")]

@@ -189,7 +189,7 @@ async def test_new_lines_come_once_through_a_restart_a_gap_and_a_rotation(bot):
     (bot.logs / "next").rename(log)
     await bot.shown("new lines (3,000)")
     await another_run(bot)
-    assert said(bot).count("fresh-") == 2 and "3000× ERROR 轮转" in said(bot)
+    assert said(bot).count("fresh-") == 2 and "[3000x] ERROR 轮转" in said(bot)
     assert "ERROR old" not in said(bot) and "hunter22" not in said(bot)
 
 

@@ -1,0 +1,65 @@
+"""Joins running things with pipes."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+GRACE = 0.3  # at the deadline the first program dies; the rest get this long to pass on what they hold
+
+
+@dataclass(frozen=True)
+class Ends:
+    stdin: int
+    stdout: int
+    deadline: float
+
+
+async def piped(parts: Sequence[Callable[[Ends], Awaitable[int]]], ends: Ends) -> list[int]:
+    """Runs the parts side by side, each feeding the next. A part's pipe ends close when it is done, as in a shell."""
+    if len(parts) == 1:
+        return [await parts[0](ends)]
+    pipes = [os.pipe() for _ in parts[1:]]
+    inputs = [ends.stdin, *(reader for reader, _ in pipes)]
+    outputs = [*(writer for _, writer in pipes), ends.stdout]
+    tasks: list[asyncio.Task[int]] = []
+    for part, stdin, stdout in zip(parts, inputs, outputs, strict=True):
+        deadline = ends.deadline + GRACE if tasks else ends.deadline
+        task = asyncio.ensure_future(part(Ends(stdin, stdout, deadline)))
+        own_ends = {stdin, stdout} - {ends.stdin, ends.stdout}
+        task.add_done_callback(partial(_close, own_ends))
+        tasks.append(task)
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+
+def _close(fds: set[int], _: object) -> None:
+    for fd in fds:
+        os.close(fd)
+
+
+@contextlib.contextmanager
+def pipe_into(take: Callable[[bytes], None]) -> Iterator[int]:
+    """The writing end of a pipe whose content is handed to `take` as it comes."""
+    reader, writer = os.pipe()
+    os.set_blocking(reader, False)
+
+    def read() -> None:
+        with contextlib.suppress(BlockingIOError):
+            take(os.read(reader, 1 << 20))
+
+    loop = asyncio.get_running_loop()
+    loop.add_reader(reader, read)
+    try:
+        yield writer
+    finally:
+        loop.remove_reader(reader)
+        read()  # one read empties a pipe
+        os.close(reader)
+        os.close(writer)

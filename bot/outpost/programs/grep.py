@@ -1,0 +1,132 @@
+"""grep. The outpost walks folders and unpacks files for it, so it is given only text that passed the check."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
+from typing import BinaryIO
+
+from bot.outpost.invocation import IN_BYTES, Invocation
+from bot.outpost.listing import Walked, WalkRules
+from bot.outpost.output import Output
+from bot.outpost.programs import chinese, ordinary, text
+from bot.outpost.sources import STANDARD_INPUT, Source
+from bot.outpost.steps import Chain, RunFilter, Stage
+
+FOLLOWING_LINKS = ("-R", "--dereference-recursive")
+RECURSIVE = ("-r", "--recursive", *FOLLOWING_LINKS)
+CHOOSING_FILES = (*RECURSIVE, "--include", "--exclude", "--exclude-dir")
+PRINTING_NAMES = ("-H", "--with-filename", "-l", "--files-with-matches", "-L", "--files-without-match")
+NOT_IN_TWO_ENCODINGS = ("-P", "--perl-regexp", "-w", "--word-regexp")
+INPUT_NAME = b"(standard input)"
+
+
+@dataclass(frozen=True)
+class FileSearch:
+    call: Invocation  # with the files that it comes to, and without the options that chose them
+    blind: str = ""
+
+
+def plan(call: Invocation) -> Stage:
+    if not call.sources and not call.options.has(*RECURSIVE):
+        ordinary.require_text(call)
+        return Stage([on_input(replace(call, options=call.options.without(*CHOOSING_FILES)))])
+    search = resolve(call)
+    call = search.call
+    chains = []
+    for is_ready, sources in groupby(call.sources, partial(_is_ready, call)):
+        if is_ready:
+            chains.append(_searching(call.reading(list(sources))))
+        else:
+            chains += [_on_prepared_file(call, source) for source in sources]
+    return Stage(chains, call.sources, search.blind, searches=True)
+
+
+def resolve(call: Invocation) -> FileSearch:
+    rules = WalkRules(
+        follow_links=call.options.has(*FOLLOWING_LINKS),
+        include=call.options.values("--include"),
+        exclude=call.options.values("--exclude"),
+        exclude_folders=[name.rstrip("/") for name in call.options.values("--exclude-dir")],
+    )
+    tops = call.sources or [call.around.files.check("", call.folder)]
+    walked = Walked()
+    several = len(tops) > 1
+    for top in tops:
+        if top.is_folder and call.options.has(*RECURSIVE):
+            call.around.listing.walk(top, call.folder, rules, walked)
+            several = True
+        elif top.closed or top == STANDARD_INPUT or rules.takes_file(os.path.basename(top.name)):
+            walked.sources.append(top)
+    notes = call.around.files.notes
+    if walked.unreadable:
+        notes.append(f"grep left out {len(walked.unreadable)} file(s) or folder(s) that may not be read.")
+    if walked.links:
+        notes.append("grep -r left out symbolic links; grep -R follows them.")
+
+    # A file that cannot be unpacked refuses the search if it was named, and is left out if it was only met.
+    sealed = [each for each in walked.sources if each.form and each.form not in text.CONVERTERS and each not in tops]
+    blind = ""
+    if sealed:
+        blind = f"{len(sealed)} file(s), such as {sealed[0].name}, were not searched: only gzip and xz are unpacked"
+    options = call.options.without(*CHOOSING_FILES)
+    if several and not options.has("-h", "--no-filename"):
+        options = options.plus("-H")
+    left_out = set(sealed)
+    sources = [source for source in walked.sources if source not in left_out]
+    return FileSearch(replace(call, options=options).reading(sources), blind)
+
+
+def on_input(call: Invocation, name: str = "") -> Chain:
+    """Searches what is piped to it, and calls that `name` where grep would print a file's."""
+    chain: Chain = []
+    if call.coloured_input and text.hides_colours(call):
+        chain.append(text.uncolouring(call))
+    chain += _searching(call.reading([]))
+    if name and call.options.has(*PRINTING_NAMES):
+        chain.append(RunFilter(partial(_named, name)))  # BusyBox's grep has no --label
+    return chain
+
+
+def _is_ready(call: Invocation, source: Source) -> bool:
+    if source.form or source.guarded:
+        return False
+    return not (source.coloured and text.hides_colours(call))
+
+
+def _on_prepared_file(call: Invocation, source: Source) -> Chain:
+    converting = text.converting(call, source)
+    if converting:
+        return [*converting, *on_input(replace(call, coloured_input=source.coloured), source.name)]
+    return [text.uncolouring(call, [source]), *on_input(replace(call, coloured_input=False), source.name)]
+
+
+def _searching(call: Invocation) -> Chain:
+    in_both = _in_both_encodings(call)
+    if in_both:
+        return [replace(in_both.step(), environment=IN_BYTES)]
+    return [*chinese.guard(call), text.searching(call)]
+
+
+def _in_both_encodings(call: Invocation) -> Invocation | None:
+    """None if it looks for no Chinese, or cannot look for it in GBK."""
+    patterns = [*call.options.values("-e", "--regexp"), *call.texts]
+    if not any(map(chinese.WORD.search, patterns)) or call.options.has(*NOT_IN_TWO_ENCODINGS):
+        return None
+    options = call.options.without("-e", "--regexp")
+    for pattern in patterns:
+        in_gbk = chinese.in_gbk(pattern)
+        if in_gbk is None:
+            return None
+        options = options.plus("-e", pattern).plus("-e", in_gbk)
+    return replace(call, options=options, operands=call.sources)
+
+
+def _named(name: str, lines: BinaryIO, _: Output) -> Iterator[bytes]:
+    label = name.encode(errors="surrogateescape")
+    for line in lines:
+        if line.startswith(INPUT_NAME):
+            yield label + line.removeprefix(INPUT_NAME)
+        else:
+            yield line

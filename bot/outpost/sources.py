@@ -1,0 +1,127 @@
+"""A file that may be read, and what its first bytes say of it."""
+
+import codecs
+import contextlib
+import gzip
+import lzma
+import os
+import stat
+import zlib
+from dataclasses import dataclass
+from typing import BinaryIO, NamedTuple, cast
+
+from bot.outpost import disk
+from bot.outpost.protocol import Refused
+from bot.outpost.secret_files import holds_private_key
+
+START_BYTES = 32_768
+END_BYTES = 8192
+DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError)  # what reading a packed file can raise
+
+# A file's form says why its bytes are not yet lines of text. Each is known by the mark that such a file starts with.
+_MARKS = {
+    b"\x1f\x8b": "gzip",
+    b"\xfd7zXZ": "xz",
+    b"BZh91AY": "bzip2",
+    b"(\xb5/\xfd": "zstd",
+    b"PK\x03\x04": "zip",
+    codecs.BOM_UTF16_LE: "utf16",
+    codecs.BOM_UTF16_BE: "utf16",
+}
+UNPACKED = ("gzip", "xz")  # the others are not, since a private key inside them could not be recognised
+
+
+class Unreadable(Refused):
+    pass
+
+
+class Identity(NamedTuple):
+    device: int
+    inode: int
+
+    @classmethod
+    def of(cls, found: os.stat_result) -> "Identity":
+        return cls(found.st_dev, found.st_ino)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A path that passed the check."""
+
+    name: str  # as the program will be given it
+    real: str
+    identity: Identity | None = None  # if it is a file that can be opened
+    is_folder: bool = False
+    kernel: bool = False  # one of the policy's named files that the kernel makes up as it is read
+    guarded: bool = False  # a kernel file that a confined program may not read, such as /proc/PID/wchan
+    closed: bool = False  # missing, or closed to this user
+    form: str = ""
+    coloured: bool = False  # its start or its end has colour codes
+
+    @property
+    def packed(self) -> bool:
+        return self.form not in ("", "utf16")
+
+
+STANDARD_INPUT = Source("-", "-")
+
+
+def inspect(name: str, real: str, public: bool) -> Source:
+    """Raises Unreadable for what may never be read, and OSError for what cannot be."""
+    found = os.lstat(real)
+    if stat.S_ISDIR(found.st_mode):
+        return Source(name, real, is_folder=True)
+    if not stat.S_ISREG(found.st_mode):
+        raise Unreadable(f"{name} is not a regular file. Devices, pipes and sockets cannot be read.")
+    if found.st_nlink > 1 and not public:
+        raise Unreadable(f"{name} is a hard link, whose other name could be a secret's, so it is not readable.")
+    with open(os.open(real, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
+        start = file.read(START_BYTES) or b""
+        end = os.pread(file.fileno(), END_BYTES, max(len(start), found.st_size - END_BYTES))
+    form = next((form for mark, form in _MARKS.items() if start.startswith(mark)), "")
+    if form:
+        start = _as_text(start, form)
+        end = b""
+    if holds_private_key(start):
+        raise Unreadable(f"{name} holds a private key, so it is never readable.")
+    return Source(name, real, Identity.of(found), form=form, coloured=b"\x1b[" in start + end)
+
+
+def _as_text(start: bytes, form: str) -> bytes:
+    with contextlib.suppress(zlib.error, lzma.LZMAError):
+        if form == "gzip":
+            return zlib.decompressobj(wbits=31).decompress(start, START_BYTES)
+        if form == "xz":
+            return lzma.LZMADecompressor().decompress(start, START_BYTES)
+    if form == "utf16":
+        return start.replace(b"\0", b"")
+    return b""
+
+
+def open_checked(source: Source) -> BinaryIO:
+    """Raises OSError unless it is still the file that was checked."""
+    disk.approach(source.real)
+    file = open(os.open(source.real, os.O_RDONLY | os.O_NONBLOCK), "rb")  # noqa: SIM115
+    if source.kernel or Identity.of(os.fstat(file.fileno())) == source.identity:
+        return file
+    file.close()
+    raise OSError(0, "not the regular file that was checked")
+
+
+def unpacking(file: BinaryIO, form: str) -> BinaryIO:
+    """Reads a gzip or xz file as its content, and any other as it is. The caller still closes `file`."""
+    if form == "gzip":
+        return cast(BinaryIO, gzip.GzipFile(fileobj=file, mode="rb"))
+    if form == "xz":
+        return cast(BinaryIO, lzma.LZMAFile(file))
+    return file
+
+
+def unopened(sources: list[Source]) -> str:
+    """Says which are missing or closed, since an empty answer would then mean nothing."""
+    names = [source.name for source in sources if source.closed]
+    if not names:
+        return ""
+    if len(names) == 1:
+        return f"{names[0]} is missing or cannot be opened"
+    return f"{names[0]} is missing or cannot be opened, like {len(names) - 1} more"
