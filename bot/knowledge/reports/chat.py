@@ -85,7 +85,7 @@ class ReportCommands(Feature):
         try:
             call = self._reports.call(report)
         except ToolError as error:
-            raise Refused(f"Error: {error}") from None
+            raise Declined(f"Error: {error}") from None
         self._conversation.enqueue(exchange, report.name, call)
 
     def _tapped(self, exchange: Exchange, contents: ShelfContents) -> Report:
