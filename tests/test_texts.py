@@ -32,9 +32,9 @@ def faults(sources, known):
     named = set(literals(asked))
     # Keys also travel through tables, return values and other functions. A slot that mostly holds keys holds only keys.
     for values in slots.values():
-        key_like = {text for text in literals(values) if KEY_LIKE.fullmatch(text)}
-        if len(key_like & known) >= len(key_like - known):
-            named |= key_like
+        texts = set(literals(values))
+        if len(texts & known) >= len(texts - known):
+            named.update(filter(KEY_LIKE.fullmatch, texts))
     worked_out = {ast.unparse(node) for node in asked if isinstance(node, ast.JoinedStr | ast.BinOp)}
     in_families = {key for key in known if key.startswith(tuple(FAMILIES.values()))}
     found = {
