@@ -40,8 +40,10 @@ async def latency():
             answers.append((await stage.say(f"q{number}", f"re: q{number}"))["at"] - began)
             await stage.settled()
             began = time.monotonic()
-            await sender.send(alert(f"Rule{number}x"))
+            await sender.send(alert(f"Rule{number}x", instance=f"web-{number}"))
             notices.append((await stage.shown(f"🔴 Rule{number}x"))["at"] - began)
+            await stage.settled()
+            await sender.send(alert(f"Rule{number}x", instance=f"web-{number}", lasted=1))
     print("                    median ms  95th ms")
     for name, times in (("question to answer", answers), ("POST to notice", notices)):
         print(f"{name:<19} {1000 * statistics.median(times):9.1f} {1000 * statistics.quantiles(times, n=20)[-1]:8.1f}")
@@ -63,13 +65,13 @@ async def flood():
                 own, stored = bot.memory_info().rss / 1e6, (await stage.redis.info())["used_memory"] / 1e6
                 print(f"{number // PER_MINUTE:<7} {accepted:8} {len(shown) - 1:9} {own:7.0f} {stored:9.1f}")
 
-        def named():
-            texts = (each.get("text") or each["data"].decode() for each in shown)
-            return len({place for text in texts for place in re.findall(r"· (web-\d+):9100", text)})
+        def counted():
+            notices = (re.match(r"🔴 (?:(\d+) alerts firing|Rule)", each.get("text", "")) for each in shown)
+            return sum(int(notice[1] or 1) for notice in notices if notice)
 
         with contextlib.suppress(AssertionError):
-            await until(lambda: named() == accepted, 60)
-        print(f"named in the chat: {named()} of {accepted}")
+            await until(lambda: counted() == accepted, 120)
+        print(f"named or counted in the chat: {counted()} of {accepted}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,10 @@
-"""Asks 1,000 questions in 50 chats, and posts 200 alerts, while everything fails: python -m benchmarks.chaos [SEED]
+"""Asks 1,000 questions in 50 chats, and posts 200 alerts, while everything fails.
 
-Exits non-zero if a question or an alert is lost, an answer is out of order, or the model is sent an invalid history.
+    python -m benchmarks.chaos [SEED [QUESTIONS]]
+
+Nobody takes the incidents, so each pages two people. Some alerts have a name that is silenced at first.
+Exits non-zero if a question, an alert or a page is lost, a silenced alert is told early, an answer is out of order, or
+the model is sent an invalid history.
 """
 
 import asyncio
@@ -24,8 +28,13 @@ from tests.stage import Stage, until
 from tests.stand_ins.model import Step
 from tests.stand_ins.telegram import Refusal
 
-QUESTIONS, CHATS, PER_SECOND = 1000, range(101, 151), 4
-ALERTS, ALERT_CHAT = 200, 100
+QUESTIONS = int(sys.argv[2]) if sys.argv[2:] else 1000
+CHATS, PER_SECOND = range(101, 151), 4
+ALERTS, ALERT_CHAT, ON_CALL = QUESTIONS // 5, 100, (98, 99)
+SILENCE_SECONDS = QUESTIONS // PER_SECOND // 3
+# So many incidents would otherwise share one notice, and there would be few pages to lose.
+NO_STORMS = "import bot, bot.oncall.incidents.grouping as grouping; grouping.BURST = 10**6; bot.main()"
+LOSSES = "lost", "lost alerts", "lost pages"
 CALLS = [("query_db", {"sql": "select count(*) from orders"}), ("run_command", {"command": "sleep 0.3; uptime"})]
 
 
@@ -34,7 +43,8 @@ class Chaos:
         self.stage, self.dice = stage, random.Random(seed)
         self.asked = {chat: [] for chat in CHATS}
         self.faults = Counter()
-        stage.values["TELEGRAM_ALLOWED_USERS"] = ",".join(map(str, [ALERT_CHAT, *CHATS]))
+        stage.values["TELEGRAM_ALLOWED_USERS"] = ",".join(map(str, [ALERT_CHAT, *ON_CALL, *CHATS]))
+        self.silence_ends = 0
         self.ports = [free_port(), free_port()]
         stage.model.default, stage.telegram.before = self.model_step, self.telegram_fault
 
@@ -64,12 +74,21 @@ class Chaos:
             await asyncio.sleep(self.dice.expovariate(PER_SECOND))
 
     async def launch(self, which):
-        return await self.stage.launch(ALERT_LISTEN=self.ports[which])
+        return await self.stage.launch(program=("-c", NO_STORMS), ALERT_LISTEN=self.ports[which], ESCALATE_SECONDS=10)
+
+    async def prepare(self):
+        for person in ON_CALL:
+            await self.stage.say("/oncall me", "On call", user=person)
+        self.silence_ends = time.monotonic() + SILENCE_SECONDS
+        await self.stage.say(f"/silence Planned {SILENCE_SECONDS}s", "silenced", user=ALERT_CHAT)
 
     async def post(self, path):
         """As Alertmanager does: again, to any process, until one has taken it."""
         for number in range(ALERTS):
-            body = {"version": "4", "alerts": [alert(f"Alarm{number}x")]}
+            raised = alert(f"Alarm{number}x", instance=f"web-{number // 4}")
+            if number % 20 == 0:
+                raised = alert("Planned", instance=f"Alarm{number}x")
+            body = {"version": "4", "alerts": [raised]}
             while True:
                 sender = Sender(f"http://127.0.0.1:{self.dice.choice(self.ports)}/alerts/{path}")
                 with contextlib.suppress(aiohttp.ClientError, TimeoutError):
@@ -117,6 +136,15 @@ class Chaos:
             found["messages"] += len(messages)
             found["repeated messages"] += len(messages) - len(set(messages))
         found["lost alerts"] = ALERTS - len(set(re.findall(r"Alarm\d+x", shown)))
+        incidents = set(re.findall(r"#(\d+) · critical", shown))
+        found["incidents"] = len(incidents)
+        for person in ON_CALL:
+            pages = re.findall(r"Nobody has taken #(\d+)", "".join(self.stage.telegram.texts(person)))
+            found["lost pages"] += len(incidents - set(pages))
+            found["repeated pages"] += len(pages) - len(set(pages))
+        sent = self.stage.telegram.calls("sendMessage") + self.stage.telegram.calls("editMessageText")
+        told = [each["at"] for each in sent if "🔴 Planned" in each["text"]]
+        found["told under a silence"] = sum(at < self.silence_ends for at in told)
         return found
 
 
@@ -126,17 +154,21 @@ async def main(seed):
             chaos, began = Chaos(stage, seed), time.monotonic()
             bots = [await chaos.launch(0), await chaos.launch(1)]
             path = (await Sender.new(stage, ALERT_CHAT)).url.rpartition("/")[2]
+            await chaos.prepare()
             await chaos.disturb(bots, traffic := asyncio.gather(chaos.ask(), chaos.post(path)))
             await traffic
             with contextlib.suppress(AssertionError):
-                await until(lambda: not chaos.figures()["lost"] + chaos.figures()["lost alerts"], 120)
+                await until(lambda: not any(chaos.figures()[name] for name in LOSSES), 120)
             await stage.redis.connection_pool.disconnect()
-            await stage.settled()
+            with contextlib.suppress(TimeoutError):  # reminders go on
+                await stage.settled()
             figures = chaos.figures()
             print(f"{QUESTIONS} questions, {len(CHATS)} chats, seed {seed}, {time.monotonic() - began:.0f} s")
             for name, count in [*sorted(chaos.faults.items()), *figures.items()]:
                 print(f"{count:6}  {name}")
-            if failed := any(figures[name] for name in ("lost", "lost alerts", "out of order", "invalid histories")):
+            if failed := any(
+                figures[name] for name in (*LOSSES, "told under a silence", "out of order", "invalid histories")
+            ):
                 print(stage.output, file=sys.stderr)
             return int(bool(failed))
 

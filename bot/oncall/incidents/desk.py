@@ -180,6 +180,7 @@ class _Desk:
         """Its firing may have been lost on the way, so it is told. A job's nightly "ok" is told only the first time."""
         member = self._member(source, alert, at)
         if not source.resolves and member.key not in self._known_ends and not member.silenced_until:
+            member.ending = alert.text
             member.ended = hearing.end_of(member, alert, at)
             self._decisions.stray_ends.append(member)
         self._known_ends.add(member.key)

@@ -18,7 +18,7 @@ MAX_IN_FULL = 10
 TEXT_CHARS = 6000  # which those share, and again for their evidence
 MAX_EARLIER = 3
 EARLIER_CHARS = 1200
-MAX_TOPICS = 6
+MAX_TOPICS = 20
 
 
 def topics(incident: Incident) -> list[str]:

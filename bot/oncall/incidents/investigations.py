@@ -40,20 +40,6 @@ class Investigations:
         running = lane.turn.items if lane.turn else []
         return any(item.cause.tag == tag for item in [*lane.inbox, *running])
 
-    async def start(
-        self, batch: Batch, chat: str, person: int, language: str, cause: Cause, facts: str, asked: bool = False
-    ) -> bool:
-        """For a watch that still posts by itself."""
-        if not (asked or await findings.take_allowance(self.store, cause.tag, self.per_hour, critical=False)):
-            return False
-        name = say(language, "investigator")
-        item = Item(id=-secrets.randbits(48), sender=person, name=name, language=language, text=facts, cause=cause)
-        enqueue(batch, _lane(chat), item)
-        return True
-
-    def why_not(self, language: str) -> str:
-        return say(language, "investigations_spent", limit=self.per_hour) if self.per_hour else ""
-
 
 def task(language: str, facts: str) -> str:
     return f"{_TASK.format(language=language)}\n{as_data('Alert', facts)}"

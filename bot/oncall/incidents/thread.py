@@ -58,8 +58,8 @@ class Thread:
         member.status = status
         member.changed = at
         member.ended = ended or at
-        member.ending = why
-        self._record(member, member.alert.model_copy(update={"text": why, "evidence": ()}))
+        member.ending = "" if why == member.alert.text else why  # many senders only repeat themselves
+        self._record(member, member.alert.model_copy(update={"text": member.ending, "evidence": ()}))
         self.incident.stale = True
         if was_open and member.told and status not in ("closed", "replaced"):
             self._follow_up_on([member.model_copy()])

@@ -103,9 +103,8 @@ class Wording:
         lasted = member.ended - member.since
         if member.status == "resolved" and lasted > 0:
             how = say(self._language, "alert_resolved_after", time=duration(lasted, self._language))
-        lines = [f"{icon(member)} {how}: {self.title(member)}", self._other_labels(member)]
-        if member.ending != member.alert.text:
-            lines.insert(1, both_ends(member.ending, 300))
+        heading = f"{icon(member)} {how}: {self.title(member)}"
+        lines = [heading, both_ends(member.ending, 300), self._other_labels(member)]
         return "\n".join(filter(None, lines))
 
     def _in_a_line(self, member: Member, graded: bool) -> str:

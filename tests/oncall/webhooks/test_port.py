@@ -54,6 +54,7 @@ async def test_the_token_is_never_on_disk_and_an_outage_gives_503(stage, sender,
     await stage.start_redis()
     assert await sender.post(data="once back") == 200
     await stage.shown("once back")
+    await stage.shown("while down")  # whose sender never tried again
 
 
 async def test_a_topic_gets_the_alerts_and_its_operator_the_address(stage, sender):
