@@ -49,6 +49,8 @@ def slots_of(node):
     """Each value that the node holds, with a name for the kind of place that it is in."""
     if isinstance(node, ast.Call):
         return [((dotted(node.func), place), value) for place, value in enumerate(node.args)]
+    if isinstance(node, ast.Subscript):
+        return [(f"{dotted(node.value).rpartition('.')[2]}[]", node.slice)]
     if isinstance(node, ast.Dict):
         return [(node, value) for value in node.values]
     if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and getattr(node.returns, "id", "") == "str":
@@ -83,6 +85,7 @@ def literals(nodes):
         ("say(language, f'watch_{kind}')", {"worked out": ["f'watch_{kind}'"], "unused": ["watch_a", "watch_b"]}),
         ("exchange.tell('watch_a'); exchange.require(ok, 'gone')", {"missing": ["gone"], "unused": ["watch_b"]}),
         ("KEYS = {1: 'watch_a', 2: 'watch_b', 3: 'watch_c'}", {"missing": ["watch_c"]}),
+        ("said['watch_a'] = x.said['watch_b'] = y.said['watch_c'] = 1", {"missing": ["watch_c"]}),
         ("note('watch_a'); note('watch_b'); note('watch_c'); call('run_command')", {"missing": ["watch_c"]}),
     ],
 )

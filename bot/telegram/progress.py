@@ -48,7 +48,7 @@ class Progress:
         self._drafts = drafts and self._chat_id > 0
         self._written: list[str] = []
         self._calls: tuple[Call, ...] = ()
-        self._doing = "thinking"
+        self._doing = say(self._language, "thinking")
         self._ended = asyncio.Event()
         self._message_id: int | None = None
         self._message = ""
@@ -73,10 +73,10 @@ class Progress:
                 self._written.append(piece)
             case Asking():
                 self._written = []
-                self._doing = "thinking"
+                self._doing = say(self._language, "thinking")
             case Running(calls):
                 self._written = []
-                self._doing = "running"
+                self._doing = say(self._language, "running")
                 self._calls = calls
 
     async def _run(self) -> None:
@@ -112,7 +112,7 @@ class Progress:
         lines = [clip(self._describe(call), 200) for call in self._calls[:SHOWN_CALLS]]
         if len(self._calls) > SHOWN_CALLS:
             lines.append("…")
-        return render([Text(f"⏳ {say(self._language, self._doing)}"), Text("\n".join(lines), "code")])[0]
+        return render([Text(f"⏳ {self._doing}"), Text("\n".join(lines), "code")])[0]
 
     async def _show_draft(self, answer: Chunk | None) -> None:
         """With no answer, "typing…"."""
