@@ -68,10 +68,12 @@ class ServerConfig(BaseModel):
         """These are masked in all text, so a log level or a port must not be among them."""
         address = urlsplit(self.url)
         named = [*self.env.items(), *self.headers.items(), *parse_qsl(address.query)]
-        named += [("password", unquote(address.password or ""))]
-        named += [("", part) for part in address.path.split("/")]
-        named += [("", " ".join([self.command, *self.args]))]
-        return [secret for name, value in named for secret in secrets_in(name, value)]
+        named.append(("password", unquote(address.password or "")))
+        command_line = " ".join([self.command, *self.args])
+        for nameless in (command_line, *self.args, *address.path.split("/")):
+            named.append(("", nameless))
+        found = [secret for name, value in named for secret in secrets_in(name, value)]
+        return list(dict.fromkeys(found))
 
 
 def load(path: Path) -> dict[str, ServerConfig]:

@@ -45,9 +45,9 @@ def test_variables_are_filled_in_and_count_as_secrets(read):
 
 def test_only_secrets_are_secrets(read):
     env = {"FASTMCP_LOG_LEVEL": "ERROR", "PORT": 5432, "AWS_REGION": "us-east-1", "SHOP_TOKEN": "in-env"}
-    args = ["--api-key", "in-args", "--port", "8080", "postgres://app:in-address@db/shop"]
+    args = ["--api-key", "in-args", "--port", "8080", "postgres://app:in-address@db/shop", "aB3" * 8]
     server = read({"command": "run", "args": args, "env": env})["one"]
-    assert sorted(server.secrets) == ["in-address", "in-args", "in-env"]
+    assert sorted(server.secrets) == ["aB3" * 8, "in-address", "in-args", "in-env"]
     assert read({"url": "https://mcp.example/v1?team=shop", "headers": {"X-Tenant": "shop"}})["one"].secrets == []
 
 
