@@ -9,6 +9,7 @@ from subprocess import PIPE
 from typing import Any
 from urllib.parse import unquote
 
+from bot.outpost import disk
 from bot.outpost.output import Output
 from bot.tools.powershell.gate import FileGate
 
@@ -21,11 +22,12 @@ _OPTIONS = ("-NoLogo", "-NoProfile", "-NonInteractive", "-InputFormat", "None", 
 
 
 class PowerShellRun:
-    def __init__(self, gate: FileGate) -> None:
+    def __init__(self, gate: FileGate, seconds: float) -> None:
         self.output = Output()
         self.files_read = 0
         self.files_refused = 0
         self._gate = gate
+        self._seconds = seconds
 
     async def finish(self, program: str, env: Mapping[str, str], request: Mapping[str, Any]) -> int:
         """Returns the exit code. The process ends with this call, also when it is cancelled."""
@@ -60,7 +62,10 @@ class PowerShellRun:
                 self.output.stderr.add(line)
 
     async def _may_read(self, path: str, read_as: str) -> bool:
-        refusal = await asyncio.to_thread(self._gate.refusal, path, read_as)
+        try:
+            refusal = await disk.in_thread(lambda: self._gate.refusal(path, read_as), self._seconds)
+        except disk.Hung as hung:
+            refusal = str(hung)
         if refusal:
             self.files_refused += 1
             self.output.stderr.add(f"{refusal}\n".encode(errors="replace"))

@@ -82,7 +82,7 @@ class PowerShell(Toolset):
         """With no line, the script describes its installation."""
         config = self._config
         files = Files(config.roots, config.protected, config.policy["files"], uploads)
-        run = PowerShellRun(FileGate(files, self._windows, line or ""))
+        run = PowerShellRun(FileGate(files, self._windows, line or ""), config.timeout)
         try:
             async with asyncio.timeout(config.timeout):
                 request = {

@@ -10,6 +10,7 @@ import pytest
 from bot import settings
 from bot.agent.tools import Context, Person, TimedOut, ToolError
 from bot.hosts.config import local_config
+from bot.outpost import disk
 from bot.tools.powershell.toolset import PowerShell
 from tests.stage import NEWCOMER, until
 from tests.stand_ins.model import use
@@ -143,6 +144,14 @@ async def test_content_follows_the_rules_of_commands(shell):
     )
     forged = "gi app.log | select @{n='Path';e={'../outside.txt'}}, @{n='PSPath';e={'../outside.txt'}} | sls ."
     assert SECRET not in (await shell().run_powershell(forged, OPERATOR)).text
+
+
+async def test_a_file_on_a_hung_mount_is_refused_with_the_cause(shell, monkeypatch):
+    def approach(path):
+        raise disk.Hung("its mount is hung")
+
+    monkeypatch.setattr(disk, "approach", approach)
+    await assert_refused(shell(), {"gc app.log": "its mount is hung"})
 
 
 async def test_the_person_is_told_when_files_were_left_out(shell):
