@@ -41,7 +41,7 @@ async def try_host(entry: EnrolledHost, settings: Settings, current_release: str
         if response.status != "done" or response.exit_code:
             cause = printable(response.text + response.stderr)
             return HostTrial(False, [("FAIL", f"{title} could not run a command: {cause}")])
-        checked = await host.ask(Request("task", "readiness"), _OWNER)
+        checked = await host.ask(Request("readiness", ""), _OWNER)
     except (Lost, ToolError) as error:
         return HostTrial(False, [("FAIL", f"{title}: {error}")])
     finally:

@@ -9,15 +9,12 @@ NAME_WEIGHT = 3
 _CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = re.compile(rf"(?P<cjk>[{_CJK}]+)|(?:[^\W{_CJK}]|-(?=\w))+")
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
-_ESCAPED_NEWLINE = r"\\n"
-# An alert's age and hour hold numbers that would match by chance.
-_AGE_OR_HOUR = r"(?<= )\d+ (?:d|h|min|s)\b|(?<![\d-])\d\d-\d\d \d\d:\d\d"
 _EVERYDAY_CHINESE = "什么|多少|怎么|如何|哪些|我们|帮我|请问|一下|[的了吗呢]"
 _EVERYDAY_ENGLISH = (
     r"\b(?:a|an|the|and|or|not|no|of|in|on|at|to|for|by|as|is|are|was|were|be|it|its|this|that|with|from|i|me|my|we"
     r"|our|you|do|does|did|has|have|can|what|which|who|why|how|many|much|show|please|select|where)\b(?![-_])"
 )
-_FILLER = re.compile(f"{_ESCAPED_NEWLINE}|{_AGE_OR_HOUR}|{_EVERYDAY_CHINESE}|{_EVERYDAY_ENGLISH}", re.IGNORECASE)
+_FILLER = re.compile(f"{_EVERYDAY_CHINESE}|{_EVERYDAY_ENGLISH}", re.IGNORECASE)
 
 
 def terms(text: str) -> dict[str, int]:

@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import os
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 
 from bot.outpost import about, disk, tasks
@@ -53,6 +53,8 @@ class Outpost:
                 return await self._probe(request)
             if request.kind == "task":
                 return await self._task(request)
+            if request.kind == "readiness":
+                return await self._readiness(request)
             pipelines = parse(request.text)
             if action := action_in(pipelines, self._actions):
                 return await self._act(action, request.approval)
@@ -117,6 +119,14 @@ class Outpost:
             planning = partial(tasks.plan, request.text, request.arguments, planner)
             stages = await disk.in_thread(planning, self._config.timeout)
             return await self._runner(planner).run([Pipeline(";", [])], [{"": stages}])
+
+    async def _readiness(self, request: Request) -> Response:
+        """No task, since sudo does not work confined. It takes nothing from the request, and runs no action."""
+        from bot.outpost.readiness import check_account
+
+        async with self._launcher.slots.take(request.asker):
+            found = await disk.in_thread(partial(check_account, self._config.actions), self._config.timeout)
+        return Response("done", data=asdict(found))
 
     async def _act(self, action: Argv, approval: str) -> Response:
         if not approval:

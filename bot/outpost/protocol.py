@@ -19,7 +19,7 @@ class Unfollowable(Refused):
 
 @dataclass(frozen=True)
 class Request:
-    kind: Literal["command", "probe", "task"]
+    kind: Literal["command", "probe", "task", "readiness"]
     text: str  # a command line, a probe's target or a task's name
     approval: str = ""  # the id of the approval that a person gave to exactly this text
     uploads: str = ""  # the folder of the chat's text uploads; only the bot's own machine may be told one

@@ -94,7 +94,7 @@ async def test_whatever_gets_the_administrator_in_gets_the_bot_in(stage, servers
     web1 = await servers("web1", None, login=client, sshd=sshd, key_kind="rsa")
     (web1.home / "keys").write_text(make_key(web1.folder / "administrator", "ecdsa"))
     code, printed = await stage.run(*web1.adding("--yes"))
-    assert code == 0 and "ran a command" in printed, printed
+    assert code == 0 and "ran a command" in printed and "not checked" not in printed, printed
     assert [line.count("ecdsa-sha2") for line in (web1.home / "keys").read_text().splitlines()] == [1, 1]
     assert "pocketops" not in web1.keys.read_text() and len(list((web1.home / ".pocketops").iterdir())) == 1
 

@@ -1,15 +1,12 @@
 import contextlib
 import random
 from datetime import date
-from zoneinfo import ZoneInfo
 
 import pytest
 
-from bot.agent.prompt import as_data
 from bot.knowledge.recall.index import WordIndex
 from bot.knowledge.recall.lines import ALL_TOPICS_BYTES, matches
 from bot.knowledge.words import terms
-from bot.oncall.watches.listing import clock
 from bot.store.connection import Batch, Store
 from bot.store.knowledge import Fact, Shelf
 from tests.alerting import Sender, alert, under
@@ -50,6 +47,7 @@ async def stock(stage, facts):
         ("查一下ＡＲＰＵ和收入", "arpu leaves out gifts."),
         ("revenue by country", "Countries come from the billing address."),
         ("what is in t_pay_order_202606", "t_pay_order_YYYYMM keeps amounts in fen."),
+        ("why does it stop after 4500 s", "The gateway gives up at 4500."),
         ("HighDiskUsage", "On high-disk-usage, rotate first."),
     ],
 )
@@ -182,14 +180,6 @@ async def test_an_alert_brings_its_runbook_and_an_edit_needs_no_restart(stage):
     (runbooks / "ops.md").write_text(RUNBOOK.replace("df -i", "df -hi"))
     await stage.ask("out of inodes")
     assert "df -hi" in stage.model.seen()
-
-
-@pytest.mark.parametrize(
-    "when", ["Firing for 240 d 17 h.", "Firing for 23 min 45 s.", f"{clock(1798372708, ZoneInfo('UTC'))}\nnow"]
-)
-def test_the_hour_and_age_of_an_alert_pick_no_runbook_but_its_status_code_does(when):
-    index = WordIndex([Fact(text=f"Case {n}") for n in range(600)])
-    assert index.search(terms(as_data("Alert", f"HTTP 502\n{when}")), bool) == [502]
 
 
 async def test_the_terminal_reads_the_folder(stage):
