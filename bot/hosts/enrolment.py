@@ -44,7 +44,15 @@ def zipapp() -> bytes:
 
 def shared_config(settings: Settings) -> Config:
     """What all hosts are given. Not the probe targets: an address may hold a secret."""
-    return replace(local_config(settings, []), roots=[], state="", actions=[], probe_targets=[])
+    return replace(
+        local_config(settings, []),
+        roots=[],
+        state="",
+        actions=[],
+        probe_targets=[],
+        roots_setting="--root in `pocketops hosts add`",
+        actions_setting="--action in `pocketops hosts add`",
+    )
 
 
 def release(settings: Settings) -> str:

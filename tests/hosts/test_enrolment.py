@@ -51,6 +51,7 @@ async def test_a_host_behind_a_jump_host_from_adding_to_removing(stage, servers)
     settings = stage.settings()
     host = SshHost(Inventory(settings.pocketops_home).read()["web1"], settings)
     assert (await host.ask(Request("command", "cat app.log"), ASKER)).stdout == "written on web1\n"
+    assert "The owner sets --root" in (await host.ask(Request("command", "cat ../known"), ASKER)).text
     assert (await stage.run("hosts", "update", "web1", TOOL_TIMEOUT=9))[0] == 0  # which ends the open session
     assert (await host.ask(Request("command", "cat app.log"), ASKER)).stdout == "written on web1\n"
     assert (await stage.run("hosts", "remove", "web1"))[0] == 0
