@@ -26,7 +26,7 @@ class Hush:
                 self._by_member.update(dict.fromkeys(silence.members, silence.until))
             else:
                 self._by_name[silence.what.casefold()] = silence.until
-                self._by_host.update(dict.fromkeys([bare_host(silence.what), *silence.hosts], silence.until))
+                self._by_host.update(dict.fromkeys([silence.what.lower(), *silence.hosts], silence.until))
 
     def until(self, member: Member) -> float:
         """When the last silence that covers it ends; 0 if none does."""

@@ -7,10 +7,12 @@ from zoneinfo import ZoneInfo
 from bot.display.blocks import Block, Marked, Text, clip
 from bot.display.texts import say
 from bot.oncall.incidents.brevity import size
-from bot.oncall.incidents.wording import MAX_LINES, SEVERITIES, Wording, clock, duration, gravest_first
+from bot.oncall.incidents.wording import MAX_IN_FULL, SEVERITIES, Wording, clock, duration, gravest_first
 from bot.store.incidents import Incident, Member
 from bot.store.outbox import Button
 
+MAX_CHARS = 3500  # only a single message can be edited
+FEW_NAMES = 8
 CHECK_CHARS = 400
 
 
@@ -26,15 +28,10 @@ class Notice:
         told = gravest_first(member for member in incident.members.values() if member.told)
         if not told:  # those that it was posted for came back under a silence
             return [self._footer([])]
-        blocks: list[Block] = []
-        if len(told) > 1:
-            blocks.append(Text(self._heading(told)))
-        room = 1500 - size(incident.evidence) // 2
-        blocks.append(Text(Wording(self.language, told).listing(told, room)))
-        blocks.extend(incident.evidence)
-        blocks.append(self._footer(told))
-        if check := told[0].alert.check:  # so that a reply to the notice gives the model a place to start
-            blocks.append(Text(clip(check, CHECK_CHARS), "collapsed"))
+        wording = Wording(self.language, told)
+        blocks = self._around(told, wording.listing(told))
+        if size(blocks) > MAX_CHARS:
+            blocks = self._around(told, wording.by_name(told, FEW_NAMES))
         return blocks
 
     def buttons(self) -> list[list[Button]]:
@@ -48,6 +45,14 @@ class Notice:
         if self.incident.ended:
             return [[investigate]]
         return [[take, investigate], [silence, close]]
+
+    def _around(self, told: list[Member], listing: str) -> list[Block]:
+        blocks: list[Block] = [Text(listing), *self.incident.evidence, self._footer(told)]
+        if len(told) > 1:
+            blocks.insert(0, Text(self._heading(told)))
+        if check := told[0].alert.check:  # so that a reply to the notice gives the model a place to start
+            blocks.append(Text(clip(check, CHECK_CHARS), "collapsed"))
+        return blocks
 
     def _heading(self, told: list[Member]) -> str:
         firing = sum(member.is_open for member in told)
@@ -96,7 +101,7 @@ class Notice:
             lines.append(say(language, "incident_hidden", count=hidden))
         if incident.kind == "storm":
             lines.append(say(language, "incident_storm"))
-        if len(told) > MAX_LINES:
+        if len(told) > MAX_IN_FULL:
             lines.append(say(language, "incident_whole", number=incident.number))
         if incident.investigation == "refused":
             lines.append(say(language, "investigations_spent", limit=self.investigations_per_hour))

@@ -13,6 +13,7 @@ from bot.chat.exchange import Declined, Exchange, reply
 from bot.chat.feature import Feature
 from bot.display.blocks import Text, clip
 from bot.hosts.fleet import Fleet
+from bot.oncall.incidents.grouping import bare_host
 from bot.oncall.incidents.wording import clock
 from bot.store import alerts, duty, incidents, outbox
 from bot.store.chats import address, is_group
@@ -142,12 +143,14 @@ class Silences(Feature):
         return [silence for silence in current if not scope or silence.scope in (0, scope)]
 
     def _hosts(self, what: str) -> list[str]:
-        """Those that the bot knows by this name, address or group."""
+        """Those that the bot knows by this name, address or group; or the one in a label such as web1:9100."""
         try:
             return [host.name.lower() for host in self.fleet.select(what)] if re.search(r"\w", what) else []
         except ToolError:
             known = self.fleet.name_of(what)
-            return [known.lower()] if known else []
+            if known:
+                return [known.lower()]
+            return [bare_host(what)] if ":" in what and " " not in what else []
 
     async def _names_an_alert(self, exchange: Exchange, what: str) -> bool:
         live = await incidents.live(self.store, [exchange.chat.key])

@@ -112,7 +112,7 @@ class Wording:
         text = " ".join((member.first_text or member.alert.text).split())
         if not text or member.ended:
             return heading
-        return f"{heading}: {clip(text, 50)}"
+        return f"{heading}: {clip(text, 80)}"
 
     def _group(self, members: Sequence[Member], graded: bool) -> str:
         first = members[0]

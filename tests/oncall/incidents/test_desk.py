@@ -168,6 +168,15 @@ def test_a_storm_shares_a_notice_and_hides_no_critical_alert():
     assert one_by_one.wait(100) == [] and "32 alerts" in one_by_one.notice("9")
 
 
+def test_the_longest_notice_is_still_one_message():
+    night = Night()
+    long = {"text": "t" * 2000, "check": "c" * 2000, "evidence": [Text("e" * 990)], "labels": {"l": "v" * 120}}
+    for number in range(17):
+        night.hear(alert(f"{number}".ljust(120, "n"), "h" * 120, link="http://a/" + "l" * 900, **long))
+        night.wait(30)
+    assert max(len(text) for _, post, text in night.posts if post.tag) < 3700
+
+
 def test_a_silence_covers_its_hosts_alone_and_its_end_tells_what_still_fires():
     night = Night(LINE)
     night.silence("web1", 7200)
