@@ -8,7 +8,8 @@ from contextlib import closing, suppress
 from datetime import date, timedelta
 from pathlib import Path
 
-DAYS, PLAYERS = 90, 600
+DAYS = 90
+PLAYERS = 600
 PRICES = (6, 30, 68, 98, 128, 198, 328, 648)
 # Name, English name, genre, orders a day, share refunded. The first sells most, and the second earns most.
 GAMES = (

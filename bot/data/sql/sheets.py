@@ -154,11 +154,13 @@ def _xlsx(rows: Iterator[list[Cell]], target: str) -> int:
             if y == 0:
                 sheet.set_column(0, len(row) - 1, 26)  # a date that does not fit is shown as ###
             for x, cell in enumerate(row):
-                if (text := text_of(cell)) is None:
+                text = text_of(cell)
+                if text is None:
                     continue
+                dated = _dated(text) if isinstance(cell, dict) else None
                 if isinstance(cell, list) and _fits_excel(text):
                     sheet.write_number(y, x, float(text), style("0") if text.lstrip("-").isdigit() else None)
-                elif isinstance(cell, dict) and (dated := _dated(text)):
+                elif dated:
                     sheet.write_datetime(y, x, dated[0], style(dated[1]))
                 else:
                     # XlsxWriter copies text of this shape into the sheet as XML, which could hold a formula.

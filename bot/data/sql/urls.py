@@ -65,11 +65,13 @@ class DataSource:
 
 def parse(url: str) -> DataSource:
     """Raises ValueError, with a message that follows the setting's name."""
-    if not (match := re.fullmatch(r"(?:jdbc:)?([a-z]\w*)(?:\+\w+)?:(//)?(.*)", url.strip(), re.I)):
+    match = re.fullmatch(r"(?:jdbc:)?([a-z]\w*)(?:\+\w+)?:(//)?(.*)", url.strip(), re.I)
+    if not match:
         if re.search(r"=|:.*@", url) and not os.path.exists(url):
             raise ValueError(UNKNOWN)
         return _file(url.strip())
-    scheme, slashes, rest = match[1].lower(), match[2], match[3]
+    scheme, slashes, rest = match.groups()
+    scheme = scheme.lower()
     if scheme in ("sqlite", "sqlite3", "file"):
         path = rest.partition("?")[0]
         if slashes and scheme != "file" and path.startswith("/"):
@@ -102,7 +104,8 @@ def _file(path: str) -> DataSource:
 
 
 def _server(engine: str, rest: str) -> DataSource:
-    if not (match := _SERVER.fullmatch(rest)):
+    match = _SERVER.fullmatch(rest)
+    if not match:
         raise ValueError("must look like scheme://user:password@host:port/database?option=value")
     hosts = [re.split(r":(?=\d+$)", host) for host in match["hosts"].split(",")]
     raw = {name: match[name] or "" for name in ("user", "password", "dbname")}

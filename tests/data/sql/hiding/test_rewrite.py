@@ -45,6 +45,7 @@ OWN = {
     "postgres": f"""
         create foreign data wrapper none;
         create function peek() returns text language sql as $$select upass from users$$;
+        create function setting(text) returns text language sql as 'select value from config where name = $1';
         create function via() returns text language sql as 'select peek()'; create view peeked as select via() as v;
         create view whole as select row_to_json(p) as j from people p;
         create view listed as select c from people p(a, b, c);
@@ -89,7 +90,7 @@ LEAKS = {
         "select * from listed", "select * from kept", "select * from pg_stats", "select * from pg_statistic",
         "select table_to_xml('people', true, true, '')", f"select * from {'long' * 15}abcdef",
         "select * from shops s join (select 1 as where) w on w. where = 1, people",
-        "select peek()", "table peeked",
+        "select setting('smtp_password')", "select peek()", "table peeked",
         "select to_json(j) from (shops join people using (id)) j", "select straight_join from people straight_join",
         "select p from people * p", "select (p).* from people p", "select people.row_to_json from public.people",
         "select * from shops, lateral (select * from people) x", "select schema_to_xml('other', true, true, '')",
