@@ -14,7 +14,7 @@ from typing import IO
 
 from bot.outpost import disk, installed
 from bot.outpost.actions import Argv
-from bot.outpost.output import Capture, Output
+from bot.outpost.output import Capture, CommandOutput
 from bot.outpost.protocol import Refused, Response
 
 ROOM_BYTES = 16 << 20  # that the disk must have free to take the output
@@ -41,7 +41,7 @@ async def run_action(argv: Argv, folder: str, timeout: float) -> Response:
     try:
         output = await disk.in_thread(partial(_collect, started), DISK_SECONDS)
     except disk.Hung as error:
-        output = Output()
+        output = CommandOutput()
         output.cannot_see(f"the action's output could not be read: {error}")
     if not finished:
         return output.late(
@@ -102,8 +102,8 @@ async def _stop(process: subprocess.Popen[bytes]) -> None:
         await _ends(process, 2)
 
 
-def _collect(started: _Started) -> Output:
-    output = Output()
+def _collect(started: _Started) -> CommandOutput:
+    output = CommandOutput()
     _read_ends(started.stdout, output.stdout)
     _read_ends(started.stderr, output.stderr)
     return output

@@ -9,7 +9,7 @@ from functools import cached_property
 from bot.outpost import disk
 from bot.outpost.disk import is_below
 from bot.outpost.secret_files import is_secret
-from bot.outpost.sources import STANDARD_INPUT, Identity, Source, Unreadable, inspect
+from bot.outpost.sources import STANDARD_INPUT, CheckedPath, Identity, Unreadable, inspect
 
 _SQLITE_ENDINGS = ("", "-wal", "-shm", "-journal")
 _GUARDED = re.compile(r"/proc/[^/]+/(task/[^/]+/)?(wchan|io)")  # the kernel shows them only to who may trace it
@@ -60,7 +60,7 @@ class Files:
             self.notes.append(f"{name} is the uploaded file; the server's own is ./{name}")
         return upload
 
-    def check(self, name: str, folder: str, past: bool = False) -> Source:
+    def check(self, name: str, folder: str, past: bool = False) -> CheckedPath:
         """Raises Unreadable. A name from the `past` may have been a file's, even if it is a folder's now."""
         if name == "-":
             return STANDARD_INPUT
@@ -71,13 +71,13 @@ class Files:
         normal = os.path.normpath(path)
         public = ".." not in path and bool(self._public.fullmatch(normal))
         if public and (real.startswith(("/proc/", "/sys/")) or real == os.devnull):
-            return Source(name, normal, kernel=True, guarded=bool(_GUARDED.fullmatch(normal)))
+            return CheckedPath(name, normal, kernel=True, guarded=bool(_GUARDED.fullmatch(normal)))
         self.check_place(name, real, public)
         disk.approach(real)  # the roots were visited meanwhile
         try:
             return inspect(name, real, public)
         except OSError:  # the program will say why
-            return Source(name, real, closed=True)
+            return CheckedPath(name, real, closed=True)
 
     def check_place(self, name: str, real: str, public: bool = False) -> None:
         if self.uploads and is_below(real, _resolved(self.uploads)):
@@ -103,7 +103,9 @@ class Files:
 
     def _is_barred(self, real: str) -> bool:
         if real not in self._verdicts:
-            if real in self._barred or _identity(real) in self._barred:
+            barred = self._barred
+            disk.approach(real)
+            if real in barred or _identity(real) in barred:
                 self._verdicts[real] = True
             else:
                 self._verdicts[real] = real != "/" and self._is_barred(os.path.dirname(real))

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 from bot.outpost import installed
 from bot.outpost.files import Files
-from bot.outpost.listing import Listing
+from bot.outpost.listing import Lister
 from bot.outpost.options import Options
 from bot.outpost.parser import Command
 from bot.outpost.policy import Program
 from bot.outpost.protocol import Refused
-from bot.outpost.sources import STANDARD_INPUT, Source
+from bot.outpost.sources import STANDARD_INPUT, CheckedPath
 from bot.outpost.steps import RunProgram
 from bot.sandbox.launcher import Sandbox
 
@@ -21,11 +21,11 @@ IN_BYTES = {"LANG": "C"}  # the environment in which a pattern takes each byte f
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class HostView:
     """What all the commands of one request share."""
 
     files: Files
-    listing: Listing
+    listing: Lister
     landlock: bool
     watch: bool
 
@@ -37,11 +37,11 @@ class Invocation:
     program: Program
     words: Sequence[str]  # those after the name, with wildcards expanded
     options: Options
-    operands: Sequence[str | Source]
-    stdin: Source | None
+    operands: Sequence[str | CheckedPath]
+    stdin: CheckedPath | None
     folder: str  # where its relative paths start; "" is the working folder
     needs_folder: bool
-    around: Surroundings
+    around: HostView
     coloured_input: bool = False  # what is piped to it may hold colour codes
     reader: Program | None = None  # the program that it is piped to
 
@@ -55,15 +55,15 @@ class Invocation:
         return [operand for operand in self.operands if isinstance(operand, str)]
 
     @property
-    def sources(self) -> list[Source]:
-        return [operand for operand in self.operands if isinstance(operand, Source)]
+    def sources(self) -> list[CheckedPath]:
+        return [operand for operand in self.operands if isinstance(operand, CheckedPath)]
 
     @property
     def expressions(self) -> str:
         """Its patterns and scripts, among the rest of what is not a file."""
         return " ".join([*self.options.spelt(), *self.texts])
 
-    def reading(self, sources: Sequence[Source]) -> "Invocation":
+    def reading(self, sources: Sequence[CheckedPath]) -> "Invocation":
         """The same command on other files. With none, it reads its input."""
         return replace(self, operands=[*self.texts, *sources])
 
@@ -79,7 +79,7 @@ class Invocation:
             options.append("--")
         return [*start, *options, *operands]
 
-    def _path_of(self, source: Source) -> str:
+    def _path_of(self, source: CheckedPath) -> str:
         """The name to give the program."""
         if self.around.landlock or source == STANDARD_INPUT:
             return source.name
@@ -98,7 +98,7 @@ class Invocation:
             return replace(step, folder=self.folder or self.around.files.working_folder)
         return step
 
-    def helper(self, start: Sequence[str], sources: Sequence[Source] = ()) -> RunProgram:
+    def helper(self, start: Sequence[str], sources: Sequence[CheckedPath] = ()) -> RunProgram:
         """A fixed program that prepares its input or its output, with no rights but to read `sources`."""
         if not installed.path_of(start[0]):
             raise Refused(f"that needs {start[0]}, which is not installed here.")
@@ -106,11 +106,11 @@ class Invocation:
         return helper.step(helper.argv(start))
 
 
-def _is_relative(source: Source) -> bool:
+def _is_relative(source: CheckedPath) -> bool:
     return source != STANDARD_INPUT and not os.path.isabs(source.name)
 
 
-def _confined(argv: list[str], program: Program, sources: Sequence[Source]) -> RunProgram:
+def _confined(argv: list[str], program: Program, sources: Sequence[CheckedPath]) -> RunProgram:
     path = installed.path_of(argv[0]) or f"/usr/bin/{argv[0]}"
     sandbox = replace(
         sandbox_for(sources, program.reads),
@@ -122,7 +122,7 @@ def _confined(argv: list[str], program: Program, sources: Sequence[Source]) -> R
     return RunProgram(path, argv, sandbox, verdicts=verdicts, if_it_fails=program.if_it_fails)
 
 
-def sandbox_for(sources: Sequence[Source], reads: Sequence[str]) -> Sandbox:
+def sandbox_for(sources: Sequence[CheckedPath], reads: Sequence[str]) -> Sandbox:
     """A command's confinement: names can be listed anywhere, and content is read only from what was checked."""
     # A rule cannot hold on to one file of /proc/net, which gets a new inode at each look.
     kernel = [re.sub(r"^/proc/net/.*", "/proc/net", source.real) for source in sources if source.kernel]

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from bot.outpost.files import Files
 from bot.outpost.parser import Word
 from bot.outpost.protocol import Refused
-from bot.outpost.sources import Source, Unreadable
+from bot.outpost.sources import CheckedPath, Unreadable
 
 MAX_FILES = 10_000  # that one wildcard or one recursive search may come to
 MAX_VISITS = 300_000  # names looked at for one request
@@ -34,12 +34,12 @@ class WalkRules:
 
 @dataclass
 class Walked:
-    sources: list[Source] = field(default_factory=list)  # the files, and the folders that could not be listed
+    sources: list[CheckedPath] = field(default_factory=list)  # the files, and the folders that could not be listed
     unreadable: list[str] = field(default_factory=list)  # the names of what may not be read
     links: list[str] = field(default_factory=list)  # those that were not followed
 
 
-class Listing:
+class Lister:
     def __init__(self, files: Files) -> None:
         self._files = files
         self._visits = 0
@@ -88,7 +88,7 @@ class Listing:
             names = fnmatch.filter(self.names_in(parent, folder), part)
         return [parent + name for name in names if part.startswith(".") or not name.startswith(".")]
 
-    def walk(self, top: Source, folder: str, rules: WalkRules, walked: Walked) -> None:
+    def walk(self, top: CheckedPath, folder: str, rules: WalkRules, walked: Walked) -> None:
         """Adds what is below a folder to `walked`."""
         pending = [top]
         entered = {top.real}
@@ -97,7 +97,7 @@ class Listing:
             try:
                 names = self.names_in(parent.name, folder)
             except OSError:
-                walked.sources.append(Source(parent.name or ".", parent.real, closed=True))
+                walked.sources.append(CheckedPath(parent.name or ".", parent.real, closed=True))
                 continue
             for name in names:
                 source = self._visit(os.path.join(parent.name, name), folder, rules, walked)
@@ -111,7 +111,7 @@ class Listing:
                         f"that would read more than {MAX_FILES} files. Name a smaller folder, or exclude more."
                     )
 
-    def _visit(self, name: str, folder: str, rules: WalkRules, walked: Walked) -> Source | None:
+    def _visit(self, name: str, folder: str, rules: WalkRules, walked: Walked) -> CheckedPath | None:
         path = self._files.reach(name, folder)
         takes = rules.takes_folder if os.path.isdir(path) else rules.takes_file
         if not takes(os.path.basename(name)):

@@ -11,10 +11,10 @@ from bot.outpost.acting import DISK_SECONDS, run_action
 from bot.outpost.actions import Argv, action_in, actions_near, read_action, spell
 from bot.outpost.config import Config
 from bot.outpost.files import Files
-from bot.outpost.invocation import Surroundings
-from bot.outpost.listing import Listing
+from bot.outpost.invocation import HostView
+from bot.outpost.listing import Lister
 from bot.outpost.once import spend
-from bot.outpost.output import Output
+from bot.outpost.output import CommandOutput
 from bot.outpost.parser import Pipeline, parse
 from bot.outpost.plan import Planner
 from bot.outpost.policy import Policy
@@ -73,7 +73,7 @@ class Outpost:
     def _planner(self, request: Request) -> Planner:
         watch = request.watch or request.cursor is not None
         files = self._files("" if watch else request.uploads)  # a watch means the server's file, never an upload
-        return Planner(self._policy, Surroundings(files, Listing(files), self._launcher.landlock > 0, watch))
+        return Planner(self._policy, HostView(files, Lister(files), self._launcher.landlock > 0, watch))
 
     def _runner(self, planner: Planner) -> Runner:
         runner = Runner(self._launcher, self._config.timeout)
@@ -171,6 +171,6 @@ class Outpost:
             fields = {"exit_code": 1, "failing": fault, "summary": fault}
         except ChildError as error:
             raise Refused(str(error)) from None
-        output = Output()
+        output = CommandOutput()
         output.stdout.add("\n".join(lines).encode(errors="surrogateescape"))
         return replace(output.done(0), **fields)

@@ -91,7 +91,7 @@ def up_to_a_break(data: bytes) -> bytes:
     return _from_a_break(data[::-1])[::-1]
 
 
-class Output:
+class CommandOutput:
     """A response in the making."""
 
     def __init__(self) -> None:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from bot.outpost import options
-from bot.outpost.invocation import Invocation, Surroundings
+from bot.outpost.invocation import HostView, Invocation
 from bot.outpost.options import Operand
 from bot.outpost.parser import Command, Pipeline, Word
 from bot.outpost.policy import Policy, Program, Special
 from bot.outpost.programs import containers, crontab, diff, git, grep, journal, links, lsof, ordinary, ps, sockets
 from bot.outpost.protocol import Refused
-from bot.outpost.sources import Source, Unreadable, unopened
+from bot.outpost.sources import CheckedPath, Unreadable, unopened
 from bot.outpost.steps import Cd, PipelinePlan, Stage
 
 MAX_FOLDERS = 8  # that a line with conditional cd could be in at one point
@@ -44,7 +44,7 @@ class _Outcome(NamedTuple):
 @dataclass(frozen=True)
 class Planner:
     policy: Policy
-    around: Surroundings
+    around: HostView
 
     def plan(self, pipelines: list[Pipeline]) -> list[PipelinePlan]:
         """Which pipelines run is not known yet, so each is planned for every folder that it could run in."""
@@ -134,7 +134,7 @@ class Planner:
             return Operand(operand.role, self.around.files.locate(operand.text, folder))
         return operand
 
-    def _checked(self, operands: list[Operand], folder: str) -> list[str | Source]:
+    def _checked(self, operands: list[Operand], folder: str) -> list[str | CheckedPath]:
         try:
             return [self.around.files.check(text, folder) if role == "file" else text for role, text in operands]
         except Unreadable as error:
@@ -142,7 +142,7 @@ class Planner:
                 raise Refused(f"{error} Leave it out.") from None
             raise
 
-    def _stdin(self, word: Word, folder: str) -> Source:
+    def _stdin(self, word: Word, folder: str) -> CheckedPath:
         name, *others = self.around.listing.expand(word, folder)
         if others:
             raise Refused(f"< {word.text} matches several files. Use cat and a pipe.")

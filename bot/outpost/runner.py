@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from bot.outpost import disk, installed
-from bot.outpost.output import Capture, Output
+from bot.outpost.output import Capture, CommandOutput
 from bot.outpost.parser import Pipeline
 from bot.outpost.pipes import Ends, pipe_into, piped
 from bot.outpost.protocol import Refused, Response
 from bot.outpost.sources import open_checked
-from bot.outpost.steps import Cd, Chain, Lookup, PipelinePlan, RunFilter, RunFunction, RunProgram, Stage
+from bot.outpost.steps import Cd, Chain, Inquiry, PipelinePlan, RunFilter, RunFunction, RunProgram, Stage
 from bot.sandbox.deadline import within
 from bot.sandbox.launcher import ChildCrowdedOut, ChildError, Launcher
 
@@ -37,7 +37,7 @@ class Runner:
     """Good for one line."""
 
     def __init__(self, launcher: Launcher, timeout: float) -> None:
-        self.output = Output()
+        self.output = CommandOutput()
         self.failure = ""  # of the first step that failed
         self._launcher = launcher
         self._timeout = timeout
@@ -106,7 +106,7 @@ class Runner:
         pending = list(reversed(stage.parts))
         while pending and not self._late:
             part = pending.pop()
-            if isinstance(part, Lookup):
+            if isinstance(part, Inquiry):
                 answer = bytearray()
                 with pipe_into(answer.extend) as fd:
                     status = await self._chain(part.chain, complaints, replace(ends, stdout=fd))

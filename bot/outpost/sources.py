@@ -45,7 +45,7 @@ class Identity(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Source:
+class CheckedPath:
     """A path that passed the check."""
 
     name: str  # as the program will be given it
@@ -63,14 +63,14 @@ class Source:
         return self.form not in ("", "utf16")
 
 
-STANDARD_INPUT = Source("-", "-")
+STANDARD_INPUT = CheckedPath("-", "-")
 
 
-def inspect(name: str, real: str, public: bool) -> Source:
+def inspect(name: str, real: str, public: bool) -> CheckedPath:
     """Raises Unreadable for what may never be read, and OSError for what cannot be."""
     found = os.lstat(real)
     if stat.S_ISDIR(found.st_mode):
-        return Source(name, real, is_folder=True)
+        return CheckedPath(name, real, is_folder=True)
     if not stat.S_ISREG(found.st_mode):
         raise Unreadable(f"{name} is not a regular file. Devices, pipes and sockets cannot be read.")
     if found.st_nlink > 1 and not public:
@@ -84,7 +84,7 @@ def inspect(name: str, real: str, public: bool) -> Source:
         end = b""
     if holds_private_key(start):
         raise Unreadable(f"{name} holds a private key, so it is never readable.")
-    return Source(name, real, Identity.of(found), form=form, coloured=b"\x1b[" in start + end)
+    return CheckedPath(name, real, Identity.of(found), form=form, coloured=b"\x1b[" in start + end)
 
 
 def _as_text(start: bytes, form: str) -> bytes:
@@ -98,7 +98,7 @@ def _as_text(start: bytes, form: str) -> bytes:
     return b""
 
 
-def open_checked(source: Source) -> BinaryIO:
+def open_checked(source: CheckedPath) -> BinaryIO:
     """Raises OSError unless it is still the file that was checked."""
     disk.approach(source.real)
     file = open(os.open(source.real, os.O_RDONLY | os.O_NONBLOCK), "rb")  # noqa: SIM115
@@ -117,7 +117,7 @@ def unpacking(file: BinaryIO, form: str) -> BinaryIO:
     return file
 
 
-def unopened(sources: list[Source]) -> str:
+def unopened(sources: list[CheckedPath]) -> str:
     """Says which are missing or closed, since an empty answer would then mean nothing."""
     names = [source.name for source in sources if source.closed]
     if not names:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
-from bot.outpost.output import Output
+from bot.outpost.output import CommandOutput
 from bot.outpost.parser import Stream
-from bot.outpost.sources import Source
+from bot.outpost.sources import CheckedPath
 from bot.sandbox.launcher import Sandbox
 
 
@@ -38,14 +38,14 @@ class RunFunction:
 class RunFilter:
     """Fixed code of the bot's, in a thread and not confined. It yields its output, and may add to the notes."""
 
-    function: Callable[[BinaryIO, Output], Iterable[bytes]]
+    function: Callable[[BinaryIO, CommandOutput], Iterable[bytes]]
 
 
 Chain = list[RunProgram | RunFunction | RunFilter]  # each feeds the next
 
 
 @dataclass(frozen=True)
-class Lookup:
+class Inquiry:
     """A chain whose output nobody is shown, since it only decides which chains run next."""
 
     chain: Chain
@@ -56,11 +56,11 @@ class Lookup:
 class Stage:
     """One command. Its parts run one after another; nearly always there is one chain of one program."""
 
-    parts: Sequence[Chain | Lookup]
-    sources: Sequence[Source] = ()
+    parts: Sequence[Chain | Inquiry]
+    sources: Sequence[CheckedPath] = ()
     blind: str = ""
     searches: bool = False  # it succeeds if any part found something, as grep does with several files
-    stdin: Source | None = None
+    stdin: CheckedPath | None = None
     stdout: Stream = "stdout"
     stderr: Stream = "stderr"
 
@@ -74,10 +74,10 @@ class Cd:
 PipelinePlan = Mapping[str, list[Stage] | Cd]  # by the folder in which the pipeline may find itself
 
 
-def text_filter(function: Callable[[Iterable[str], Output], Iterable[str]]) -> RunFilter:
+def text_filter(function: Callable[[Iterable[str], CommandOutput], Iterable[str]]) -> RunFilter:
     """For a function from lines to lines. Bytes that are not UTF-8 pass through unchanged."""
 
-    def in_bytes(stream: BinaryIO, output: Output) -> Iterator[bytes]:
+    def in_bytes(stream: BinaryIO, output: CommandOutput) -> Iterator[bytes]:
         lines = io.TextIOWrapper(stream, "utf-8", "surrogateescape", newline="\n")
         for line in function(lines, output):
             yield line.encode(errors="surrogateescape")

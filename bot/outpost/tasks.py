@@ -19,7 +19,7 @@ from bot.outpost.invocation import sandbox_for
 from bot.outpost.parser import parse
 from bot.outpost.plan import Planner
 from bot.outpost.protocol import Refused
-from bot.outpost.sources import Source, unopened
+from bot.outpost.sources import CheckedPath, unopened
 from bot.outpost.steps import RunFunction, Stage
 
 TASKS: dict[str, str] = {}  # "package.module:prepare" by the task's name; a module is imported at its first use
@@ -29,7 +29,7 @@ TASKS: dict[str, str] = {}  # "package.module:prepare" by the task's name; a mod
 class HostJob:
     function: str  # "package.module:function"
     arguments: Mapping[str, Any]
-    sources: Sequence[Source] = ()  # files that passed the check; the function opens their `real` paths
+    sources: Sequence[CheckedPath] = ()  # files that passed the check; the function opens their `real` paths
     reads: Sequence[str] = ()  # fixed paths that are read unchecked, such as /proc. Never from the arguments
     command: str = ""  # one pipeline, checked as if it were typed, whose output is the function's standard input
 

@@ -10,7 +10,7 @@ import pytest
 from bot.outpost.follow import logs
 from bot.outpost.follow.container import ContainerFollower, ContainerPlace
 from bot.outpost.options import Options
-from bot.outpost.output import Output
+from bot.outpost.output import CommandOutput
 
 
 def append(path, text):
@@ -181,6 +181,6 @@ def test_a_containers_lines_are_taken_by_whole_seconds_that_are_over():
     follower = ContainerFollower(SimpleNamespace(options=Options()), ContainerPlace(new_year + 1), 60)
     lines = b"2020-01-01T00:00:00.500000000Z old\n2020-01-01T08:00:01+08:00 one\n2020-01-01T00:00:01Z two\n"
     lines += b"2999-01-01T00:00:00Z not yet\nError: gone\n"
-    output = Output()
+    output = CommandOutput()
     assert list(follower._new_lines(io.BytesIO(lines), output)) == [b"one\n", b"two\n"]
     assert (follower.place(), output.blind) == (ContainerPlace(new_year + 2), "Error: gone")

@@ -20,6 +20,8 @@ async def test_chinese_is_found_in_both_encodings(run, root):
         "grep -c 超时 pay.log",
         "grep -c 超时 pay.log.xz",
         "cat pay.log | grep -cE 'ERROR.*(支付|退款)'",
+        r"grep -cE 'ERROR.*\w+' pay.log",
+        r"grep -oP '^10.*ERROR \w+' pay.log | wc -l",
         "grep -cF -e 订单 -e absent < pay.log",
         "grep -cv -e 订单 -e INFO pay.log | sed s/0/4/",
     ):

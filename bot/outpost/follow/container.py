@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from bot.outpost.follow.logs import BACKLOG
 from bot.outpost.invocation import Invocation
-from bot.outpost.output import Output
+from bot.outpost.output import CommandOutput
 from bot.outpost.programs import containers
 from bot.outpost.steps import RunFilter, Stage
 
@@ -43,7 +43,7 @@ class ContainerFollower:
     def place(self) -> ContainerPlace:
         return ContainerPlace(self._reached)
 
-    def _new_lines(self, lines: BinaryIO, output: Output) -> Iterator[bytes]:
+    def _new_lines(self, lines: BinaryIO, output: CommandOutput) -> Iterator[bytes]:
         keeps_stamps = self._call.options.has(*TIMESTAMPS)
         for line in lines:
             stamp = _STAMP.match(line)

@@ -8,9 +8,9 @@ from typing import BinaryIO
 from bot.outpost.follow.logs import BACKLOG
 from bot.outpost.invocation import Invocation
 from bot.outpost.options import Options
-from bot.outpost.output import Output
+from bot.outpost.output import CommandOutput
 from bot.outpost.programs import journal
-from bot.outpost.steps import Chain, Lookup, RunFilter, Stage
+from bot.outpost.steps import Chain, Inquiry, RunFilter, Stage
 
 MAX_ENTRIES = 10_000  # in one run
 WHICH_JOURNAL = ("--user", "--system", "-m")
@@ -32,13 +32,13 @@ class JournalFollower:
         call = self._call
         whole_journal = Options([option for option in call.options.given if option.name in WHICH_JOURNAL])
         newest = journal.listing(replace(call, operands=[]), whole_journal.plus("-n", "1"))
-        parts: list[Chain | Lookup] = [Lookup([newest], self._reach_the_end)]
+        parts: list[Chain | Inquiry] = [Inquiry([newest], self._reach_the_end)]
         if self._is_first:
             parts.append([journal.step(call, call.options.plus("-n", "0"))])  # so that a bad filter shows at once
         else:
             # Not --after-cursor: it skips a new entry when the cursor's own does not pass the filter, or is gone.
             options = call.options.plus("--cursor", self._start) if self._start else call.options
-            parts.append(Lookup([journal.listing(call, options), RunFilter(_one_runs_worth)], self._new_entries))
+            parts.append(Inquiry([journal.listing(call, options), RunFilter(_one_runs_worth)], self._new_entries))
         return Stage(parts, blind=journal.hidden(call))
 
     def place(self) -> JournalPlace:
@@ -60,7 +60,7 @@ class JournalFollower:
         return [[journal.step(self._call, options)]]
 
 
-def _one_runs_worth(lines: BinaryIO, output: Output) -> Iterator[bytes]:
+def _one_runs_worth(lines: BinaryIO, output: CommandOutput) -> Iterator[bytes]:
     yield from islice(lines, MAX_ENTRIES)
     if lines.readline():
         output.notes.append(BACKLOG)

@@ -17,7 +17,7 @@ from bot.outpost.plan import Planner, is_cd
 from bot.outpost.programs import containers, grep, ordinary
 from bot.outpost.protocol import Record, Refused, Response, Unfollowable, read
 from bot.outpost.sources import unopened
-from bot.outpost.steps import Chain, Lookup, PipelinePlan, Stage
+from bot.outpost.steps import Chain, PipelinePlan, Stage
 
 
 class FollowedLine:
@@ -118,6 +118,4 @@ def _reading_new_lines(call: Invocation, file: LogFile | None) -> Chain:
     call = replace(call.reading([]), coloured_input=file is not None and file.source.coloured)
     if call.program.special == "grep":
         return grep.on_input(call, file.name if file else "")
-    (chain,) = ordinary.plan(call).parts
-    assert not isinstance(chain, Lookup)
-    return chain
+    return ordinary.steps(call)

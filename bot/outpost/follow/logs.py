@@ -11,10 +11,10 @@ from bot.outpost import disk
 from bot.outpost.follow import rotation
 from bot.outpost.follow.marks import SAMPLE_BYTES, FileMark, LogFile
 from bot.outpost.follow.matching import Matching
-from bot.outpost.invocation import Surroundings
-from bot.outpost.output import Output
+from bot.outpost.invocation import HostView
+from bot.outpost.output import CommandOutput
 from bot.outpost.protocol import Unfollowable, read
-from bot.outpost.sources import DAMAGED, Source, open_checked, unpacking
+from bot.outpost.sources import DAMAGED, CheckedPath, open_checked, unpacking
 from bot.outpost.steps import Chain, RunFilter, printing
 
 MAX_FOLLOWED = 500  # files, so that the cursor fits in a request
@@ -31,7 +31,7 @@ class FilesPlace:
 
 
 class LogFollower:
-    def __init__(self, named: list[Source], place: FilesPlace | None, around: Surroundings, seconds: float) -> None:
+    def __init__(self, named: list[CheckedPath], place: FilesPlace | None, around: HostView, seconds: float) -> None:
         """With no `place`, it only finds the ends of the files. It stops feeding after `seconds`."""
         self._looked_at = time.time_ns()
         self._until = time.monotonic() + seconds
@@ -71,7 +71,7 @@ class LogFollower:
         marks = [*self._marks.values(), *self._waiting]
         return FilesPlace(self._looked_at, [asdict(mark) for mark in marks], self._unseen)
 
-    def _feed(self, file: LogFile, _: BinaryIO, output: Output) -> Iterator[bytes]:
+    def _feed(self, file: LogFile, _: BinaryIO, output: CommandOutput) -> Iterator[bytes]:
         try:
             with open_checked(file.source) as raw:
                 if file.source.packed and self._nothing_to_unpack(file, raw, output):
@@ -81,7 +81,7 @@ class LogFollower:
         except DAMAGED as error:  # as when it is rotated just now. The next run starts from its mark
             output.notes.append(f"{file.source.name} could not be read to its end: {error}")
 
-    def _nothing_to_unpack(self, file: LogFile, raw: BinaryIO, output: Output) -> bool:
+    def _nothing_to_unpack(self, file: LogFile, raw: BinaryIO, output: CommandOutput) -> bool:
         offset = self._marks[file].offset
         if file.source.form == "gzip":
             size_of_text = os.pread(raw.fileno(), 4, max(0, file.status.st_size - 4))  # gzip ends with it
@@ -92,7 +92,7 @@ class LogFollower:
             return True
         return False
 
-    def _lines(self, file: LogFile, text: BinaryIO, output: Output) -> Iterator[bytes]:
+    def _lines(self, file: LogFile, text: BinaryIO, output: CommandOutput) -> Iterator[bytes]:
         """Moves the file's mark past each block that it has passed on."""
         offset = self._marks[file].offset
         first = text.read(min(offset, SAMPLE_BYTES))
@@ -128,7 +128,7 @@ def _whole_lines(text: BinaryIO, is_complete: bool) -> Iterator[bytes]:
         yield unfinished
 
 
-def _require_logs(named: list[Source]) -> None:
+def _require_logs(named: list[CheckedPath]) -> None:
     for source in named:
         if source.is_folder:
             raise Unfollowable(f"{source.name} is a folder. Name its logs, as in {source.name.rstrip('/')}/*.log")

@@ -5,7 +5,7 @@ import zlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from bot.outpost.sources import DAMAGED, Source, open_checked, unpacking
+from bot.outpost.sources import DAMAGED, CheckedPath, open_checked, unpacking
 
 SAMPLE_BYTES = 256
 LAST_LINE_BYTES = 1 << 16  # how far back the end of the last whole line is looked for
@@ -34,7 +34,7 @@ class LogFile:
     """A file as this run found it."""
 
     name: str
-    source: Source
+    source: CheckedPath
     status: os.stat_result
     live: bool
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from bot.outpost.follow import rotation
 from bot.outpost.follow.marks import FileMark, LogFile
-from bot.outpost.invocation import Surroundings
+from bot.outpost.invocation import HostView
 
 RECENT_NANOSECONDS = 3600 * 10**9  # a rotated file that changed this lately may still be written to
 
@@ -13,7 +13,7 @@ RECENT_NANOSECONDS = 3600 * 10**9  # a rotated file that changed this lately may
 @dataclass
 class Matching:
     looked_at: int  # when the last run was, in nanoseconds
-    around: Surroundings
+    around: HostView
     starts: dict[LogFile, FileMark] = field(default_factory=dict)
     settled: set[LogFile] = field(default_factory=set)  # rotated files that no longer change
     lost: list[FileMark] = field(default_factory=list)

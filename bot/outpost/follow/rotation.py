@@ -6,9 +6,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from bot.outpost import disk
 from bot.outpost.follow.marks import FileMark, LogFile
-from bot.outpost.invocation import Surroundings
-from bot.outpost.sources import UNPACKED, Source, Unreadable
+from bot.outpost.invocation import HostView
+from bot.outpost.sources import UNPACKED, CheckedPath, Unreadable
 
 MAX_ROTATED = 10  # the newest of each log's rotated files are followed too
 CLOCK_NANOSECONDS = 10**9  # file systems round the time of a change
@@ -22,7 +23,7 @@ def before_rotation(path: str) -> str:
     return _SUFFIX.sub("", re.sub(r"\.(gz|xz)$", "", path), count=1)
 
 
-def family(named: list[Source], around: Surroundings) -> list[LogFile]:
+def family(named: list[CheckedPath], around: HostView) -> list[LogFile]:
     """The files that a command names, and their rotated ones."""
     names = {source.real: source.name for source in named}
     files = []
@@ -44,13 +45,14 @@ def family(named: list[Source], around: Surroundings) -> list[LogFile]:
     return files
 
 
-def strays(mark: FileMark, around: Surroundings) -> Iterator[LogFile]:
+def strays(mark: FileMark, around: HostView) -> Iterator[LogFile]:
     """Files that the marked one may have become under an unusual name, in its folder or in one below."""
     beside = _paths_in(os.path.dirname(mark.path), around)
-    below = (path for folder in beside if not os.path.ismount(folder) for path in _paths_in(folder, around))
+    below = (path for folder in beside if _is_plain_folder(folder) for path in _paths_in(folder, around))
     for paths in (beside, below):
         for path in paths:
             with contextlib.suppress(OSError):
+                disk.approach(path)
                 status = os.lstat(path)
                 is_recent = status.st_mtime_ns >= mark.modified - CLOCK_NANOSECONDS
                 is_related = status.st_ino == mark.inode or is_named_after(path, mark.path)
@@ -58,12 +60,17 @@ def strays(mark: FileMark, around: Surroundings) -> Iterator[LogFile]:
                     yield file
 
 
+def _is_plain_folder(path: str) -> bool:
+    disk.approach(path)
+    return os.path.isdir(path) and not os.path.islink(path) and not os.path.ismount(path)
+
+
 def is_named_after(path: str, original: str) -> bool:
     stem = os.path.basename(original).partition(".")[0]
     return os.path.basename(path).startswith(stem)
 
 
-def _paths_in(folder: str, around: Surroundings) -> list[str]:
+def _paths_in(folder: str, around: HostView) -> list[str]:
     try:
         return [os.path.join(folder, name) for name in around.listing.names_in(folder, "/")]
     except OSError:
@@ -77,7 +84,7 @@ def _modified(path: str) -> int:
         return 0
 
 
-def _checked(name: str, path: str, around: Surroundings) -> LogFile | None:
+def _checked(name: str, path: str, around: HostView) -> LogFile | None:
     try:
         source = around.files.check(path, "/")
     except Unreadable:
@@ -87,7 +94,7 @@ def _checked(name: str, path: str, around: Surroundings) -> LogFile | None:
     return _opened(name, source, live=False)
 
 
-def _opened(name: str, source: Source, live: bool) -> LogFile | None:
+def _opened(name: str, source: CheckedPath, live: bool) -> LogFile | None:
     if not source.identity or source.form not in ("", *UNPACKED):
         return None
     try:

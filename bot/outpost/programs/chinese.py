@@ -11,9 +11,9 @@ from typing import BinaryIO
 
 from bot.outpost import disk
 from bot.outpost.invocation import Invocation
-from bot.outpost.output import Output
+from bot.outpost.output import CommandOutput
 from bot.outpost.protocol import Refused
-from bot.outpost.sources import DAMAGED, Source, open_checked, unpacking
+from bot.outpost.sources import DAMAGED, CheckedPath, open_checked, unpacking
 from bot.outpost.steps import Chain, RunFilter
 
 GBK = "gb18030"  # which holds all of GBK
@@ -56,7 +56,7 @@ def guard(call: Invocation) -> Chain:
     return [RunFilter(partial(_passing_on, call.expressions))]
 
 
-def holds_in_gbk(source: Source, text: str) -> bool:
+def holds_in_gbk(source: CheckedPath, text: str) -> bool:
     """Whether a file has any of the Chinese characters of `text`, written in GBK. It may read the whole file."""
     if not source.identity or source.form == "utf16" or not WORD.search(text):
         return False
@@ -67,7 +67,7 @@ def holds_in_gbk(source: Source, text: str) -> bool:
         return False
 
 
-def _passing_on(text: str, stream: BinaryIO, _: Output) -> Iterator[bytes]:
+def _passing_on(text: str, stream: BinaryIO, _: CommandOutput) -> Iterator[bytes]:
     for block in _blocks(stream):
         if _block_holds(block, text):
             raise _refusal("the input")

@@ -9,9 +9,9 @@ from typing import BinaryIO
 from bot.outpost import installed
 from bot.outpost.invocation import Invocation
 from bot.outpost.options import Options
-from bot.outpost.output import Output
+from bot.outpost.output import CommandOutput
 from bot.outpost.protocol import Refused
-from bot.outpost.steps import Chain, Lookup, RunFilter, RunProgram, Stage
+from bot.outpost.steps import Chain, Inquiry, RunFilter, RunProgram, Stage
 
 SERVICE_LABEL = "com.docker.compose.service"
 
@@ -74,13 +74,13 @@ def _compose_logs(call: Invocation) -> Stage:
     """The compose plug-in would read the project's .env, so its containers are found by their labels."""
     engine = call.start[0]
     reading = logs(replace(call, options=call.options.without("--no-color"), operands=[]))
-    lookups = []
+    inquiries = []
     for service in call.texts or [""]:
         label = f"{SERVICE_LABEL}={service}" if service else SERVICE_LABEL
         program = replace(call.program, run=[engine, "ps", "-a", f"--filter=label={label}", "--format={{.Names}}"])
         names = _step(replace(call, program=program, options=Options(), operands=[]))
-        lookups.append(Lookup([names], partial(_logs_of_each, reading, service)))
-    return Stage(lookups)
+        inquiries.append(Inquiry([names], partial(_logs_of_each, reading, service)))
+    return Stage(inquiries)
 
 
 def _logs_of_each(reading: RunProgram, service: str, listed: bytes) -> list[Chain]:
@@ -90,11 +90,11 @@ def _logs_of_each(reading: RunProgram, service: str, listed: bytes) -> list[Chai
     return [[replace(reading, argv=[*reading.argv, name]), RunFilter(partial(_prefixed, name))] for name in names]
 
 
-def _none_found(service: str, _: BinaryIO, output: Output) -> list[bytes]:
+def _none_found(service: str, _: BinaryIO, output: CommandOutput) -> list[bytes]:
     output.cannot_see(f"no container was found for the compose service {service}".strip())
     return []
 
 
-def _prefixed(name: str, lines: BinaryIO, _: Output) -> Iterator[bytes]:
+def _prefixed(name: str, lines: BinaryIO, _: CommandOutput) -> Iterator[bytes]:
     for line in lines:
         yield f"{name} | ".encode() + line

@@ -8,13 +8,13 @@ from bot.outpost.invocation import Invocation
 from bot.outpost.listing import Walked, WalkRules
 from bot.outpost.programs import ordinary
 from bot.outpost.protocol import Refused
-from bot.outpost.sources import Source, open_checked
+from bot.outpost.sources import CheckedPath, open_checked
 from bot.outpost.steps import Chain, Stage, printing
 
 BLOCK_BYTES = 1 << 20
 NAMED_IN_A_NOTE = 5
 ABOUT_FOLDERS = ("-r", "--recursive", "-x", "--exclude", "-N", "--new-file")
-NOTHING = Source(os.devnull, os.devnull, kernel=True)
+NOTHING = CheckedPath(os.devnull, os.devnull, kernel=True)
 
 
 def plan(call: Invocation) -> Stage:
@@ -30,7 +30,7 @@ def plan(call: Invocation) -> Stage:
     return ordinary.plan(call.reading([old, new]))
 
 
-def _namesake(call: Invocation, folder: Source, file: Source) -> Source:
+def _namesake(call: Invocation, folder: CheckedPath, file: CheckedPath) -> CheckedPath:
     """diff would open it by itself, unchecked."""
     found = call.around.files.check(os.path.join(folder.name, os.path.basename(file.name)), call.folder)
     if found.is_folder:
@@ -38,7 +38,7 @@ def _namesake(call: Invocation, folder: Source, file: Source) -> Source:
     return found
 
 
-def _folders(call: Invocation, old_top: Source, new_top: Source) -> Stage:
+def _folders(call: Invocation, old_top: CheckedPath, new_top: CheckedPath) -> Stage:
     old = _walk(call, old_top)
     new = _walk(call, new_top)
     old_files = {os.path.relpath(source.name, old_top.name): source for source in old.sources}
@@ -65,7 +65,7 @@ def _folders(call: Invocation, old_top: Source, new_top: Source) -> Stage:
     return Stage(chains, [*old.sources, *new.sources])
 
 
-def _walk(call: Invocation, top: Source) -> Walked:
+def _walk(call: Invocation, top: CheckedPath) -> Walked:
     excluded = call.options.values("-x", "--exclude")
     rules = WalkRules(follow_links=True, exclude=excluded, exclude_folders=excluded)
     walked = Walked()
@@ -73,7 +73,7 @@ def _walk(call: Invocation, top: Source) -> Walked:
     return walked
 
 
-def _differ(old: Source, new: Source) -> bool:
+def _differ(old: CheckedPath, new: CheckedPath) -> bool:
     """Decided here, since starting diff for each of a release's files would take too long."""
     if old.closed or new.closed:  # the stage says so
         return False
@@ -88,7 +88,7 @@ def _differ(old: Source, new: Source) -> bool:
         return True
 
 
-def _comparing(call: Invocation, old: Source, new: Source) -> list[Chain]:
+def _comparing(call: Invocation, old: CheckedPath, new: CheckedPath) -> list[Chain]:
     step = replace(call, options=call.options.without(*ABOUT_FOLDERS)).reading([old, new]).step()
     if call.options.has("-q", "--brief", "-u", "-U", "--unified"):  # these name the two files themselves
         return [[step]]

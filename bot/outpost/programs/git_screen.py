@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from bot.outpost.files import Files
-from bot.outpost.output import Output
+from bot.outpost.output import CommandOutput
 from bot.outpost.secret_files import looks_like_part_of_a_key
 from bot.outpost.sources import Unreadable
 
@@ -14,7 +14,7 @@ _PATCH_HEADER = re.compile(r'diff --(?:git "?a/|cc |combined )(.*)')
 _KEY_MARK = re.compile(r"---- ?(BEGIN|END) [A-Z0-9 ]*PRIVATE KEY|PuTTY-User-Key-File-")
 
 
-def screen(top: str, files: Files, lines: Iterable[str], _: Output) -> Iterator[str]:
+def screen(top: str, files: Files, lines: Iterable[str], _: CommandOutput) -> Iterator[str]:
     return _without_keys(_without_secret_files(lines, top, files))
 
 

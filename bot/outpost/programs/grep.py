@@ -1,6 +1,7 @@
 """grep. The outpost walks folders and unpacks files for it, so it is given only text that passed the check."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,9 +10,9 @@ from typing import BinaryIO
 
 from bot.outpost.invocation import IN_BYTES, Invocation
 from bot.outpost.listing import Walked, WalkRules
-from bot.outpost.output import Output
+from bot.outpost.output import CommandOutput
 from bot.outpost.programs import chinese, ordinary, text
-from bot.outpost.sources import STANDARD_INPUT, Source
+from bot.outpost.sources import STANDARD_INPUT, CheckedPath
 from bot.outpost.steps import Chain, RunFilter, Stage
 
 FOLLOWING_LINKS = ("-R", "--dereference-recursive")
@@ -20,6 +21,10 @@ CHOOSING_FILES = (*RECURSIVE, "--include", "--exclude", "--exclude-dir")
 PRINTING_NAMES = ("-H", "--with-filename", "-l", "--files-with-matches", "-L", "--files-without-match")
 NOT_IN_TWO_ENCODINGS = ("-P", "--perl-regexp", "-w", "--word-regexp")
 INPUT_NAME = b"(standard input)"
+
+_RUN_OF_LETTERS = re.compile(r"(?<!\\)\\w(?=\\?[+*])")
+_LETTERS_IN_BRACKETS = re.compile(r"\[[^]]*\\w")
+_LETTER_IN_BYTES = b"[0-9A-Za-z_\x80-\xff]".decode("ascii", "surrogateescape")
 
 
 @dataclass(frozen=True)
@@ -89,13 +94,13 @@ def on_input(call: Invocation, name: str = "") -> Chain:
     return chain
 
 
-def _is_ready(call: Invocation, source: Source) -> bool:
+def _is_ready(call: Invocation, source: CheckedPath) -> bool:
     if source.form or source.guarded:
         return False
     return not (source.coloured and text.hides_colours(call))
 
 
-def _on_prepared_file(call: Invocation, source: Source) -> Chain:
+def _on_prepared_file(call: Invocation, source: CheckedPath) -> Chain:
     converting = text.converting(call, source)
     if converting:
         return [*converting, *on_input(replace(call, coloured_input=source.coloured), source.name)]
@@ -103,27 +108,50 @@ def _on_prepared_file(call: Invocation, source: Source) -> Chain:
 
 
 def _searching(call: Invocation) -> Chain:
-    in_both = _in_both_encodings(call)
-    if in_both:
-        return [replace(in_both.step(), environment=IN_BYTES)]
+    in_bytes = _in_both_encodings(call) or _with_letters_in_bytes(call)
+    if in_bytes:
+        return [replace(in_bytes.step(), environment=IN_BYTES)]
     return [*chinese.guard(call), text.searching(call)]
 
 
 def _in_both_encodings(call: Invocation) -> Invocation | None:
     """None if it looks for no Chinese, or cannot look for it in GBK."""
-    patterns = [*call.options.values("-e", "--regexp"), *call.texts]
+    patterns = _patterns(call)
     if not any(map(chinese.WORD.search, patterns)) or call.options.has(*NOT_IN_TWO_ENCODINGS):
         return None
-    options = call.options.without("-e", "--regexp")
+    both = list(patterns)
     for pattern in patterns:
         in_gbk = chinese.in_gbk(pattern)
         if in_gbk is None:
             return None
-        options = options.plus("-e", pattern).plus("-e", in_gbk)
+        both.append(in_gbk)
+    return _looking_for(both, call)
+
+
+def _with_letters_in_bytes(call: Invocation) -> Invocation | None:
+    r"""So that the .* of ERROR.*user=\w+ passes over GBK or a stray byte, and \w+ still takes any script."""
+    if call.name == "fgrep" or call.options.has("-F", "--fixed-strings"):
+        return None
+    if not _RUN_OF_LETTERS.search(call.expressions) or _LETTERS_IN_BRACKETS.search(call.expressions):
+        return None
+    rest = _RUN_OF_LETTERS.sub("x", call.expressions)
+    if not (text.ANY_RUN.search(rest) and rest.isascii() and chinese.same_in_bytes(rest)):
+        return None
+    return _looking_for([_RUN_OF_LETTERS.sub(_LETTER_IN_BYTES, pattern) for pattern in _patterns(call)], call)
+
+
+def _patterns(call: Invocation) -> list[str]:
+    return [*call.options.values("-e", "--regexp"), *call.texts]
+
+
+def _looking_for(patterns: list[str], call: Invocation) -> Invocation:
+    options = call.options.without("-e", "--regexp")
+    for pattern in patterns:
+        options = options.plus("-e", pattern)
     return replace(call, options=options, operands=call.sources)
 
 
-def _named(name: str, lines: BinaryIO, _: Output) -> Iterator[bytes]:
+def _named(name: str, lines: BinaryIO, _: CommandOutput) -> Iterator[bytes]:
     label = name.encode(errors="surrogateescape")
     for line in lines:
         if line.startswith(INPUT_NAME):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from bot.outpost import disk
 from bot.outpost.invocation import Invocation
 from bot.outpost.options import Options
-from bot.outpost.steps import Chain, Lookup, RunProgram, Stage
+from bot.outpost.steps import Chain, Inquiry, RunProgram, Stage
 
 FOLDERS = ("/var/log/journal", "/run/log/journal")
 COUNT = ("-n", "--lines")
@@ -34,7 +34,7 @@ def plan(call: Invocation) -> Stage:
         return Stage([[step(call, call.options)]], blind=hidden(call))
     # Reversing gives the newest entries, and the oldest of those is where to begin.
     newest = listing(call, call.options.without(*COUNT, *END).plus("-r").plus("-n", count))
-    return Stage([Lookup([newest], partial(_from_the_oldest, call))], blind=hidden(call))
+    return Stage([Inquiry([newest], partial(_from_the_oldest, call))], blind=hidden(call))
 
 
 def _newest_wanted(options: Options) -> str:

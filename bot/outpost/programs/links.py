@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from bot.outpost.invocation import Invocation
-from bot.outpost.output import Output
+from bot.outpost.output import CommandOutput
 from bot.outpost.programs import ordinary
 from bot.outpost.steps import Stage, text_filter
 
@@ -20,7 +20,7 @@ def plan(call: Invocation) -> Stage:
     return Stage([[text_filter(partial(_targets, call.texts, call.name == "ls"))]])
 
 
-def _targets(paths: list[str], with_names: bool, _: Iterable[str], output: Output) -> Iterator[str]:
+def _targets(paths: list[str], with_names: bool, _: Iterable[str], output: CommandOutput) -> Iterator[str]:
     for path in paths:
         try:
             for link in _links_at(path):

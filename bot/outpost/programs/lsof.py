@@ -10,7 +10,7 @@ from functools import partial
 
 from bot.outpost.disk import is_below
 from bot.outpost.invocation import Invocation
-from bot.outpost.output import Output
+from bot.outpost.output import CommandOutput
 from bot.outpost.programs.open_files import OpenFile, OpenSocket, command_of, open_files, open_sockets
 from bot.outpost.protocol import Refused
 from bot.outpost.steps import Stage, text_filter
@@ -52,7 +52,7 @@ def plan(call: Invocation) -> Stage:
     return Stage([[text_filter(partial(_lsof, wanted))]])
 
 
-def _lsof(wanted: _Wanted, _: Iterable[str], output: Output) -> Iterator[str]:
+def _lsof(wanted: _Wanted, _: Iterable[str], output: CommandOutput) -> Iterator[str]:
     sockets = open_sockets()
     files = [file for file in open_files(output.notes, wanted.pids) if _meets(wanted, file, sockets.get(file.target))]
     if wanted.only_pids:
@@ -101,7 +101,7 @@ def plan_locks(call: Invocation) -> Stage:
     return Stage([[text_filter(partial(_locks, call.options.values("-p")))]])
 
 
-def _locks(pids: list[str], _: Iterable[str], output: Output) -> Iterator[str]:
+def _locks(pids: list[str], _: Iterable[str], output: CommandOutput) -> Iterator[str]:
     with open("/proc/locks") as table:
         locks = list(_LOCK.finditer(table.read()))
     paths = _locked_paths(sorted({lock["pid"] for lock in locks}), output)
@@ -117,7 +117,7 @@ def _locks(pids: list[str], _: Iterable[str], output: Output) -> Iterator[str]:
         yield f"{command} {lock['pid']} {lock['kind']} {lock['mode']} {state} {path}\n"
 
 
-def _locked_paths(pids: list[str], output: Output) -> dict[str, str]:
+def _locked_paths(pids: list[str], output: CommandOutput) -> dict[str, str]:
     """By the device and inode that /proc/locks gives."""
     paths: dict[str, str] = {}
     if not pids:

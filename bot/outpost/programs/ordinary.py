@@ -6,11 +6,15 @@ from bot.outpost.invocation import Invocation
 from bot.outpost.policy import Program
 from bot.outpost.programs import chinese, text
 from bot.outpost.protocol import Refused
-from bot.outpost.sources import Source
+from bot.outpost.sources import CheckedPath
 from bot.outpost.steps import Chain, Stage
 
 
 def plan(call: Invocation) -> Stage:
+    return Stage([steps(call)], call.sources)
+
+
+def steps(call: Invocation) -> Chain:
     require_text(call)
     if any(source.guarded for source in call.sources):
         chain = _on_guarded_files(call)
@@ -22,7 +26,7 @@ def plan(call: Invocation) -> Stage:
         chain = [call.step()]
     if call.program.then:
         chain.append(call.helper(call.program.then))
-    return Stage([chain], call.sources)
+    return chain
 
 
 def require_text(call: Invocation) -> None:
@@ -32,7 +36,7 @@ def require_text(call: Invocation) -> None:
             raise text.not_text(source)
 
 
-def _reads_rightly(call: Invocation, source: Source) -> bool:
+def _reads_rightly(call: Invocation, source: CheckedPath) -> bool:
     if _takes(call.program, source) or call.options.has(*call.program.takes_any_with):
         return True
     if call.name not in ("cat", "head"):
@@ -42,7 +46,7 @@ def _reads_rightly(call: Invocation, source: Source) -> bool:
     return source.form == "utf16"  # the bot decodes what is shown
 
 
-def _takes(program: Program, source: Source) -> bool:
+def _takes(program: Program, source: CheckedPath) -> bool:
     return "any" in program.takes or source.form in program.takes
 
 

@@ -11,7 +11,7 @@ from functools import partial
 
 from bot.outpost.invocation import Invocation
 from bot.outpost.options import CommandOption, Options
-from bot.outpost.output import Output
+from bot.outpost.output import CommandOutput
 from bot.outpost.programs import ordinary
 from bot.outpost.protocol import Refused
 from bot.outpost.steps import Stage, text_filter
@@ -45,7 +45,7 @@ def _position(call: Invocation) -> int:
     raise Refused("name wchan once, with -o, and before any command or date: ps -eo pid,stat,wchan,args.")
 
 
-def _filled_in(position: int, rows: Iterable[str], output: Output) -> Iterator[str]:
+def _filled_in(position: int, rows: Iterable[str], output: CommandOutput) -> Iterator[str]:
     for row in rows:
         words = list(re.finditer(r"\S+", row))
         if not -len(words) <= position < len(words):
@@ -56,7 +56,7 @@ def _filled_in(position: int, rows: Iterable[str], output: Output) -> Iterator[s
         yield (row[: word.start()].rstrip() + " " + value.ljust(WIDTH) + row[word.end() :]).rstrip() + "\n"
 
 
-def _waits_on(thread: str, output: Output) -> str:
+def _waits_on(thread: str, output: CommandOutput) -> str:
     try:
         with open(f"/proc/{thread}/wchan") as file:
             function = file.read().strip()

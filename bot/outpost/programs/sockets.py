@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from bot.outpost.invocation import Invocation
-from bot.outpost.output import Output
+from bot.outpost.output import CommandOutput
 from bot.outpost.programs import ordinary
 from bot.outpost.programs.open_files import OpenFile, SocketEnd, open_files, open_sockets
 from bot.outpost.steps import Stage, text_filter
@@ -25,7 +25,7 @@ def plan(call: Invocation) -> Stage:
     return Stage([[call.step(call.argv([*call.start, "-n"])), text_filter(_with_owners)]])
 
 
-def _with_owners(lines: Iterable[str], output: Output) -> Iterator[str]:
+def _with_owners(lines: Iterable[str], output: CommandOutput) -> Iterator[str]:
     owners = _owners()
     for line in lines:
         addresses = _ADDRESSES.search(line)

@@ -7,20 +7,20 @@ from functools import partial
 from typing import BinaryIO
 
 from bot.outpost.invocation import IN_BYTES, Invocation
-from bot.outpost.output import Output
+from bot.outpost.output import CommandOutput
 from bot.outpost.programs import chinese
 from bot.outpost.protocol import Refused
-from bot.outpost.sources import UNPACKED, Source
+from bot.outpost.sources import UNPACKED, CheckedPath
 from bot.outpost.steps import Chain, RunFilter, RunProgram
 
 CONVERTERS = {"gzip": ["gzip", "-dc"], "xz": ["xz", "-dc"], "utf16": ["iconv", "-c", "-f", "UTF-16", "-t", "UTF-8"]}
 
 _UNCOLOUR = ["sed", "-e", "s/\x1b\\[[0-9;]*[mK]//g"]
 _ABOUT_COLOURS = re.compile(r"(?i)\x1b|\\x1b|\\033|\\e|\[[\d;]+m|\[:cntrl:\]")
-_ANY_RUN = re.compile(r"(\.|\[\^[^]]*\]|\\S)\\?[*+]")
+ANY_RUN = re.compile(r"(\.|\[\^[^]]*\]|\\S)\\?[*+]")
 
 
-def converting(call: Invocation, source: Source) -> Chain:
+def converting(call: Invocation, source: CheckedPath) -> Chain:
     """The step that writes a file's text, if a program could not read it as it is."""
     if source.guarded:
         return [from_proc([source])]
@@ -31,7 +31,7 @@ def converting(call: Invocation, source: Source) -> Chain:
     return [call.helper(CONVERTERS[source.form], [source])]
 
 
-def not_text(source: Source) -> Refused:
+def not_text(source: CheckedPath) -> Refused:
     if source.form in UNPACKED:
         return Refused(f"{source.name} is compressed. Give it to grep, or start with zcat -f FILES | …")
     if source.packed:
@@ -39,11 +39,11 @@ def not_text(source: Source) -> Refused:
     return Refused(f"{source.name} is in UTF-16. Give it to grep, or start with iconv -f UTF-16 -t UTF-8 FILE | …")
 
 
-def from_proc(sources: Sequence[Source]) -> RunFilter:
+def from_proc(sources: Sequence[CheckedPath]) -> RunFilter:
     return RunFilter(partial(_read_guarded, sources))
 
 
-def _read_guarded(sources: Sequence[Source], _: BinaryIO, output: Output) -> Iterator[bytes]:
+def _read_guarded(sources: Sequence[CheckedPath], _: BinaryIO, output: CommandOutput) -> Iterator[bytes]:
     for source in sources:
         try:
             with open(source.real, "rb") as file:
@@ -61,12 +61,12 @@ def hides_colours(call: Invocation) -> bool:
     return call.program.searches and not _ABOUT_COLOURS.search(call.expressions)
 
 
-def uncolouring(call: Invocation, sources: Sequence[Source] = ()) -> RunProgram:
+def uncolouring(call: Invocation, sources: Sequence[CheckedPath] = ()) -> RunProgram:
     return replace(call.helper(_UNCOLOUR, sources), environment=IN_BYTES)
 
 
 def searching(call: Invocation) -> RunProgram:
     """In UTF-8, .* does not match across a stray byte, so the line would be dropped. In bytes it does."""
-    if _ANY_RUN.search(call.expressions) and chinese.same_in_bytes(call.expressions):
+    if ANY_RUN.search(call.expressions) and chinese.same_in_bytes(call.expressions):
         return replace(call.step(), environment=IN_BYTES)
     return call.step()

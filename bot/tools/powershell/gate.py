@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from bot.outpost.files import Files
 from bot.outpost.programs.chinese import holds_in_gbk
-from bot.outpost.sources import Source, Unreadable
+from bot.outpost.sources import CheckedPath, Unreadable
 
 _SECOND_NAME = re.compile(r"~\d|(?<!^.):|[. ](\\|$)")  # on Windows: a short name, a stream, or an ignored ending
 
@@ -46,7 +46,7 @@ class FileGate:
             return bool(_SECOND_NAME.search(path))
         return "\\" in path  # pwsh would take a backslash for a slash
 
-    def _shares_an_uploads_name(self, source: Source) -> bool:
+    def _shares_an_uploads_name(self, source: CheckedPath) -> bool:
         if not self.files.uploads:
             return False
         upload = os.path.join(self.files.uploads, os.path.basename(source.real))

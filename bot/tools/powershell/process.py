@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from bot.outpost import disk
-from bot.outpost.output import Output
+from bot.outpost.output import CommandOutput
 from bot.tools.powershell.gate import FileGate
 
 MAX_LINE_BYTES = 1 << 20
@@ -23,7 +23,7 @@ _OPTIONS = ("-NoLogo", "-NoProfile", "-NonInteractive", "-InputFormat", "None", 
 
 class PowerShellRun:
     def __init__(self, gate: FileGate, seconds: float) -> None:
-        self.output = Output()
+        self.output = CommandOutput()
         self.files_read = 0
         self.files_refused = 0
         self._gate = gate
