@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 from bot.outpost.protocol import Refused
 from bot.sandbox.deadline import within
@@ -38,6 +38,18 @@ class _Worker:
 
 _here = threading.local()
 _workers: set[_Worker] = set()
+
+
+class Remembered(Generic[Value]):
+    """A cached_property with no lock. Until Python 3.12 all instances share one, which a stuck thread would keep."""
+
+    def __init__(self, method: Callable[[Any], Value]) -> None:
+        self._method = method
+
+    def __get__(self, instance: object, owner: type) -> Value:
+        value = self._method(instance)
+        vars(instance)[self._method.__name__] = value
+        return value
 
 
 async def in_thread(work: Callable[[], Value], seconds: float) -> Value:

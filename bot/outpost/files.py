@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from bot.outpost import disk
 from bot.outpost.disk import is_below
@@ -31,7 +30,7 @@ class Files:
     notes: list[str] = field(default_factory=list)
     _verdicts: dict[str, bool] = field(default_factory=dict)
 
-    @cached_property
+    @disk.Remembered
     def working_folder(self) -> str:
         for root in self.roots:
             disk.approach(root)
@@ -111,7 +110,7 @@ class Files:
                 self._verdicts[real] = real != "/" and self._is_barred(os.path.dirname(real))
         return self._verdicts[real]
 
-    @cached_property
+    @disk.Remembered
     def _barred(self) -> set[str | Identity]:
         """By identity as well as by path, since a mount or another letter case gives a file a second name."""
         barred: set[str | Identity] = set()
@@ -123,7 +122,7 @@ class Files:
                     barred.add(identity)
         return barred
 
-    @cached_property
+    @disk.Remembered
     def _public(self) -> re.Pattern[str]:
         """In the policy's paths, * stands for one name or a part of it, and **/ for any folders."""
         escaped = "|".join(map(re.escape, self.public))

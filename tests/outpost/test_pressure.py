@@ -51,7 +51,7 @@ async def test_a_hung_mount_holds_one_thread_and_only_what_leads_into_it(make, r
     commands = make(COMMAND_ROOTS=f"{root},{other}", COMMAND_ACTIONS="ls")
     try:
         with pytest.raises(Refused, match=f"gave up at {root}"):
-            await run(f"cat {other}/link/access.log", make(TOOL_TIMEOUT="1"))
+            await run("cat app.log", make(TOOL_TIMEOUT="1"))
         for line in ("cat app.log", "du", f"grep -R a {other}", f"wc {root}/*"):
             with pytest.raises(Refused, match="is hung"):
                 await run(line, commands)

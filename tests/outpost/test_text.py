@@ -112,5 +112,5 @@ async def test_busybox_is_given_only_options_that_it_has(run, tmp_path, monkeypa
     }.items():
         result = await run(line)
         assert (result.stdout, result.stderr) == (expected, ""), line
-    for line in ("netstat -tln", "dmesg", "top -bn1"):
+    for line in ("netstat -tlnp", "dmesg", "top -bn1"):
         assert "Usage" not in (await run(line)).stderr, line

@@ -3,8 +3,8 @@
 import os
 import zlib
 from dataclasses import dataclass, replace
-from functools import cached_property
 
+from bot.outpost import disk
 from bot.outpost.sources import DAMAGED, CheckedPath, open_checked, unpacking
 
 SAMPLE_BYTES = 256
@@ -81,7 +81,7 @@ class LogFile:
         # A copy can be shorter, if the log was read again before it was truncated.
         return self.source.packed or self.status.st_size < mark.offset or self._ends_as(mark)
 
-    @cached_property
+    @disk.Remembered
     def first_bytes(self) -> bytes:
         try:
             with open_checked(self.source) as file:

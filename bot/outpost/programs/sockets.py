@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
+from bot.outpost import installed
 from bot.outpost.invocation import Invocation
 from bot.outpost.output import CommandOutput
 from bot.outpost.programs import ordinary
 from bot.outpost.programs.open_files import OpenFile, SocketEnd, open_files, open_sockets
 from bot.outpost.steps import Stage, text_filter
 
+WITH_PROCESSES = ("-p", "--processes", "--program")
 _ADDRESSES = re.compile(r"\s\[?(?P<host>\S+?)\]?(?:%[^\s\]]+)?\]?:(?P<port>\d+)\s+\S+:(?P<remote_port>\d+|\*)(?!\S)")
 
 
@@ -20,8 +23,10 @@ class _SocketKey(NamedTuple):
 
 
 def plan(call: Invocation) -> Stage:
-    if not call.options.has("-p", "--processes", "--program"):
+    if not call.options.has(*WITH_PROCESSES):
         return ordinary.plan(call)
+    if installed.is_busybox(call.name):  # it may have been built without the option
+        call = replace(call, options=call.options.without(*WITH_PROCESSES))
     return Stage([[call.step(call.argv([*call.start, "-n"])), text_filter(_with_owners)]])
 
 
