@@ -117,7 +117,7 @@ class Result:
     truncated: bool = False
     host: str = ""  # set by the bot, for a call that belongs to one machine
     notice: str = ""  # what the bot itself tells the person, such as that something was cut
-    digest: str = ""  # set by the bot, for a watch: of the table before it was masked
+    digest: str = ""  # of the table before it was masked, so that a watch sees a change under a mask
     failed: bool = False  # set by the bot, for an approved call that ran and went wrong
 
     def output(self, call: Call, seconds: float) -> Output:

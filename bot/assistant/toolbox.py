@@ -1,7 +1,6 @@
 """The one way to a tool, for the model, /sql, /run and watches alike: rights, a deadline, and masking."""
 
 import asyncio
-import hashlib
 import json
 import logging
 from collections.abc import Sequence
@@ -59,8 +58,6 @@ class Toolbox:
         metrics.count("tool_calls", tool=tool.name, result="ok")
         if context.approval and result.exit_code:
             result = replace(result, failed=True)
-        if context.watching and result.table:  # now, so that a change is seen even under a mask
-            result = replace(result, digest=_digest(result.table))
         return await asyncio.to_thread(self._masked_result, result)
 
     def _find(self, name: str, context: Context) -> Tool:
@@ -155,7 +152,3 @@ class Toolbox:
         if len(text) > MAX_RESULT_CHARS:
             return f"{shown}\n[truncated]"
         return shown
-
-
-def _digest(table: Table) -> str:
-    return hashlib.sha256(json.dumps([table.columns, table.rows]).encode()).hexdigest()

@@ -1,5 +1,7 @@
 """What the bot can show a person, on any front end."""
 
+import hashlib
+import json
 from dataclasses import dataclass
 from typing import Literal
 
@@ -26,6 +28,9 @@ class Text:
 class Table:
     columns: list[str]
     rows: list[list[str | None]]  # None is SQL's NULL
+
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps([self.columns, self.rows]).encode()).hexdigest()
 
 
 Block = Text | Table

@@ -1,21 +1,20 @@
 import pytest
 
-from bot.agent.tools import Context, Person, Place, Result, ToolError, Watching
+from bot.agent.tools import Context, Person, Place, Result, ToolError
 from bot.assistant.assistant import direct_call
 from bot.assistant.toolbox import MAX_RESULT_CHARS, Toolbox
-from bot.display.blocks import Table
 from bot.masking import Secrets
 from bot.settings import parse
 from bot.tools.added import Added
 
 SECRET = "password=hunter22"
-WATCHING = Context(Person(1, "owner"), watching=Watching())
+OWNER = Context(Person(1, "owner"))
 
 
-async def run(function, **arguments):
+async def run(function):
     settings = parse({})
     toolbox = Toolbox(settings, Secrets(settings), [Added([function])])
-    return await toolbox.run(direct_call(function.__name__, **arguments), WATCHING)
+    return await toolbox.run(direct_call(function.__name__), OWNER)
 
 
 async def test_every_place_is_masked_in_a_result_and_in_an_error():
@@ -33,14 +32,6 @@ async def test_every_place_is_masked_in_a_result_and_in_an_error():
     with pytest.raises(ToolError) as caught:
         await run(fails)
     assert caught.value.places == [masked] and "hunter22" not in str(caught.value)
-
-
-async def test_a_watch_sees_a_change_under_a_mask():
-    def query(password):
-        return Result("", table=Table(["url"], [[f"redis://app:{password}@db"]]))
-
-    before, after = await run(query, password="hunter22"), await run(query, password="hunter23")
-    assert before.table == after.table and before.digest != after.digest
 
 
 async def test_only_the_start_of_a_huge_result_is_read_for_secrets(monkeypatch):

@@ -85,7 +85,8 @@ class Databases:
         """Answer a question about the data by running one read-only SQL statement. Returns at most 100 rows."""
         rows = await self.query(sql, database, context)
         notice = "\n".join(worded(rows.remarks, context.language))
-        return Result(rows.text, table=Table(rows.columns, rows.rows), truncated=rows.truncated, notice=notice)
+        table = Table(rows.columns, rows.rows)
+        return Result(rows.text, table=table, truncated=rows.truncated, notice=notice, digest=rows.digest)
 
     async def query(self, sql: str, database: str | None, context: Context, *, max_rows: int = 100) -> Rows:
         return await self._query(sql, database, context, max_rows, self._secrets.mask)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bot.data.sql.driver import Row
-from bot.display.blocks import clip
+from bot.display.blocks import Table, clip
 from bot.display.texts import say
 from bot.masking import is_credential_name
 
@@ -28,6 +28,7 @@ class Rows:
     more: bool  # rows were left out
     clipped: bool  # long values were cut
     remarks: dict[str, str] = field(default_factory=dict)
+    digest: str = ""  # from before they were masked
 
     @property
     def truncated(self) -> bool:
@@ -85,7 +86,7 @@ def finish(mask: Mask, columns: list[str], rows: list[Cells], more: bool, width:
     """In the bot, with what `fit` returned."""
     clipped = any(len(cell) > width for row in rows for cell in row if cell)
     masked = [[cell and shorten(cell, width, mask) for cell in row] for row in rows]
-    return Rows(columns, masked, more, clipped, remarks)
+    return Rows(columns, masked, more, clipped, remarks, Table(columns, rows).digest())
 
 
 def shorten(text: str, width: int, mask: Mask) -> str:

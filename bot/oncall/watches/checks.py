@@ -105,7 +105,10 @@ def with_approval_of(check: Call, context: Context) -> Context:
 
 
 def _of_rows(result: Result) -> Reading:
-    return Reading(result, digest=f"rows:{result.digest}")
+    digest = result.digest
+    if result.table and not digest:
+        digest = result.table.digest()
+    return Reading(result, digest=f"rows:{digest}")
 
 
 def _of_series(place: Place) -> Reading:

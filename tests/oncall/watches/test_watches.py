@@ -290,12 +290,14 @@ async def test_a_report_watch_runs_what_was_approved_or_its_creators_correction(
     assert "333333" not in said(bot).replace(",", "")
 
 
-async def test_a_new_schedule_loses_no_change(bot):
-    await create(bot, sql=REFUNDS, when="changed", schedule="every 1h")
-    bot.sql("update orders set status = 'refunded'")
-    step = use("create_watch", name="refunds", schedule="every 1s", sql=REFUNDS, when="changed")
+async def test_a_new_schedule_loses_no_change_even_one_under_a_mask(bot):
+    bot.sql("create table feeds as select 'redis://app:hunter22@db' url")
+    await create(bot, sql="select url from feeds", when="changed", schedule="every 1h")
+    bot.sql("update feeds set url = 'redis://app:hunter23@db'")
+    step = use("create_watch", name="refunds", schedule="every 1s", sql="select url from feeds", when="changed")
     await bot.tap(await bot.approval("sooner", step), "Approve")
     await bot.shown("the result has changed")
+    assert "hunter" not in said(bot)
 
 
 async def test_a_tap_does_not_bring_back_a_watch_that_has_just_been_replaced(bot, monkeypatch):
