@@ -25,7 +25,7 @@ _KINDS: dict[Kind, str] = {
 TIME_NAME = re.compile(r"(?i:time|date|day|(^|_)(at|on|ts|dt|ms)$|epoch|created|updated|expir)|[a-z]At$|时间|日期")
 
 
-class Sample(NamedTuple):
+class TableSample(NamedTuple):
     rows: list[dict[str, str]]  # without their NULLs
     is_whole: bool
     has_newest: bool
@@ -53,7 +53,7 @@ class Sampler:
         """In SQLite a column may have no type, and then hold numbers."""
         return self.kind(column) == "text" and bool(self._table.columns[column])
 
-    def sample(self, columns: list[str]) -> Sample:
+    def sample(self, columns: list[str]) -> TableSample:
         cells = [self._cell(column, WIDTH) for column in columns]
         rows = self._fetch(cells, f"limit {ROWS}")
         is_whole = len(rows) < ROWS
@@ -61,7 +61,7 @@ class Sampler:
         for ending in endings:
             rows += self._fetch(cells, ending)
         named = [{name: str(cell) for name, cell in zip(columns, row, strict=True) if cell is not None} for row in rows]
-        return Sample(named, is_whole, has_newest=is_whole or bool(endings))
+        return TableSample(named, is_whole, has_newest=is_whole or bool(endings))
 
     def documents(self, column: str) -> list[str]:
         """The start of a column's first and last cells that are not NULL."""

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from bot.data.sql.catalog import documents, ranges
-from bot.data.sql.catalog.sampling import Sample, Sampler
+from bot.data.sql.catalog.sampling import Sampler, TableSample
 from bot.data.sql.driver import quoted
 from bot.data.sql.hiding.samples import is_hidden_value
 from bot.masking import is_credential_name
@@ -55,7 +55,7 @@ def lines_of(sampler: Sampler, columns: list[str], common: Sequence[Sequence[str
     return "\n".join(filter(None, lines))
 
 
-def _drop_named_secrets(sample: Sample) -> bool:
+def _drop_named_secrets(sample: TableSample) -> bool:
     """In a row such as ('smtp_password', 'x'), any other cell may be the secret. Returns whether there is one."""
     names = {cell for cell in {cell for row in sample.rows for cell in row.values()} if is_credential_name(cell)}
     for row in sample.rows:
