@@ -87,7 +87,7 @@ async def test_a_new_host_key_is_refused_until_the_administrator_accepts_it(stag
 
 
 async def test_whatever_gets_the_administrator_in_gets_the_bot_in(stage, servers):
-    gate = await servers("gate", None, login="BindAddress 127.0.0.7", sshd="AllowUsers *@127.0.0.7")
+    gate = await servers("gate", None)
     strict = "Ciphers aes128-cbc\nKexAlgorithms diffie-hellman-group14-sha1\nHostKeyAlgorithms ssh-rsa\n"
     proxy = f"ProxyCommand sh -c 'test %n = web1-login && exec ssh -F {gate.ssh_config} -W %h:%p gate-login'"
     client = f"{strict}FingerprintHash md5\n{proxy}"
@@ -101,7 +101,7 @@ async def test_whatever_gets_the_administrator_in_gets_the_bot_in(stage, servers
 
 
 async def test_a_proxy_that_needs_the_agent_is_a_jump_host_and_a_failure_leaves_no_key(stage, servers):
-    gate = await servers("gate", None)
+    gate = await servers("gate", None, login="BindAddress 127.0.0.7", sshd="AllowUsers *@127.0.0.7")
     only_in_this_shell = 'Match originalhost gate-login !exec "printenv AGENT"\nPubkeyAuthentication no\n'
     gate.ssh_config.write_text(only_in_this_shell + gate.ssh_config.read_text())
     proxy = f"ProxyCommand ssh -q -F {gate.ssh_config} -W %h:%p gate-login"

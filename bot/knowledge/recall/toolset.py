@@ -129,8 +129,10 @@ class Recall(Toolset):
         return "\n".join(notices)
 
     async def _catch_up(self, max_age: float) -> None:
+        if self._shelf:  # outside the lock, so that no chat waits for another's trip to Redis
+            await self._shelf.read(max_age)
         async with self._building:
-            contents = await self._shelf.read(max_age) if self._shelf else self._contents
+            contents = await self._shelf.read(WITHIN_A_TURN) if self._shelf else self._contents
             passages = self._folder.passages if self._folder else self._passages
             if contents is self._contents and passages is self._passages:
                 return
