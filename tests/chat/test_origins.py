@@ -1,5 +1,6 @@
 """A turn asks its origin for all that differs, so a new kind of turn needs no change to the turn's code."""
 
+import asyncio
 import json
 
 import pytest
@@ -8,7 +9,7 @@ from bot.agent.messages import Call
 from bot.chat.origin import Opening, Origin
 from bot.store.chats import Cause, Item, enqueue
 from bot.store.connection import Batch, Store
-from tests.stage import OWNER, until
+from tests.stage import NEWCOMER, OPERATOR, OWNER, until
 from tests.stand_ins.model import Step, use
 
 
@@ -60,11 +61,12 @@ async def errand(stage, monkeypatch):
     return origin
 
 
-async def queue(stage, *texts):
+async def queue(stage, *texts, sender=OWNER):
     store = Store(stage.values["REDIS_URL"], "7001")
     batch = Batch()
+    cause = Cause(kind="investigation", tag="notice")
     for number, text in enumerate(texts, 1):
-        item = Item(id=-number, sender=OWNER, name="", language="en", text=text, cause=Cause(kind="investigation"))
+        item = Item(id=-number, sender=sender, name="", language="en", text=text, cause=cause)
         enqueue(batch, f"{OWNER}#errands", item)
     await store.commit(batch)
     await store.aclose()
@@ -104,3 +106,23 @@ async def test_an_origin_hears_of_an_approvals_whole_life(stage, errand):
         ("ended", "succeeded", False),
         ("answered", "re: fix", 3, False),
     ]
+
+
+async def test_an_origin_hears_that_its_rights_were_revoked_in_mid_turn(stage, errand):
+    stage.model.script("slow", Step(gate=asyncio.Event()))
+    await queue(stage, "slow", sender=OPERATOR)
+    await until(lambda: stage.model.requests)
+    await stage.tap(await stage.say("/users", "operator"), f"Revoke {OPERATOR}")
+    await until(lambda: errand.heard[-1][:2] == ("failed", "revoked"))
+
+
+async def test_only_an_operator_decides_a_card_from_another_chat_and_only_one_that_follows_a_notice(stage, errand):
+    await stage.admit(NEWCOMER, "analyst")
+    stage.model.script("fix", use("run_command", command="mkdir one"))
+    await queue(stage, "fix")
+    card = await stage.shown("Approve this?")
+    typed = await stage.say("/run mkdir one", "Approve this?")
+    assert "no longer open" in await stage.tap(typed | {"chat_id": OPERATOR}, "Approve", OPERATOR)
+    assert "no longer open" in await stage.tap(card | {"chat_id": NEWCOMER}, "Approve", NEWCOMER)
+    assert "Approved" in await stage.tap(card | {"chat_id": OPERATOR}, "Approve", OPERATOR)
+    await stage.shown("re: fix")
