@@ -73,11 +73,13 @@ def _run(worker: _Worker, work: Callable[[], Value], future: "Future[Value]") ->
     _here.worker = worker
     _workers.add(worker)
     try:
-        future.set_result(work())
+        value = work()
     except Exception as error:
-        future.set_exception(error)
-    finally:
         _workers.discard(worker)
+        future.set_exception(error)
+    else:
+        _workers.discard(worker)
+        future.set_result(value)
 
 
 def approach(path: str) -> None:
@@ -131,6 +133,10 @@ def _abandoned(for_seconds: float = 0) -> list[_Worker]:
 
 
 def _hung_mounts() -> set[str]:
+    stop_if_abandoned()
+    verdict_due = time.monotonic() + STUCK_SECONDS
+    while len(_abandoned()) > len(_abandoned(STUCK_SECONDS)) and time.monotonic() < verdict_due:
+        time.sleep(0.01)  # a thread was abandoned just now, and may still end
     stuck = [worker.path for worker in _abandoned(STUCK_SECONDS) if worker.path]
     if not stuck:
         return set()
