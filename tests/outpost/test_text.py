@@ -50,6 +50,8 @@ async def test_grep_sees_the_text_of_packed_wide_and_coloured_logs(run, root):
     for line in (
         "cat app.log.1.gz | zcat | wc -l",
         "grep -c 磁盘 wide.log",
+        "tail -n 1 wide.log | grep -c '^two 磁盘$'",
+        "cat wide.log | iconv -f UTF-16 -t UTF-8 | grep -c one",
         "grep -c '^ERROR boom' colour.log",
         "tail colour.log | grep -cw ERROR",
         "awk '$1 == \"ERROR\"' colour.log | wc -l",
@@ -67,7 +69,7 @@ async def test_what_cannot_be_read_as_text_is_an_error(run, root):
         "wc -l app.log.1.gz": "zcat -f",
         "grep -c ERROR < app.log.1.gz": "zcat -f",
         "grep -c ERROR old.bz2": "only gzip and xz",
-        "tail -n 1 wide.log": "iconv -f UTF-16",
+        "tail -n 1 wide.log app.log": "UTF-16",
     }.items():
         with pytest.raises(Refused, match=advice):
             await run(line)

@@ -15,6 +15,8 @@ def plan(call: Invocation) -> Stage:
 
 
 def steps(call: Invocation) -> Chain:
+    if _needs_converting(call):
+        return [*text.converting(call, call.sources[0]), *steps(call.reading([]))]
     require_text(call)
     if any(source.guarded for source in call.sources):
         chain = _on_guarded_files(call)
@@ -29,6 +31,14 @@ def steps(call: Invocation) -> Chain:
     return chain
 
 
+def _needs_converting(call: Invocation) -> bool:
+    """One file in UTF-16 can be given as the input instead. Several could not be told apart there."""
+    if len(call.sources) != 1 or call.program.file_option:
+        return False
+    (source,) = call.sources
+    return source.form == "utf16" and not _reads_rightly(call, source)
+
+
 def require_text(call: Invocation) -> None:
     """Counting or searching the bytes of a packed file would give a wrong answer."""
     for source in (*call.sources, call.stdin):
@@ -39,11 +49,7 @@ def require_text(call: Invocation) -> None:
 def _reads_rightly(call: Invocation, source: CheckedPath) -> bool:
     if _takes(call.program, source) or call.options.has(*call.program.takes_any_with):
         return True
-    if call.name not in ("cat", "head"):
-        return False
-    if call.reader:
-        return _takes(call.reader, source)
-    return source.form == "utf16"  # the bot decodes what is shown
+    return call.name == "cat" and call.reader is not None and _takes(call.reader, source)
 
 
 def _takes(program: Program, source: CheckedPath) -> bool:

@@ -36,7 +36,7 @@ def not_text(source: CheckedPath) -> Refused:
         return Refused(f"{source.name} is compressed. Give it to grep, or start with zcat -f FILES | …")
     if source.packed:
         return Refused(f"{source.name} is packed with {source.form}, and only gzip and xz can be read. Leave it out.")
-    return Refused(f"{source.name} is in UTF-16. Give it to grep, or start with iconv -f UTF-16 -t UTF-8 FILE | …")
+    return Refused(f"{source.name} is in UTF-16. Name it by itself, as the only file of a command.")
 
 
 def from_proc(sources: Sequence[CheckedPath]) -> RunFilter:
