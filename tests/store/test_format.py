@@ -91,6 +91,10 @@ async def test_what_format_2_stored_opens_whole(stage):
     assert not [text for text in stage.telegram.texts(12) if re.search("same|stopped|lines", text)]
     assert "🟢 lines" in (await stage.say("/watches", "⏸ stopped", user=12))["text"]
 
+    await stage.say("/silence", "until 11-03", user=12)  # a snooze
+    await tap_old_button(stage, 12, "look_into:18c7e8cdb0853992")  # the alert of a watch that was breached
+    await under(stage, await stage.shown("✅ level", 12), "level")
+
     await stage.tap(card, "Approve")  # an analyst's fact, which waited for the owner
     await stage.shown("refunds take a day", NEWCOMER)
     await tap_old_button(stage, OPERATOR, "approve:7a954aaeebff581b")  # a parked turn
