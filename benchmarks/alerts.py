@@ -16,8 +16,8 @@ from tests.alerting import Sender, alert
 from tests.databases import free_port
 from tests.stage import OWNER, Stage, until
 
-# Alerts this close together would be gathered as a storm.
-UNGATHERED = f"import bot.oncall.incidents.grouping as grouping; grouping.BURST = 10**6; {UNPACED}"
+# Each alert is to meet a quiet chat, so an incident is forgotten at its end and not an hour later.
+QUIET_CHAT = f"import bot.oncall.incidents.hearing as hearing; hearing.FLAP_SECONDS = 0; {UNPACED}"
 ROUNDS, PER_MINUTE, MINUTES = 200, 1000, 3
 
 
@@ -33,7 +33,7 @@ async def running(program, **settings):
 async def latency():
     print(f"{ROUNDS} of each in turn, with a model that takes no time; every alert starts an investigation")
     answers, notices = [], []
-    async with running(("-c", UNGATHERED), INVESTIGATIONS_PER_HOUR=ROUNDS) as (stage, sender):
+    async with running(("-c", QUIET_CHAT), INVESTIGATIONS_PER_HOUR=ROUNDS) as (stage, sender):
         for number in range(ROUNDS):
             await stage.settled()
             began = time.monotonic()

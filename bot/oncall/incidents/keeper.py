@@ -59,8 +59,7 @@ class Keeper(Feature):
         )
         decisions = desk.decide(here, agenda.events, around)
 
-        await self._number(here)
-        await self._investigate(batch, decisions)
+        await asyncio.gather(self._number(here), self._investigate(batch, decisions))
         Announcer(batch, self.settings.timezone, self.investigations.per_hour, now).announce(decisions)
         await self._save(batch, chat, here, decisions, agenda)
         incidents.remember_ends(batch, chat, ends, now)
