@@ -26,7 +26,7 @@ from bot.telegram.messenger import TelegramMessenger
 from bot.telegram.receive import poll
 from bot.telegram.send import deliver
 from bot.tools.added import Functions
-from bot.wiring.features import ChatParts, chat_features, chat_toolsets
+from bot.wiring.features import ChatParts, chat_features, chat_toolsets, recorder
 from bot.wiring.machine import open_assistant, open_machine, open_store
 
 log = logging.getLogger(__name__)
@@ -80,6 +80,8 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
         jobs["send"] = partial(deliver, team, bot)
         jobs["resend"] = resend_held
         chores = [Work(store, jobs).run(), parts.uploads.sweep_forever(), *_optional_servers(parts)]
+        if settings.record_seconds:
+            chores.append(recorder(parts).run())
         if settings.telegram_webhook_url:
             from bot.telegram.webhook import serve_webhook
 

@@ -181,6 +181,7 @@ class Settings(BaseModel):
     tool_timeout: Seconds = 20
     action_timeout: Seconds = 120
     turn_timeout: Seconds = 600
+    record_seconds: Annotated[float, Field(ge=0, le=3600), Plain] = 60
     watch_min_seconds: Seconds = 60
     daily_token_budget: Count | None = None
     timezone: Annotated[ZoneInfo, BeforeValidator(_zone)] = Field(default_factory=_local_zone)

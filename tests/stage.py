@@ -57,6 +57,7 @@ class Stage:
             "COMMAND_ROOTS": str(self.logs),
             "HOST_NAME": "web-1",
             "TIMEZONE": "Asia/Shanghai",
+            "RECORD_SECONDS": "0",
         }
         self.redis = await self._exits.enter_async_context(Redis(port=self._redis_port, retry=None))
         return self

@@ -18,6 +18,7 @@ from bot.hosts.host import Host, ask_one, require_approved_hosts
 from bot.hosts.inventory import Inventory
 from bot.hosts.several import ask_several, some
 from bot.masking import Secrets
+from bot.outpost.about import ACTIONS
 from bot.outpost.protocol import Request
 from bot.settings import Settings, SetupError
 
@@ -126,7 +127,10 @@ class Fleet(Toolset):
         groups = [f"{name} ({some(members, 4)})" for name, members in self._groups().items()]
         if groups:
             lines.append(f"Groups: {some(groups, MAX_NAMED // 2)}")
-        return "\n".join(lines + self._what_they_allow())
+        lines += self._what_they_allow()
+        if any(host.entry.actions for host in self._remote.values()):
+            lines.append(ACTIONS)
+        return "\n".join(lines)
 
     def _what_they_allow(self) -> list[str]:
         """Alike hosts share a line, and the commonest kinds come first."""

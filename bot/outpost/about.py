@@ -12,6 +12,10 @@ from bot.sandbox import seccomp
 
 ROOTS_CHARS = 200
 ROOT_SECONDS = 2
+ACTIONS = (
+    "Actions change a host. Send one alone as the command, exactly, with any {…} filled in: the user is asked to "
+    "approve, then it runs and you get its output."
+)
 NO_LANDLOCK = (
     "This system has no Landlock (Linux 5.13 or later, with it switched on), so the kernel does not limit which files "
     "commands and queries open. The allowlist still applies, and only simple awk and ps run."
@@ -28,10 +32,10 @@ def details(config: Config, policy: Policy, actions: Sequence[Action]) -> str:
         "(the first is the working folder), and in /etc/os-release, /proc/meminfo and the like."
     )
     if installed.in_container():
-        text += " This is a container: you see it, not its host. Say so."
+        text += " The bot's own machine is a container: there you see it, not its host. Say so."
     if actions:
         listed = "; ".join(spell(action.template) for action in actions)
-        text += f" Actions (send one alone, exactly, with any {{…}} filled in; the user is asked to approve): {listed}"
+        text += f" {ACTIONS} Here: {listed}"
     return text
 
 

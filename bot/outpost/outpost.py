@@ -4,7 +4,8 @@ import contextlib
 import hashlib
 import os
 from dataclasses import asdict, replace
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from bot.outpost import about, disk, tasks
 from bot.outpost.acting import DISK_SECONDS, run_action
@@ -23,6 +24,11 @@ from bot.outpost.runner import Runner
 from bot.outpost.steps import PipelinePlan
 from bot.outpost.targets import read_target
 from bot.sandbox.launcher import ChildError, ChildTimeout, Launcher, Sandbox
+
+if TYPE_CHECKING:
+    from bot.outpost.recording.sampler import HostSampler
+
+RECORDERS_TASKS = ("sample", "changes", "traces")
 
 
 class Outpost:
@@ -51,6 +57,8 @@ class Outpost:
         try:
             if request.kind == "probe":
                 return await self._probe(request)
+            if request.kind == "task" and request.text in RECORDERS_TASKS:
+                return await self._record(request)
             if request.kind == "task":
                 return await self._task(request)
             if request.kind == "readiness":
@@ -112,6 +120,21 @@ class Outpost:
             runner.output.stdout.readers.append(line.new_lines.add)
             response = await runner.run(line.pipelines, line.plans)
         return line.answer(response, runner.failure)
+
+    async def _record(self, request: Request) -> Response:
+        """It is never refused, since the bot takes that for an outpost that is too old to record."""
+        try:
+            return Response("done", data=await self._sampler.answer(request.text, request.arguments))
+        except Exception as error:
+            return Response("unknown", f"the recorder failed: {error!r}")
+
+    @cached_property
+    def _sampler(self) -> "HostSampler":
+        from bot.outpost.recording.access import HostAccess
+        from bot.outpost.recording.sampler import HostSampler
+
+        planner = partial(self._planner, Request("command", ""))
+        return HostSampler(HostAccess(planner, self._launcher, self._config.timeout))
 
     async def _task(self, request: Request) -> Response:
         planner = self._planner(request)

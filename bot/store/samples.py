@@ -13,6 +13,7 @@ Moment = Annotated[float, Field(ge=0, le=1e11)]  # seconds since 1970
 
 Unseen = Literal[
     "system",  # there is no /proc, as on macOS
+    "filesystems",  # some of them
     "processes",
     "other_processes",  # /proc hides those of other accounts
     "process_io",  # of other accounts' processes
@@ -130,7 +131,9 @@ ChangeKind = Literal[
 
 
 class Change(BaseModel):
-    """`before` is empty for what came, and `after` for what went.
+    """`before` is empty for what came, and `after` for what went. A value that is not known is ?.
+
+    Of a great many changes at once the rest are one, with no subject, whose `amount` counts them.
 
     | kind | subject | before, after | other fields |
     |---|---|---|---|

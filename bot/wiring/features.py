@@ -36,6 +36,12 @@ from bot.oncall.incidents.keeper import Keeper
 from bot.oncall.incidents.listing import IncidentList, IncidentTools
 from bot.oncall.incidents.origin import Investigation
 from bot.oncall.incidents.silences import Silences
+from bot.oncall.recorder.chart import HistoryChart
+from bot.oncall.recorder.past import Archive
+from bot.oncall.recorder.recorder import Recorder
+from bot.oncall.recorder.scribe import Scribe
+from bot.oncall.recorder.status import HostStatus
+from bot.oncall.recorder.toolset import HostHistory
 from bot.oncall.watches.charts import Charts
 from bot.oncall.watches.checks import Checks
 from bot.oncall.watches.handover import Handover
@@ -48,6 +54,7 @@ from bot.store.chats import Transcript
 from bot.store.connection import DAY, Store
 from bot.store.knowledge import Shelf
 from bot.store.people import People
+from bot.store.recordings import Recordings
 from bot.wiring.machine import Machine
 
 
@@ -66,7 +73,10 @@ class ChatParts:
         self.uploads = Uploads(store, machine.launcher, settings.pocketops_home)
         self.access = Access(self.people, self.uploads)
         copies = Copies(machine.databases, machine.home, self.uploads.add_copy)
-        self.readers = Toolbox(settings, secrets, [*machine.toolsets, copies])  # for what runs with no model
+        self.archive = Archive(Recordings(store), secrets, settings.record_seconds)
+        self.history_chart = HistoryChart(self.archive, machine.launcher, settings.timezone)
+        history = HostHistory(machine.fleet, self.archive, self.history_chart, settings.timezone)
+        self.readers = Toolbox(settings, secrets, [*machine.toolsets, copies, history])  # for what runs with no model
         self.library = Library(shelf, machine.databases, settings.timezone)
         self.facts = Facts(self.library, machine.fleet, secrets)
         self.reports = Reports(self.library, self.readers)
@@ -107,12 +117,18 @@ def chat_features(parts: ChatParts, assistant: Assistant) -> list[Feature]:
         report_commands,
         listing,
         HostList(parts.machine.fleet),
+        HostStatus(parts.machine.fleet, parts.archive, parts.history_chart),
         Notes(parts.library, listing, parts.secrets),
         Teach(parts.facts, conversation),
         *_incident_features(parts),
         *_watch_features(parts),
         AuditLog(store, settings.timezone),
     ]
+
+
+def recorder(parts: ChatParts) -> Recorder:
+    scribe = Scribe(parts.store, parts.secrets, parts.settings.record_seconds, observers=[])
+    return Recorder(parts.machine.fleet, scribe)
 
 
 def _origins(parts: ChatParts) -> Origins:

@@ -13,6 +13,7 @@ from bot.data.sql.catalog import cache
 from bot.data.sql.databases import AboutTables, Check, Databases
 from bot.data.sql.exports import export_tool
 from bot.data.sql.hiding.patterns import advice
+from bot.data.sql.redis_gate import FORMS
 from bot.data.sql.results import Mask
 from bot.hosts.host import Home
 from bot.sandbox.launcher import Launcher
@@ -74,7 +75,10 @@ class Sql(DatabaseTools):
         readable = self._databases.names(context)
         names = ", ".join(f"{name} ({kind})" for name, kind in readable.items())
         schemas = await cache.prompt(self._databases.catalogs_for(context))
-        return f"Databases: {names or 'none'}\n{self._mask(schemas)}".rstrip()
+        lines = [f"Databases: {names or 'none'}"]
+        if any(self._databases.sources[name].engine == "redis" for name in readable):
+            lines.append(f"For Redis, query_db's `sql` is one read command, such as INFO memory: {', '.join(FORMS)}.")
+        return "\n".join([*lines, self._mask(schemas)]).rstrip()
 
     async def start(self) -> None:
         await asyncio.to_thread(sweep)
