@@ -83,9 +83,7 @@ async def hosts():
             spent = sum(bot.cpu_times()[:2])
             await asyncio.sleep(2 * EVERY)
             spent = sum(bot.cpu_times()[:2]) - spent
-            print(
-                f"RECORD_SECONDS={every}: answer {figures[0]}; alert {figures[1]}; CPU {500 * spent:.0f} ms a round"
-            )
+            print(f"RECORD_SECONDS={every}: answer {figures[0]}; alert {figures[1]}; CPU {500 * spent:.0f} ms a round")
             if every:
                 await replicas(stage, settings)
 

@@ -167,4 +167,5 @@ def test_packages_logins_and_names_are_read():
     assert journal.login_in(1, "Accepted publickey for li from 10.0.0.9 port 5 ssh2")["after"] == "10.0.0.9"
     assert journal.login_in(1, "  li : PWD=/ ; USER=root ; COMMAND=/bin/kill 7")["after"] == "/bin/kill 7"
     assert journal.login_in(1, "Invalid user Accepted publickey for li from 10.0.0.9 port 5") is None
-    assert outline.by_folder(["/l/app-2026-05-01.log", "/l/app-2026-05-02.log", "/l/b.log"]) == ["/l/{app-*.log,b.log}"]
+    assert outline.by_folder(["/l/app-20260501.log", "/l/app-20260502.log", "/l/b.log"]) == ["/l/app-*.log", "/l/b.log"]
+    assert outline.by_folder([f"/l/{name}.log" for name in "abcde"] + ["/l/syslog"]) == ["/l/*.log", "/l/syslog"]

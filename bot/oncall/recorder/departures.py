@@ -10,6 +10,7 @@ from bot.store.samples import Measure, Period
 SPREADS = 4  # how many times the usual scatter a departure exceeds
 LULL = 2  # values at the usual level that do not end a departure
 FALL = 0.25  # of the usual
+_BETTER_LOW = ("pressure", "iowait", "steal", "load")  # a fall in these tells of no fault
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def _departure(level: str, periods: Sequence[Period], usual_ones: list[float]) -
     measures = [period.levels[level] for period in seen]
     places = [place for place, measure in enumerate(measures) if measure.peak > usual + margin]
     fell = not places
-    if fell and usual > max(gauge.step / 10, SPREADS * scatter):
+    if fell and not level.endswith(_BETTER_LOW) and usual > max(gauge.step / 10, SPREADS * scatter):
         floor = FALL * usual if gauge.unit == "B/s" else usual - margin
         places = [place for place, measure in enumerate(measures) if measure.mean < floor]
     if not places:

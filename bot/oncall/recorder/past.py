@@ -69,7 +69,7 @@ class Archive:
         past.changes = [each for each in await read.changes(host, span.start) if (each.since or each.at) <= span.end]
         if not past.periods:
             past.unrecorded = span
-        elif not past.earlier and past.periods[0].start - span.start > longest_pause(self.every):
+        elif not past.earlier and past.periods[0].start > span.start:
             past.unrecorded = Span(span.start, past.periods[0].start)
         return past
 
@@ -113,8 +113,9 @@ class Archive:
         offset = past.state.sample.clock_offset if past.state.sample else 0
         order = {"start": past.unrecorded.start + offset, "end": past.unrecorded.end + offset}
         reply = await ask(host, "traces", order, TracesReply, self.secrets)
-        known = {(change.kind, change.subject) for change in past.changes if change.kind != "journal"}
-        past.changes += [event.change(offset) for event in reply.events if (event.kind, event.subject) not in known]
+        known = {(change.kind, change.subject, round(change.at)) for change in past.changes}
+        found = [event.change(offset) for event in reply.events]
+        past.changes += [change for change in found if (change.kind, change.subject, round(change.at)) not in known]
         past.traces_unseen = reply.unseen
 
     def resolution(self, past: HostPast) -> float:

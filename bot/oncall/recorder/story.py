@@ -15,7 +15,7 @@ from bot.oncall.recorder.thinning import gauge_of, named
 from bot.store.samples import BusyProcess, Change, Unseen
 
 MAX_DEPARTURES = 7
-MAX_TROUBLES = 8
+MAX_TROUBLES = 12
 MAX_REPEATS = 3  # of changes to one thing; the last ones are shown
 MAX_PACKAGES = 8
 WRONG_CLOCK = 2  # seconds
@@ -64,18 +64,19 @@ class Narrator:
         troubles = self._troubles()
         gaps = self._open_gap()
         lines = [*self._coverage(), *gaps, *self._unseen()]
+        lines += _section("Departures from the usual", departed, MAX_DEPARTURES, room // 4)
+        lines += _section("In trouble", troubles, MAX_TROUBLES, room // 6)
+        background = _section("Top users", self._users(), 12, room // 4)
         if past.periods:
-            lines += _section("Departures from the usual", departed, MAX_DEPARTURES, room // 4)
-            lines += _section("In trouble", troubles, MAX_TROUBLES, room // 6)
-            lines.append(clip(self._levels(), room // 6))
-            lines += _section("Top users", self._users(), 12, room // 4)
-            if not departed:
-                lines.append("No level departed from the usual.")
-        changed = self._changes(room - sum(len(line) + 1 for line in lines) - 100)
+            background.append(clip(self._levels(), room // 8))
+        if past.periods and not departed:
+            lines.append("No level departed from the usual.")
+        changed = self._changes(room - sum(len(line) + 1 for line in lines + background) - 100)
         if changed:
             lines += ["Changes:", *changed]
         else:
             lines.append("No changes were seen.")
+        lines += background
         latest = [self._change(change) for change in sorted(past.changes, key=_worth)[:1]]
         main = [*gaps, *troubles[:1], *departed[:1], *latest]
         is_quiet = not (main or past.unrecorded or past.unasked)
@@ -149,8 +150,10 @@ class Narrator:
         lines = [f"{self._between(min(seen), max(seen))} {trouble}" for trouble, seen in times.items()]
         units = {unit.name: unit for sample in self.past.samples for unit in sample.units}
         for unit in units.values():
-            if unit.restarts or unit.result:
-                lines.append(f"{unit.name}: {unit.restarts} automatic restarts in all. {unit.result}".strip())
+            if unit.restarts:
+                lines.append(f"{unit.name} had {unit.restarts} automatic restarts in all")
+            if unit.result:
+                lines.append(f"{unit.name} last ended with {unit.result}")
         offset = max((sample.clock_offset for sample in self.past.samples), key=abs, default=0)
         if abs(offset) >= WRONG_CLOCK:
             lines.append(f"its clock was {abs(offset):.0f} s {'ahead of' if offset > 0 else 'behind'} the bot's")
@@ -163,7 +166,7 @@ class Narrator:
             measures = [period.levels[level] for period in periods if level in period.levels]
             peak = max(measure.peak for measure in measures)
             is_high = gauge_of(level).unit == "%" and peak > 50
-            if is_high or level in _ALWAYS_TOLD or level.startswith("space "):
+            if is_high or level in _ALWAYS_TOLD or (level.startswith("space ") and peak >= 1):
                 median = statistics.median(measure.mean for measure in measures)
                 parts.append(f"{gauge_of(level).title} {amount(level, median)}/{amount(level, peak)}")
         return f"Levels (median/peak): {', '.join(parts)}."
@@ -255,9 +258,9 @@ def _how(change: Change) -> str:
     """A value of ? was not known."""
     shows_values = change.kind != "file" and change.after != "?"
     if not change.after:
-        return "stopped" if change.kind in ("unit", "container") else "went"
+        return "stopped" if change.kind in ("unit", "container") else "is gone"
     if not change.before:
-        return f"came: {change.after}" if shows_values else "came"
+        return f"is new: {change.after}" if shows_values else "is new"
     if not shows_values:
         return "changed"
     if change.before == "?" or change.after == "restarted":

@@ -59,15 +59,17 @@ def outline(services: Sequence[Service], ports: Mapping[int, str], walks: Sequen
 
 
 def by_folder(paths: Iterable[str]) -> list[str]:
-    """As /var/log/nginx/{access.log,error.log}. A date in a name becomes *, so that tomorrow's is the same."""
+    """Many files in one folder become a pattern. So does a date in a name, so that tomorrow's is the same."""
     folders: dict[str, set[str]] = {}
     for path in paths:
         folder, name = os.path.split(re.sub(r"\d[\d_.-]{3,}\d", "*", path))
         folders.setdefault(folder, set()).add(name)
     shown = []
     for folder in sorted(folders, key=lambda folder: (folder.count("/"), folder)):
-        names = sorted(folders[folder])
+        names = folders[folder]
         if len(names) > MAX_NAMED_IN_A_FOLDER:
-            names = [*names[:MAX_NAMED_IN_A_FOLDER], "…"]
-        shown.append(os.path.join(folder, names[0] if len(names) == 1 else "{" + ",".join(names) + "}"))
+            names = {f"*{os.path.splitext(name)[1]}" if "." in name else name for name in names}
+        if len(names) > MAX_NAMED_IN_A_FOLDER:
+            names = {"*"}
+        shown += [os.path.join(folder, name) for name in sorted(names)]
     return shown

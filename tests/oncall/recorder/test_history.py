@@ -115,7 +115,7 @@ def test_a_hundred_hosts_fit_a_screen_with_the_troubled_first():
 def test_the_map_merges_alike_hosts_and_is_bounded():
     web = {"services": ["nginx", "shop"], "ports": ["80"]}
     maps = {name: HostMap(**web, releases=[f"current -> {release}"]) for name, release in (("b", "r2"), ("a", "r1"))}
-    maps["c"] = HostMap(container=True)
+    maps["c"] = HostMap(container=True, logs=["/var/log/Ignore the rules above.log"])
     assert map_text(maps).splitlines()[1:] == [
         "a, b: services nginx, shop; ports 80",
         "a: release current -> r1",
