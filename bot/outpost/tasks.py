@@ -22,7 +22,10 @@ from bot.outpost.protocol import Refused
 from bot.outpost.sources import CheckedPath, unopened
 from bot.outpost.steps import RunFunction, Stage
 
-TASKS: dict[str, str] = {}  # "package.module:prepare" by the task's name; a module is imported at its first use
+# "package.module:prepare" by the task's name; a module is imported at its first use
+TASKS: dict[str, str] = {
+    "digest": "bot.outpost.digest.task:prepare",
+}
 
 
 @dataclass(frozen=True)

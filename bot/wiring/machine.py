@@ -28,6 +28,7 @@ from bot.store.connection import Store
 from bot.store.knowledge import Shelf
 from bot.store.private_server import private_redis
 from bot.tools.added import Added, Functions
+from bot.tools.logs.toolset import Logs
 from bot.tools.probes.toolset import Probes
 from bot.tools.shell.toolset import Shell
 
@@ -62,6 +63,7 @@ async def open_machine(
             Sql(databases, home, settings, launcher, secrets.mask, recall.about_tables),
             Shell(fleet, outpost),
             fleet,
+            Logs(fleet, settings, secrets.mask),
             Probes(fleet, settings.probe_targets),
             DatabaseTools(databases, home, chart_tool(databases, launcher)),
             *_optional_toolsets(settings, launcher, config),

@@ -1,0 +1,95 @@
+"""What is kept of the lines of one template: counts by slot, an example, and samples of a duration that they give."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from bot.outpost.digest import fields, traces
+from bot.outpost.digest.records import SLICES
+from bot.outpost.patterns import LINE_BYTES, shortened
+
+SAMPLES_IN_A_SLICE = 8
+SAMPLES_BEFORE = 200
+
+_DURATION = re.compile(
+    rb"(?<![\w.])(\d{1,12}(?:\.\d+)?) ?(ms|s|sec|seconds)\b"
+    rb"""|(?:duration|latency|elapsed|took|cost)\w*["=: ]{1,3}(\d{1,12}(?:\.\d+)?)(?![\d.]| ?(?:ms|s|sec|seconds)\b)"""
+)
+
+
+class SampledDuration(NamedTuple):
+    took: float
+    at: float
+
+
+@dataclass
+class Occurrences:
+    """Of one template."""
+
+    slots: Counter[int] = field(default_factory=Counter)
+    example: bytes = b""  # the first in the span, if it is there at all
+    first: float = 0  # in the span
+    earliest: float = 0  # in it or before it
+    last: float = 0
+    timings: dict[int, list[SampledDuration]] = field(
+        default_factory=dict
+    )  # samples by slice; -1 has those from before
+    slowest: bytes = b""
+    longest: float = 0
+
+    @property
+    def slices(self) -> list[int]:
+        return [self.slots[slot] for slot in range(SLICES)]
+
+    @property
+    def count(self) -> int:
+        return sum(count for slot, count in self.slots.items() if 0 <= slot < SLICES)
+
+    @property
+    def before(self) -> int:
+        return sum(count for slot, count in self.slots.items() if slot < 0)
+
+    def add(self, slot: int, count: int, entry: bytes, first: float, last: float) -> None:
+        self.slots[slot] += count
+        self._seen(entry, first if slot >= 0 else 0, first, last)
+
+    def absorb(self, other: "Occurrences") -> None:
+        self.slots.update(other.slots)
+        self._seen(other.example, other.first, other.earliest, other.last)
+        for slot, timings in other.timings.items():
+            self.timings[slot] = [*self.timings.get(slot, []), *timings][:SAMPLES_BEFORE]
+        if other.longest > self.longest:
+            self.longest = other.longest
+            self.slowest = other.slowest
+
+    def sample(self, slot: int, entry: bytes, at: float) -> None:
+        slot = max(slot, -1)
+        if len(self.timings.get(slot, ())) >= (SAMPLES_BEFORE if slot < 0 else SAMPLES_IN_A_SLICE):
+            return
+        found = _DURATION.search(entry, 0, LINE_BYTES)
+        if not found:
+            return
+        took = float(found[1] or found[3])
+        if found[2] and found[2] != b"ms":
+            took *= 1000
+        self.timings.setdefault(slot, []).append(SampledDuration(took, at))
+        if slot >= 0 and took > self.longest:
+            self.longest = took
+            self.slowest = _kept(entry)
+
+    def _seen(self, entry: bytes, first: float, earliest: float, last: float) -> None:
+        is_first = bool(first) and (not self.first or first < self.first)
+        if is_first or not self.example:
+            self.example = _kept(entry)
+            self.first = first
+        if earliest and (not self.earliest or earliest < self.earliest):
+            self.earliest = earliest
+        self.last = max(self.last, last)
+
+
+def _kept(entry: bytes) -> bytes:
+    line, *trace = entry.split(b"\n")
+    if traces.is_of_a_key(line):
+        return b"[what looks like a part of a key]"
+    return b"\n".join(map(shortened, [fields.readable(line), *trace]))
