@@ -18,6 +18,18 @@ KEEP_SECONDS = 30 * DAY
 ENTRY_OVERHEAD = 130  # bytes that Redis spends on an entry of a sorted set
 STOCK_BYTES = 60_000  # for each of its parts, packed
 INLINE_ENTRIES = 20  # more than these are unpacked in a thread
+# zlib starts from these words, which a value as short as a sample would otherwise have to spell out. They are part of
+# the stored format: with one byte changed, nothing that was stored could be read.
+_USUAL_WORDS = (
+    b'{"start":,"end":,"samples":30,"levels":{"cpu":{"mean":,"peak":,"at":,"who":"},"space /":{"inodes /":{"troubles":'
+    b'"kind":"file","subject":"/etc/","before":"","after":"","lines":["- ","+ "],"since":/usr/local/bin/ /var/lib/ '
+    b'{"at":,"boot_id":"","uptime":,"cores":,"cpu":,"iowait":0.0,"steal":0.0,"load":,"memory_total":,"memory":,"swap":'
+    b',"cpu_pressure":,"memory_pressure":0.0,"io_pressure":0.0,"disk_read":0.0,"disk_write":,"disk_busy":,"net_in":'
+    b',"net_out":,"conntrack":0.0,"oom_kills":0,"filesystems":[{"mount":"/","used":,"free":,"inodes_used":'
+    b',"inodes_free":},{"mount":"/dev/shm"},{"mount":"/run"}],"processes":[{"pid":,"name":"python3","line":"/usr/sbin/'
+    b' /usr/lib/systemd/ /usr/bin/python","user":"root","unit":".service","cpu":,"memory":,"io":0.0},{"pid":}],'
+    b'"ports":[22,80,443],"unseen":["containers","descriptors","files","logins","process_io","sudo","units"]}'
+)
 
 
 @dataclass(frozen=True)
@@ -178,11 +190,12 @@ def _add(batch: Batch, series: _Series[T], host: str, at: float, value: T) -> No
 
 
 def _pack(shape: TypeAdapter[T], value: T) -> bytes:
-    return zlib.compress(shape.dump_json(value, exclude_defaults=True))
+    packer = zlib.compressobj(zdict=_USUAL_WORDS)
+    return packer.compress(shape.dump_json(value, exclude_defaults=True)) + packer.flush()
 
 
 def _unpack(shape: TypeAdapter[T], packed: bytes) -> T:
-    return shape.validate_json(zlib.decompress(packed))
+    return shape.validate_json(zlib.decompressobj(zdict=_USUAL_WORDS).decompress(packed))
 
 
 async def _unpack_all(shape: TypeAdapter[T], stored: Sequence[bytes]) -> list[T]:

@@ -7,8 +7,10 @@ import sys
 import threading
 import time
 
+from bot.outpost.parser import parse
 from bot.outpost.protocol import Request
 from bot.outpost.recording import edits, folders, journal, mounts, outline, packages, processes, services, tree
+from bot.outpost.recording.access import Printed
 from bot.outpost.recording.folders import Measurement
 from tests.stage import until
 
@@ -169,3 +171,17 @@ def test_packages_logins_and_names_are_read():
     assert journal.login_in(1, "Invalid user Accepted publickey for li from 10.0.0.9 port 5") is None
     assert outline.by_folder(["/l/app-20260501.log", "/l/app-20260502.log", "/l/b.log"]) == ["/l/app-*.log", "/l/b.log"]
     assert outline.by_folder([f"/l/{name}.log" for name in "abcde"] + ["/l/syslog"]) == ["/l/*.log", "/l/syslog"]
+
+
+async def test_containers_are_asked_only_with_the_preset_and_in_words_that_it_allows(make, monkeypatch):
+    monkeypatch.setattr("bot.outpost.installed.path_of", lambda name: f"/usr/bin/{name}")
+    assert await services.containers(make()._sampler._access) is None
+    access = make(COMMAND_PRESETS="docker")._sampler._access
+
+    async def run(line, seconds):
+        (pipeline,) = parse(line)
+        call = access._planner().check(pipeline.commands[0], "")
+        return Printed("c0ffee" if call.name == "docker ps" else "c0ffee /api exited 0 1 false api:2 never", True)
+
+    access.run = run
+    assert [(each.name, each.state) for each in await services.containers(access)] == [("api", "failed")]

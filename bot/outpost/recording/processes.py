@@ -87,7 +87,7 @@ class ProcessTable:
             waited = process.state == b"D"
             if waited:  # it may be writing steadily, at next to no cost in CPU
                 self._count_io(process, before.io_total, seconds)
-            process.stuck = waited and not process.io
+            process.stuck = waited and not process.io and not process.of_kernel  # some drivers always wait so
             has_run = False
         else:
             process = _parse(pid, stat)

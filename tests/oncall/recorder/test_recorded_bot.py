@@ -1,7 +1,6 @@
 import asyncio
 import os
 import time
-import zlib
 
 from tests.stage import NEWCOMER, OWNER, until
 from tests.stand_ins.model import use
@@ -13,7 +12,7 @@ async def stored(stage, key):
             await asyncio.sleep(0.01)
 
 
-async def test_an_operator_gets_the_past_the_status_and_the_map_and_an_analyst_none(stage):
+async def test_an_operator_gets_the_past_the_status_and_the_map_and_an_analyst_none(stage, desk):
     (stage.logs / "shop.conf").write_text("pool = 40\npassword = first-Secret-1\n")
     (stage.logs / ".env").write_text("COLOUR=mauve\n")
     (stage.logs / "current").symlink_to("r1")
@@ -29,8 +28,7 @@ async def test_an_operator_gets_the_past_the_status_and_the_map_and_an_analyst_n
     (told,) = stage.model.outputs()
     for part in ("shop.conf changed", "- pool = 40", "+ pool = 50", "+ password = ***", "r1 -> r2", ".env changed"):
         assert part in told
-    kept = await stage.redis.zrange("pocketops:7001:recording:web-1:changes", 0, -1)
-    everything = told + "".join(zlib.decompress(each).decode() for each in kept)
+    everything = told + str(await desk.recordings.changes("web-1", 0))
     assert not [secret for secret in ("Secret", "mauve", "ochre") if secret in everything]
     prompt = stage.model.requests[-1]["messages"][0]["content"]
     assert f"logs {stage.logs}/app.log" in prompt and f"release {stage.logs}/current -> r" in prompt

@@ -160,3 +160,9 @@ def test_a_host_goes_only_to_a_process_that_has_it():
     for _ in range(50):
         present = {str(chance.random()): Presence(0, hosts) for hosts in (["a", "home1"], ["a", "home2"])}
         assert [keeper_of(host, present) for host in ("home1", "home2", "b")] == [*present, ""]
+
+
+async def test_a_sample_as_it_was_first_stored_can_still_be_read(desk):
+    packed = bytes.fromhex("78bb8a7a139583244053508c805d6568a4678a6c776c2d00a1560995")
+    await desk.store.write(("ZADD", "recording:web1:samples", 5, packed))
+    assert await desk.recordings.samples("web1", 0, 9) == [Sample(at=5, cpu=12.5, ports=[22])]
