@@ -16,8 +16,6 @@ from tests.alerting import Sender, alert
 from tests.databases import free_port
 from tests.stage import OWNER, Stage, until
 
-# Each alert is to meet a quiet chat, so an incident is forgotten at its end and not an hour later.
-QUIET_CHAT = f"import bot.oncall.incidents.hearing as hearing; hearing.FLAP_SECONDS = 0; {UNPACED}"
 ROUNDS, PER_MINUTE, MINUTES = 200, 1000, 3
 
 
@@ -33,7 +31,7 @@ async def running(program, **settings):
 async def latency():
     print(f"{ROUNDS} of each in turn, with a model that takes no time; every alert starts an investigation")
     answers, notices = [], []
-    async with running(("-c", QUIET_CHAT), INVESTIGATIONS_PER_HOUR=ROUNDS) as (stage, sender):
+    async with running(("-c", UNPACED), INVESTIGATIONS_PER_HOUR=ROUNDS) as (stage, sender):
         for number in range(ROUNDS):
             await stage.settled()
             began = time.monotonic()

@@ -55,6 +55,10 @@ class Alert(BaseModel):
     def gravity(self) -> int:
         return GRAVITY[self.severity]
 
+    @property
+    def is_end(self) -> bool:
+        return self.state in ("over", "withdrawn")
+
 
 class Delivery(BaseModel):
     kind: Literal["delivery"] = "delivery"

@@ -1,5 +1,8 @@
 """Who is on call, and what is silenced."""
 
+import zlib
+from collections.abc import Iterable
+
 from pydantic import BaseModel
 
 from bot.store.connection import Batch, Store
@@ -41,6 +44,11 @@ async def silences(store: Store) -> list[Silence]:
     """Those that have run out too. The first to end comes first."""
     found = map(Silence.model_validate_json, await store.get("HVALS", "silences"))
     return sorted(found, key=lambda silence: silence.until)
+
+
+def checksum(some: Iterable[Silence]) -> int:
+    """It changes when a silence is set, prolonged or ended by hand."""
+    return zlib.crc32(" ".join(sorted(f"{silence.id}:{silence.until}" for silence in some)).encode())
 
 
 def save_silence(batch: Batch, silence: Silence) -> None:

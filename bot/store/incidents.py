@@ -2,14 +2,16 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, PrivateAttr, TypeAdapter
 
+from bot import background
 from bot.agent.messages import Step
 from bot.display.blocks import Block
 from bot.store.alerts import GRAVITY, Alert, Delivery, Severity, Source, Supplement, Withdrawal, job_of, submit
-from bot.store.connection import DAY, Batch, Store
+from bot.store.connection import DAY, Batch, Store, pairs
 from bot.store.duty import Responder, Silence
 
 KEEP_SECONDS = 90 * DAY
@@ -17,6 +19,7 @@ MAX_KEPT = 5000  # incidents, over all chats; those that ended first make room
 MAX_EVENTS = 200  # that one run of the job takes
 MAX_TRAITS = 40  # by which one incident is found again
 KEPT_BY_TRAIT = 5
+QUICK_BYTES = 200_000  # parsing more would hold up the event loop
 
 # After the first three, the ways to end. "lapsed": its sender fell silent. "replaced": it fired anew, long after.
 # "dropped": the chat had too many.
@@ -112,8 +115,10 @@ class Incident(BaseModel):
     next_call: float = 0
     paged: list[Responder] = []
     calls: int = 0  # reminders that rang
-    # Its timeline.
-    alert_entries: int = 0  # also those that there was no room for
+    # Its upkeep.
+    due: float | None = None  # when it next needs a run, if nothing happens before
+    silences: int = 0  # the checksum of those that it was last held against
+    alert_entries: int = 0  # of its timeline, also those that there was no room for
     forgotten: bool = False  # no alert is compared with it any more
     _stored: bytes = PrivateAttr(b"")
 
@@ -126,9 +131,25 @@ class Incident(BaseModel):
         return all(member.status == "once" for member in self.members.values())
 
     @property
+    def is_joinable(self) -> bool:
+        """While it is young. Lasting alerts join it if it is open, and one-offs also if it holds only such."""
+        return self.kind != "alone" and (not self.ended or self.is_one_off)
+
+    @property
     def traits(self) -> list[str]:
         gravest_first = sorted(self.members.values(), key=lambda member: -member.alert.gravity)
         return list(dict.fromkeys(trait for member in gravest_first for trait in member.traits))[:MAX_TRAITS]
+
+
+class Gist(BaseModel):
+    """Enough of a live incident to tell whether a run concerns it. An empty one is due at once."""
+
+    due: float | None = 0
+    opened: float = 0
+    is_joinable: bool = False
+    keys: set[str] = set()  # of its members
+    open_sources: set[str] = set()
+    silences: int = 0
 
 
 class AlertNews(BaseModel):
@@ -177,7 +198,7 @@ class Agenda(NamedTuple):
 
     events: list[ChatEvent]
     more: bool  # events wait behind those
-    live: list[str]  # the incidents that are open or ended lately
+    live: dict[str, Gist]  # by id, the incidents that are open or ended lately
     silences: list[Silence]
     has_refused: bool  # the chat would not take a post, which is now held
 
@@ -189,14 +210,15 @@ def remark(batch: Batch, chat: str, incident: str, happening: Happening) -> None
 async def agenda(store: Store, chat: str) -> Agenda:
     events, live, silences, has_refused = await store.read(
         ("LRANGE", f"events:{chat}", 0, MAX_EVENTS),
-        ("SMEMBERS", f"incidents:live:{chat}"),
+        ("HGETALL", _live(chat)),
         ("HVALS", "silences"),
         ("SISMEMBER", "held:refused-by", chat),
     )
+    taken = events[:MAX_EVENTS]
     return Agenda(
-        events=[_event.validate_json(raw) for raw in events[:MAX_EVENTS]],
+        events=await background.compute(partial(_read_events, taken), _is_much(taken)),
         more=len(events) > MAX_EVENTS,
-        live=[id_.decode() for id_ in live],
+        live={id_: Gist.model_validate_json(raw) for id_, raw in pairs(live).items()},
         silences=[Silence.model_validate_json(raw) for raw in silences],
         has_refused=bool(has_refused),
     )
@@ -215,12 +237,8 @@ async def load(store: Store, ids: Iterable[str]) -> list[Incident]:
     commands = [("GET", f"incident:{id_}") for id_ in ids]
     if not commands:
         return []
-    found = []
-    for raw in filter(None, await store.read(*commands)):
-        incident = Incident.model_validate_json(raw)
-        incident._stored = raw
-        found.append(incident)
-    return found
+    stored = [raw for raw in await store.read(*commands) if raw]
+    return await background.compute(partial(_read_incidents, stored), _is_much(stored))
 
 
 async def find(store: Store, id_: str) -> Incident | None:
@@ -233,8 +251,8 @@ async def numbered(store: Store, number: int) -> Incident | None:
 
 
 async def live(store: Store, chats: Sequence[str]) -> list[Incident]:
-    sets = await store.read(*(("SMEMBERS", f"incidents:live:{chat}") for chat in chats))
-    return await load(store, [id_.decode() for ids in sets for id_ in ids])
+    by_chat = await store.read(*(("HKEYS", _live(chat)) for chat in chats))
+    return await load(store, [id_.decode() for ids in by_chat for id_ in ids])
 
 
 async def latest(store: Store, chat: str | None, count: int) -> list[Incident]:
@@ -272,6 +290,17 @@ async def take_numbers(store: Store, count: int) -> range:
     return range(last - count + 1, last + 1)
 
 
+def gist_of(incident: Incident) -> Gist:
+    return Gist(
+        due=incident.due,
+        opened=incident.opened,
+        is_joinable=incident.is_joinable,
+        keys=set(incident.members),
+        open_sources={member.source.id for member in incident.members.values() if member.is_open},
+        silences=incident.silences,
+    )
+
+
 def save(batch: Batch, incident: Incident, entries: Sequence[TimelineEntry]) -> None:
     stored = incident.model_dump_json(exclude_defaults=True).encode()
     if stored == incident._stored and not entries:
@@ -284,11 +313,11 @@ def save(batch: Batch, incident: Incident, entries: Sequence[TimelineEntry]) -> 
     for index in (_by_end(None), _by_end(incident.chat)):
         batch.add("ZADD", index, incident.ended or "+inf", incident.id)
     if incident.forgotten:
-        batch.add("SREM", f"incidents:live:{incident.chat}", incident.id)
+        batch.add("HDEL", _live(incident.chat), incident.id)
         for each in (key, f"timeline:{incident.id}"):
             batch.add("EXPIREAT", each, int(incident.ended) + KEEP_SECONDS)
     else:
-        batch.add("SADD", f"incidents:live:{incident.chat}", incident.id)
+        batch.add("HSET", _live(incident.chat), incident.id, gist_of(incident).model_dump_json())
     if any(isinstance(entry, AlertNews) for entry in entries):
         _index_traits(batch, incident)
 
@@ -303,7 +332,8 @@ async def move(store: Store, batch: Batch, old: str, new: str) -> None:
             save(batch, incident, [])
             _index_traits(batch, incident)
     batch.add("DEL", _by_end(old))
-    batch.add("DEL", f"incidents:live:{old}")
+    batch.add("DEL", _live(old))
+    batch.rename(f"incidents:ends:{old}", f"incidents:ends:{new}")
     batch.add("SADD", "alerted-chats", new)
     batch.wake(job_of(new))
 
@@ -341,12 +371,33 @@ def remember_ends(batch: Batch, chat: str, keys: Sequence[str], now: float) -> N
         batch.add("ZREMRANGEBYRANK", f"incidents:ends:{chat}", 0, -MAX_KEPT - 1)
 
 
+def _is_much(stored: Sequence[bytes]) -> bool:
+    return sum(map(len, stored)) > QUICK_BYTES
+
+
+def _read_events(stored: Sequence[bytes]) -> list[ChatEvent]:
+    return [_event.validate_json(raw) for raw in stored]
+
+
+def _read_incidents(stored: Sequence[bytes]) -> list[Incident]:
+    found = []
+    for raw in stored:
+        incident = Incident.model_validate_json(raw)
+        incident._stored = raw
+        found.append(incident)
+    return found
+
+
 def _index_traits(batch: Batch, incident: Incident) -> None:
     for trait in incident.traits:
         key = _by_trait(incident.chat, trait)
         batch.add("ZADD", key, incident.number, incident.id)
         batch.add("ZREMRANGEBYRANK", key, 0, -KEPT_BY_TRAIT - 1)
         batch.add("EXPIRE", key, KEEP_SECONDS)
+
+
+def _live(chat: str) -> str:
+    return f"incidents:live:{chat}"
 
 
 def _by_end(chat: str | None) -> str:

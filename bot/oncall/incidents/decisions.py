@@ -58,7 +58,6 @@ class Decisions:
     rechecks: set[str] = field(default_factory=set)  # the jobs of the sources that are to look again
     stray_ends: list[Member] = field(default_factory=list)  # of alerts that the chat never heard firing
     incomplete: list[Delivery] = field(default_factory=list)  # whose sender left alerts out
-    due: float | None = None  # when there is next something to do
 
     def record(self, incident: Incident, entry: TimelineEntry) -> None:
         if isinstance(entry, AlertNews):
@@ -67,5 +66,6 @@ class Decisions:
                 return
         self.entries[incident.id].append(entry)
 
-    def come_back_at(self, when: float) -> None:
-        self.due = min(when, self.due or when)
+
+def come_back_at(incident: Incident, when: float) -> None:
+    incident.due = min(when, incident.due or when)

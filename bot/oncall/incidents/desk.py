@@ -74,7 +74,7 @@ class _Desk:
 
     def hear(self, delivery: Delivery) -> None:
         source = delivery.source
-        beginning = [alert for alert in delivery.alerts if alert.state not in ("over", "withdrawn")]
+        beginning = [alert for alert in delivery.alerts if not alert.is_end]
         storms = grouping.storms_in([a for a in beginning if hearing.member_key(source, a) not in self._homes])
         for alert in delivery.alerts:
             self._hear_alert(source, tidied(alert), delivery.at, alert.severity in storms)
@@ -88,8 +88,7 @@ class _Desk:
                 thread.end(member, "withdrawn", withdrawal.at, withdrawal.why)
 
     def supplement(self, supplement: Supplement) -> None:
-        for state in ("firing", "once"):
-            key = hearing.member_key(supplement.source, Alert(key=supplement.key, name="", state=state))
+        for key in hearing.keys_of(supplement):
             member = self._known(key)
             if member and member.told and not member.silenced_until:
                 self._homes[key].add_evidence(supplement.blocks, supplement.files)

@@ -47,7 +47,7 @@ class Grouping:
         self._recent: dict[str, Incident] = {}
         self._traits: dict[str, set[str]] = defaultdict(set)  # by the incident's id
         for incident in incidents:
-            if _is_young(incident, earliest):
+            if is_young(incident.opened, earliest):
                 for member in incident.members.values():
                     self.add(incident, member)
 
@@ -71,17 +71,17 @@ class Grouping:
         return None
 
     def is_crowded(self, member: Member, at: float) -> bool:
-        """Lesser incidents never push an alert into a storm."""
-        young = [incident for incident in self._recent.values() if _is_young(incident, at)]
-        return sum(incident.gravity >= member.alert.gravity for incident in young) >= BURST
+        """Lesser incidents never push an alert into a storm, and neither do those that are over."""
+        crowd = [each for each in self._recent.values() if each.is_joinable and is_young(each.opened, at)]
+        return sum(incident.gravity >= member.alert.gravity for incident in crowd) >= BURST
 
 
-def _is_young(incident: Incident, at: float) -> bool:
-    return at - incident.opened < JOIN_SECONDS
+def is_young(opened: float, at: float) -> bool:
+    return at - opened < JOIN_SECONDS
 
 
 def _takes(incident: Incident, member: Member, at: float) -> bool:
-    if not _is_young(incident, at) or len(incident.members) >= MAX_MEMBERS:
+    if not is_young(incident.opened, at) or len(incident.members) >= MAX_MEMBERS:
         return False
     if not incident.ended:
         return True

@@ -5,7 +5,7 @@ A sender's clock may be wrong, so a time that lay in the future when it arrived 
 
 from typing import Literal
 
-from bot.store.alerts import Alert, Source
+from bot.store.alerts import Alert, Source, Supplement
 from bot.store.connection import DAY
 from bot.store.incidents import Member
 
@@ -33,8 +33,14 @@ def member_key(source: Source, alert: Alert) -> str:
     return f"{key}/once" if alert.state == "once" else key
 
 
+def keys_of(supplement: Supplement) -> list[str]:
+    """Of the lasting alert and the one-off that it may be meant for."""
+    lasting = f"{supplement.source.id}/{supplement.key}"
+    return [lasting, f"{lasting}/once"]
+
+
 def meaning(known: Member | None, alert: Alert, at: float) -> Meaning:
-    if alert.state in ("over", "withdrawn"):
+    if alert.is_end:
         return _meaning_of_end(known, alert)
     if not known or alert.state == "once":
         return "new"

@@ -1,9 +1,10 @@
 """Which alerts a silence covers. No I/O."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from bot.oncall.incidents.grouping import bare_host, host_labels
+from bot.store import duty
 from bot.store.chats import address
 from bot.store.duty import Silence
 from bot.store.incidents import Member
@@ -14,7 +15,8 @@ _NUMERIC = re.compile(r"[\d.]+")
 class Hush:
     """The silences that hold in one chat now."""
 
-    def __init__(self, silences: Iterable[Silence], chat: str, now: float) -> None:
+    def __init__(self, silences: Sequence[Silence], chat: str, now: float) -> None:
+        self.checksum = duty.checksum(silences)
         self._by_member: dict[str, float] = {}
         self._by_name: dict[str, float] = {}
         self._by_host: dict[str, float] = {}

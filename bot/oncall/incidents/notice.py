@@ -99,7 +99,7 @@ class Notice:
         lines = []
         if hidden := len(incident.members) - len(told):
             lines.append(say(language, "incident_hidden", count=hidden))
-        if incident.kind == "storm":
+        if incident.kind == "storm" and len(told) > 1:
             lines.append(say(language, "incident_storm"))
         if len(told) > MAX_IN_FULL:
             lines.append(say(language, "incident_whole", number=incident.number))

@@ -1,6 +1,6 @@
 """Did the fix work? After an action the sources look again, and the chat hears what they saw. No I/O."""
 
-from bot.oncall.incidents.decisions import Announcement, Decisions
+from bot.oncall.incidents.decisions import Announcement, Decisions, come_back_at
 from bot.store.incidents import Happening, Incident, Recheck
 
 LOOK_SECONDS = 8  # long enough for a unit that was restarted to die again
@@ -27,7 +27,7 @@ def carry_on(incident: Incident, decisions: Decisions, now: float) -> None:
         else:
             _give_verdict(incident, recheck, decisions, now)
     if incident.recheck:
-        decisions.come_back_at(incident.recheck.due)
+        come_back_at(incident, incident.recheck.due)
 
 
 def _awaits_a_source(incident: Incident, recheck: Recheck, now: float) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from bot.display.blocks import Attachment, Block
 from bot.oncall.incidents import hearing, rechecks, ringing
 from bot.oncall.incidents.brevity import for_keeping, size
-from bot.oncall.incidents.decisions import Announcement, Candidate, Decisions, Topic
+from bot.oncall.incidents.decisions import Announcement, Candidate, Decisions, Topic, come_back_at
 from bot.oncall.incidents.hushing import Hush
 from bot.store.alerts import GRAVITY, Alert
 from bot.store.duty import Responder
@@ -102,6 +102,8 @@ class Thread:
         incident.ended = max(member.changed for member in incident.members.values())
 
     def settle(self) -> None:
+        self.incident.due = None
+        self.incident.silences = self.hush.checksum
         unsilenced = self._review_members()
         self.mark_end()
         self._announce_news(unsilenced)
@@ -138,7 +140,7 @@ class Thread:
                     member.told = True
                     unsilenced.append(member.model_copy())
             for due in filter(None, [lapses, until]):
-                self.decisions.come_back_at(due)
+                come_back_at(self.incident, due)
         if unsilenced:
             self.decisions.record(self.incident, Happening(kind="unsilenced", at=self.now))
         return unsilenced
@@ -225,7 +227,7 @@ class Thread:
                 self._ring("call", self._active_members(), rings=True)
                 self.decisions.record(incident, Happening(kind="reminded", at=self.now))
             incident.next_call = self.now + ringing.wait_after_call(incident, self.escalate_seconds)
-        self.decisions.come_back_at(incident.next_call)
+        come_back_at(self.incident, incident.next_call)
 
     def _remind(self) -> None:
         due = ringing.quiet_reminder_due(self.incident)
@@ -234,7 +236,7 @@ class Thread:
             self.decisions.announcements.append(Announcement("reminder", self.incident, self._active_members()))
             due = ringing.quiet_reminder_due(self.incident)
         if due:
-            self.decisions.come_back_at(due)
+            come_back_at(self.incident, due)
 
     def _ring_for_fix(self, expiring: Happening) -> None:
         if not self._active_members():
@@ -252,7 +254,7 @@ class Thread:
         recent = [at for at in incident.followed_up if at > self.now - FOLLOW_UP_WINDOW_SECONDS]
         excess = len(recent) - PROMPT_FOLLOW_UPS + 1
         if excess > 0 and not self._pressing and self.now < recent[-1] + excess * GATHER_SECONDS:
-            self.decisions.come_back_at(recent[-1] + excess * GATHER_SECONDS)
+            come_back_at(self.incident, recent[-1] + excess * GATHER_SECONDS)
             return
         if incident.changes:
             in_order = sorted(incident.changes, key=lambda member: member.changed)
@@ -272,7 +274,7 @@ class Thread:
         if incident.kind == "alone" or due <= self.now:
             incident.forgotten = True
         else:
-            self.decisions.come_back_at(due)
+            come_back_at(self.incident, due)
 
     def _record(self, member: Member, alert: Alert) -> None:
         silenced = bool(member.silenced_until)

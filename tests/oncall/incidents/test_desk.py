@@ -10,12 +10,13 @@ from bot.display.blocks import Attachment, Table, Text
 from bot.oncall.incidents import desk, timeline
 from bot.oncall.incidents.announcer import Announcer
 from bot.oncall.incidents.brevity import condensed
+from bot.oncall.incidents.concerns import concerned
 from bot.oncall.incidents.silences import read_request
 from bot.oncall.incidents.wording import duration
 from bot.store.alerts import Alert, Delivery, Source, Supplement, Withdrawal
 from bot.store.connection import DAY, Batch
 from bot.store.duty import Responder, Silence
-from bot.store.incidents import Happening, Incident, Remark
+from bot.store.incidents import Happening, Incident, Remark, gist_of
 from bot.store.outbox import Post
 from bot.telegram.render import render
 
@@ -45,8 +46,9 @@ class Night:
 
     def run(self, *events):
         """Returns the texts of the new messages, with "!" before those that ring."""
-        named = {event.incident for event in events if isinstance(event, Remark)}
-        live = [incident for incident in self.incidents if not incident.forgotten or incident.id in named]
+        gists = {incident.id: gist_of(incident) for incident in self.incidents if not incident.forgotten}
+        self.loaded = concerned(gists, events, self.silences, self.now)
+        live = [incident for incident in self.incidents if incident.id in self.loaded]
         around = desk.Surroundings(
             "-1", self.now, 600, self.line, self.silences, self.ends, lambda _: None, lambda: str(next(self._ids))
         )
@@ -60,7 +62,7 @@ class Night:
             self.entries.setdefault(incident.id, []).extend(decisions.entries[incident.id])
         self.ends |= {member.key for member in decisions.stray_ends}
         self.rechecks += decisions.rechecks
-        self.due = decisions.due
+        self.due = min(filter(None, (incident.due for incident in self.incidents)), default=None)
         assert self.due is None or self.due > self.now
         Announcer(batch := Batch(), UTC, 6, self.now).announce(decisions)
         new = []
@@ -108,6 +110,19 @@ def test_alerts_join_by_host_or_rule_for_ten_minutes():
     night.wait(600)
     assert len(night.hear(alert("Late", "web1", severity="warning"))) == 1
     assert [len(each.members) for each in night.incidents] == [3, 1, 1] and night.investigated == ["1", "2", "3"]
+
+
+def test_a_run_reads_only_the_incidents_that_it_concerns_and_those_that_are_over_make_no_storm():
+    night = Night()
+    night.hear(alert("Old", "db1"))
+    night.wait(601)
+    for number in range(12):
+        night.hear(alert(f"Brief{number}", f"h{number}"))
+        night.hear(alert(f"Brief{number}", f"h{number}", state="over"))
+    night.hear(alert("New"))
+    assert not night.loaded and night.incidents[-1].kind == "usual"
+    night.hear(alert("Old", "db1", state="over"))
+    assert night.loaded == {"1"}
 
 
 def test_each_end_is_a_silent_reply_and_the_notice_turns():

@@ -223,7 +223,7 @@ def _save(batch: Batch, draft: _Draft, number: int) -> None:
         batch.add("EXPIRE", f"incident:{draft.id}", 90 * DAY)
         batch.add("EXPIRE", f"timeline:{draft.id}", 90 * DAY)
     else:
-        batch.add("SADD", f"incidents:live:{chat}", draft.id)
+        batch.add("HSET", f"incidents:live:{chat}", draft.id, "{}")  # its first run fills this in
         _wake_chat(batch, chat)
     if draft.silenced_until:
         keys = [member["key"] for member in members if member.get("silenced_until")]
