@@ -19,6 +19,7 @@ from bot.store.connection import DAY, Batch, Store, flattened
 from bot.store.work import Lease, LeaseLost
 
 TAG_SECONDS = 30 * DAY
+TRIED_SECONDS = 7 * DAY  # for a post that must reach somebody
 MAX_HELD = 200  # posts that no chat would take; the oldest make room
 HELD_SECONDS = 300  # between tries of those
 RESEND_JOB = "resend:held"
@@ -46,7 +47,9 @@ class Post(BaseModel):
     language: str = "en"  # for saying what became of it
     reply_to: int | None = None
     tag: str = ""  # a name for its message: a later post with the same one edits it
+    live: bool = False  # it shows how something stands, so only the newest post of its tag is worth an edit
     under: str = ""  # the tag of the message that it replies to
+    about: str = ""  # what a person's reply to it is about, such as an incident's id
     resets: int | None = None  # for a turn's posts, the chat's count of /reset; the next one voids them
     at: float = Field(default_factory=time.time)
     silent: bool = False
@@ -57,8 +60,8 @@ class Post(BaseModel):
     @property
     def is_stale(self) -> bool:
         """An answer is of no use after a day. What must reach somebody is tried for a week."""
-        days = 1 if self.creator is None else 7
-        return time.time() - self.at > days * DAY
+        seconds = DAY if self.creator is None else TRIED_SECONDS
+        return time.time() - self.at > seconds
 
 
 class Head(NamedTuple):
@@ -77,6 +80,13 @@ class Window(NamedTuple):
 
 
 def send(batch: Batch, chat: str, post: Post) -> None:
+    if post.live:
+        batch.add("SET", f"newest:{chat}:{post.tag}", post.model_dump_json(), "EX", TRIED_SECONDS)
+    pass_on(batch, chat, post)
+
+
+def pass_on(batch: Batch, chat: str, post: Post) -> None:
+    """Queues a post that is not new."""
     lane = _urgent_lane(chat) if post.urgent else chat
     if post.file:
         excuse = Text(say(post.language, "no_room_for_file", name=post.file.name, mb=len(post.file.data) / 1e6))
@@ -114,6 +124,31 @@ async def tagged(store: Store, chat: str, name: str) -> int | None:
     if not name:
         return None
     return int(await store.get("GET", f"tag:{chat}:{name}") or 0) or None
+
+
+def note_delivery(batch: Batch, chat: str, post: Post, message_ids: Sequence[int]) -> None:
+    """The last message has the buttons, so it gets the tag."""
+    if post.tag:
+        tag(batch, chat, post.tag, message_ids[-1])
+    if post.live:
+        batch.add("SET", f"showing:{chat}:{post.tag}", post.at, "EX", TRIED_SECONDS)
+    if post.about:
+        for message_id in message_ids:
+            batch.add("SET", f"about:{chat}:{message_id}", post.about, "EX", TAG_SECONDS)
+
+
+async def about(store: Store, chat: str, message_id: int) -> str:
+    return bytes(await store.get("GET", f"about:{chat}:{message_id}") or b"").decode()
+
+
+async def brought_up_to_date(store: Store, chat: str, post: Post) -> Post | None:
+    """A live post with the newest content of its tag. None if the chat shows that already."""
+    meant_for = post.bounces[0].chat if post.bounces else chat
+    raw, showing = await store.read(("GET", f"newest:{meant_for}:{post.tag}"), ("GET", f"showing:{chat}:{post.tag}"))
+    newest = Post.model_validate_json(raw) if raw else post
+    if showing and float(showing) == newest.at:
+        return None
+    return post.model_copy(update={"blocks": newest.blocks, "buttons": newest.buttons, "at": newest.at})
 
 
 def interrupt(batch: Batch, chat: str) -> None:
@@ -167,7 +202,7 @@ async def resend_held(lease: Lease) -> None:
     for raw in await lease.store.get("LRANGE", "held", 0, -1):
         post = Post.model_validate_json(raw)
         batch.add("LREM", "held", 1, raw)
-        send(batch, post.bounces[0].chat, post.model_copy(update={"bounces": []}))
+        pass_on(batch, post.bounces[0].chat, post.model_copy(update={"bounces": []}))
     batch.add("DEL", "held:refused-by")
     await lease.write(batch, release=True)
 

@@ -45,25 +45,32 @@ class Undeliverable(Exception):
 class Courier:
     def __init__(self, team: Team, bot: Bot, lease: Lease, post: Post, limits: Callable[[int], list[Window]]) -> None:
         self.post = post
-        self.chat = chat_of(lease.subject)
+        self.chat = chat_of(lease.subject)  # it changes if the group turns out to have moved
         self.rest: Post | None = None  # of a post that is too long for its messages
         self._team = team
         self._bot = bot
         self._lease = lease
         self._limits = limits
+        self._lane_chat = self.chat
         self._chat_id, self._topic = address(self.chat)
         self._edited: int | None = None
 
-    async def run(self, sent: int) -> int | None:
-        """Goes on after the pieces that were `sent`. Returns the id of the last message, which has the buttons."""
+    async def run(self, sent: int) -> list[int]:
+        """Goes on after the pieces that were `sent`. Returns the ids of the messages that it sent or edited."""
         store = self._lease.store
-        pieces = self._pieces()
         if self.post.under or self.post.tag:  # the message that it answers or edits may be among them
             await outbox.let_urgent_pass(store, self._lease.subject)
         reply_to = await outbox.tagged(store, self.chat, self.post.under) or self.post.reply_to
+        earlier = await outbox.tagged(store, self.chat, self.post.tag)
+        if earlier and self.post.live and not sent:
+            newest = await outbox.brought_up_to_date(store, self.chat, self.post)
+            if not newest:
+                return []
+            self.post = newest
+        pieces = self._pieces()
         if len(pieces) == 1:
-            self._edited = await outbox.tagged(store, self.chat, self.post.tag)
-        message_id = None
+            self._edited = earlier
+        message_ids = []
         for number, piece in enumerate(pieces[sent:], sent + 1):
             options: dict[str, Any] = {"message_thread_id": self._topic}
             if self.post.silent:
@@ -73,11 +80,12 @@ class Courier:
             if number == len(pieces) and self.post.buttons:
                 rows = [[_button(button) for button in row] for row in self.post.buttons]
                 options["reply_markup"] = InlineKeyboardMarkup(rows)
-            message_id = await self._send_or_excuse(piece, options)
+            if message_id := await self._send_or_excuse(piece, options):
+                message_ids.append(message_id)
             metrics.count("messages", result="sent")
             if number < len(pieces):
                 await outbox.mark_sent(self._lease, number)
-        return message_id
+        return message_ids
 
     def _pieces(self) -> list[Chunk | Attachment]:
         if self.post.file:
@@ -110,10 +118,9 @@ class Courier:
             try:
                 return await self._send(piece, options, plain)
             except RetryAfter as error:
-                await outbox.pause(self._lease.store, address(self.chat)[0], retry_seconds(error))
+                await outbox.pause(self._lease.store, address(self._lane_chat)[0], retry_seconds(error))
             except ChatMigrated as error:
-                await self._follow_group(error)
-                options["reply_parameters"] = None
+                await self._follow_group(error, options)
             except BadRequest as error:
                 reason = error.message.lower()
                 if self._edited and "not modified" in reason:
@@ -131,15 +138,24 @@ class Courier:
                 log.warning("Sending to %s failed: %s", self.chat, error)
                 failures += 1
                 await asyncio.sleep(_pause(piece, failures))
-                if await outbox.is_void(self._lease.store, self.chat, post):
+                if await outbox.is_void(self._lease.store, self._lane_chat, post):
                     return None
         raise Undeliverable("it waited for too long")
 
-    async def _follow_group(self, moved: ChatMigrated) -> None:
+    async def _follow_group(self, moved: ChatMigrated, options: dict[str, Any]) -> None:
+        """A message's id means another message there, so tags are looked up afresh."""
         if moved.new_chat_id == self._chat_id:
             raise Undeliverable(moved.message)
         await self._team.move_group(self._chat_id, moved.new_chat_id)
         self._chat_id = moved.new_chat_id
+        self.chat = str(moved.new_chat_id)
+        store = self._lease.store
+        self._edited = None
+        if len(self._pieces()) == 1:
+            self._edited = await outbox.tagged(store, self.chat, self.post.tag)
+        options["reply_parameters"] = None
+        if reply_to := await outbox.tagged(store, self.chat, self.post.under):
+            options["reply_parameters"] = ReplyParameters(reply_to, allow_sending_without_reply=True)
 
     async def _send(self, piece: Chunk | Attachment, options: dict[str, Any], plain: bool) -> int:
         if isinstance(piece, Attachment):

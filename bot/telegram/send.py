@@ -69,18 +69,17 @@ async def deliver(team: Team, bot: Bot, lease: Lease) -> None:
 
 async def _send(courier: Courier, batch: Batch, head: outbox.Head, people: People) -> Post | None:
     """Returns the rest of a long post, which follows as a file."""
-    post = courier.post
     try:
-        message_id = await courier.run(head.sent)
+        message_ids = await courier.run(head.sent)
     except Undeliverable as error:
-        await _bounce(batch, courier.chat, post, str(error), people)
+        await _bounce(batch, courier.chat, courier.post, str(error), people)
         return None
     except Exception:  # one post that cannot be rendered must not block its chat
         log.exception("A message to %s was dropped", courier.chat)
         metrics.count("messages", result="dropped")
         return None
-    if post.tag and message_id:
-        outbox.tag(batch, courier.chat, post.tag, message_id)
+    if message_ids:
+        outbox.note_delivery(batch, courier.chat, courier.post, message_ids)
     if head.has_refused:
         batch.wake(outbox.RESEND_JOB)
     return courier.rest
@@ -105,7 +104,7 @@ async def _bounce(batch: Batch, chat: str, post: Post, reason: str, people: Peop
     tried = {bounce.chat for bounce in bounces}
     untried = [str(candidate) for candidate in candidates if str(candidate) not in tried]
     if untried:
-        outbox.send(batch, untried[0], bounced)
+        outbox.pass_on(batch, untried[0], bounced)
     else:
         outbox.hold(batch, bounced)
 

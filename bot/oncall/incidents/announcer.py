@@ -48,7 +48,7 @@ class Announcer:
         incident = news.incident
         if news.topic in ("notice", "edit"):
             notice = self._notice(incident, incident.language)
-            self._post(news, Post(blocks=notice.blocks(), buttons=notice.buttons(), tag=incident.id))
+            self._post(news, Post(blocks=notice.blocks(), buttons=notice.buttons(), tag=incident.id, live=True))
             for responder in incident.paged:
                 self._page(incident, responder, rings=False)
         elif news.to:
@@ -106,12 +106,17 @@ class Announcer:
         blocks = notice.blocks()
         if not incident.ended and not incident.taker:
             blocks.insert(0, Text(say(responder.language, "incident_page", number=incident.number)))
-        post = Post(blocks=blocks, buttons=notice.buttons(), tag=f"page:{incident.id}", language=responder.language)
-        if rings:
-            post.urgent = True
-            post.creator = responder.id  # so that the owner hears if this person cannot be reached
-        else:
-            post.silent = True
+        post = Post(
+            blocks=blocks,
+            buttons=notice.buttons(),
+            language=responder.language,
+            tag=f"page:{incident.id}:{responder.id}",  # the owner may get several, and each must ring
+            live=True,
+            about=incident.id,
+            silent=not rings,
+            urgent=rings,
+            creator=responder.id,  # so that the owner hears if this person cannot be reached
+        )
         outbox.send(self.batch, str(responder.id), post)
 
     def _tell_stray_ends(self, members: Sequence[Member]) -> None:
@@ -138,6 +143,7 @@ class Announcer:
     def _post(self, news: Announcement, post: Post) -> None:
         post.language = news.incident.language
         post.creator = news.incident.creator
+        post.about = news.incident.id
         post.urgent = news.rings
         post.silent = not news.rings
         outbox.send(self.batch, news.incident.chat, post)

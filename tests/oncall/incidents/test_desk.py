@@ -327,7 +327,7 @@ def test_whatever_happens_nothing_that_fires_is_hidden_and_nothing_else_pages(se
                 assert night.due <= incident.next_call
         for chat, post, _ in night.posts[sent:]:
             if post.urgent and chat != "-1":
-                paged = next(each for each in incidents if post.tag == f"page:{each.id}")
+                paged = next(each for each in incidents if post.about == each.id)
                 assert not paged.taker and not paged.ended and paged.severity == "critical"
     assert len(night.investigated) == len(set(night.investigated))
     for incident in night.incidents:

@@ -1,7 +1,12 @@
 """Pages, buttons, silences and the record, through the whole bot."""
 
+import asyncio
 import re
 
+from bot.display.blocks import Text
+from bot.store import outbox
+from bot.store.connection import Batch, Store
+from bot.store.outbox import Bounce, Post
 from tests.alerting import Sender, alert, under
 from tests.stage import GROUP, NEWCOMER, OPERATOR, OWNER, until
 from tests.stand_ins.model import Step, use
@@ -115,3 +120,71 @@ async def test_incidents_follow_their_group_and_only_so_many_are_kept(stage, mon
     await stage.shown("Resolved after 3 min: Lasting", -200)
     await stage.say("/incidents@pocket_bot", "#4 Third", chat=-200)
     assert await stage.redis.ttl((await stage.redis.keys("*:timeline:*"))[0]) > 89 * 86400
+
+
+async def test_the_owners_own_page_rings_after_one_that_was_passed_on(stage):
+    sender = await in_a_group(stage, ESCALATE_SECONDS=1, INVESTIGATIONS_PER_HOUR=0)
+    await stage.say("/oncall me", "1. User2", user=OPERATOR)
+
+    async def blocked(method, parameters):
+        if parameters.get("chat_id") == OPERATOR:
+            raise Refusal(403, "Forbidden: bot was blocked by the user")
+
+    stage.telegram.before = blocked
+    await sender.send(alert("DiskFull"))
+    await until(lambda: sum("paging you" in text for text in stage.telegram.texts(OWNER)) == 2)
+    assert not any(page.get("disable_notification") for page in stage.telegram.chats[OWNER][-2:])
+
+
+async def test_waiting_edits_become_one_and_a_held_notice_never_undoes_a_later_one(stage):
+    sender = await Sender.start(stage, INVESTIGATIONS_PER_HOUR=0)
+    hitch = {"refuses": True}
+    gate = asyncio.Event()
+
+    async def hinder(method, parameters):
+        if method == "sendMessage" and hitch["refuses"]:
+            raise Refusal(403, "Forbidden: bot was blocked by the user")
+        if "Resolved" in parameters.get("text", ""):
+            await gate.wait()
+
+    stage.telegram.before = hinder
+    await sender.send(alert("Disk"))
+    await stage.settled()
+    hitch["refuses"] = False
+    await stage.say("/help")
+    notice = await stage.shown("🔴 Disk")
+    for host in ("a", "b", "c"):
+        await sender.send(alert("Disk", instance=host), alert("Disk", instance=host, lasted=1))
+        while await stage.redis.exists(f"pocketops:7001:events:{OWNER}"):
+            await asyncio.sleep(0.01)
+    gate.set()
+    await stage.settled()
+    assert len(stage.telegram.calls("editMessageText")) == 1 and "1 of 4" in notice["text"]
+
+    old = Post(blocks=[Text("🔴 old")], tag="t", live=True, creator=OWNER)
+    store = Store(stage.values["REDIS_URL"], "7001")
+    batch = Batch()
+    outbox.hold(batch, old.model_copy(update={"bounces": [Bounce(chat=str(OWNER), reason="blocked")]}))
+    outbox.send(batch, str(OWNER), Post(blocks=[Text("✅ new")], tag="t", live=True, creator=OWNER))
+    await store.commit(batch)
+    await store.aclose()
+    await stage.settled()
+    assert stage.telegram.texts(OWNER)[-1] == "✅ new" and not await stage.redis.exists("pocketops:7001:held")
+
+
+async def test_a_notice_that_finds_its_group_moved_is_edited_and_answered_there(stage):
+    sender = await in_a_group(stage, INVESTIGATIONS_PER_HOUR=0)
+
+    async def moved(method, parameters):
+        if parameters.get("chat_id") == GROUP:
+            raise Refusal(400, "Bad Request: group chat was upgraded to a supergroup chat", migrate_to_chat_id=-200)
+
+    await stage.settled()
+    stage.telegram.before = moved
+    await sender.send(alert("DiskFull"))
+    notice = await stage.shown("DiskFull", -200)
+    await stage.settled()
+    await sender.send(alert("DiskFull", lasted=1))
+    await under(stage, notice, "Resolved")
+    await stage.settled()
+    assert notice["text"].startswith("✅") and len(stage.telegram.chats[-200]) == 2
