@@ -17,7 +17,7 @@ from bot.display.blocks import Text
 from bot.masking import Secrets
 from bot.settings import Settings
 from bot.store import outbox, uploads
-from bot.store.chats import Chat, Item, Transcripts, chat_of, chats_with_turn_of, enqueue
+from bot.store.chats import Cause, Chat, Item, Transcripts, chat_of, chats_with_turn_of, enqueue
 from bot.store.connection import Batch, Store
 
 MAX_WAITING = 50
@@ -82,6 +82,7 @@ class Conversation(Feature):
             media=None if call else incoming.media,
             call=call,
             hold_until=time.time() + incoming.hold if incoming.hold else 0,
+            cause=Cause(subject=incoming.about),
         )
         enqueue(exchange.batch, exchange.chat.key, item)
 

@@ -28,6 +28,8 @@ class Incoming:
     command: str = ""  # as typed, without the slash; for a tap, the button's verb
     text: str = ""  # what follows the command, if there is one
     quoted: str = ""  # other people's text, ready for the model
+    replied_to: int = 0  # the bot's own message that it answers
+    about: str = ""  # what that message was about
     media: Media | None = None
     tap: bool = False
     unsupported: bool = False

@@ -9,6 +9,7 @@ from bot.chat.router import Router
 from bot.chat.team import Team
 from bot.display.blocks import Text
 from bot.display.texts import say
+from bot.store import outbox
 from bot.store.chats import Chat, chat_id, is_group
 from bot.store.connection import Batch, Store
 from bot.store.people import People
@@ -42,6 +43,8 @@ class Intake:
             return None
         if not await self._is_open(incoming.chat) and not self._open_group(incoming, person, batch):
             return None
+        if incoming.replied_to:
+            incoming = replace(incoming, about=await outbox.about(self._store, incoming.chat, incoming.replied_to))
         chat = await Chat.load(self._store, incoming.chat)
         return Exchange(incoming, replace(person, name=incoming.name), chat, batch)
 

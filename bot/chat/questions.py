@@ -49,6 +49,7 @@ class Questions(Origin):
         return self.messenger.progress(lease, item.language)
 
     def place(self, post: Post, chat: str, item: Item) -> None:
+        post.about = item.cause.subject  # so that a reply to the answer is still about the same thing
         if is_group(chat):
             post.reply_to = item.id
 

@@ -84,6 +84,7 @@ def _message(update: int, message: Message, me: User) -> Incoming | None:
         command=words.command,
         text=words.text.strip(),
         quoted=well_formed(_forwarded(message) + _quotation(message, replied)),
+        replied_to=replied.message_id if replied and replies_to_me else 0,
         media=media,
         unsupported=unsupported,
         addressed=message.chat.type == "private" or replies_to_me or words.names_me,

@@ -15,7 +15,6 @@ from bot.chat.hosts import HostList
 from bot.chat.media import MediaReader
 from bot.chat.messenger import Messenger
 from bot.chat.origin import Origins
-from bot.chat.questions import Questions
 from bot.chat.turns.running import Means
 from bot.chat.turns.turns import Turns
 from bot.chat.uploads import Uploads
@@ -29,6 +28,7 @@ from bot.knowledge.reports.chat import ReportCommands
 from bot.knowledge.reports.toolset import Reports
 from bot.masking import Secrets
 from bot.oncall.incidents import recollection
+from bot.oncall.incidents.actions import QuestionsOnCall
 from bot.oncall.incidents.buttons import IncidentButtons
 from bot.oncall.incidents.duty import Duty
 from bot.oncall.incidents.investigations import Investigations
@@ -134,7 +134,7 @@ def recorder(parts: ChatParts) -> Recorder:
 def _origins(parts: ChatParts) -> Origins:
     name_of = parts.machine.fleet.name_of
     return {
-        "message": Questions(parts.messenger, partial(recollection.untold, parts.store)),
+        "message": QuestionsOnCall(parts.messenger, partial(recollection.untold, parts.store), parts.store),
         "investigation": Investigation(parts.store, parts.secrets, parts.settings.timezone, name_of),
     }
 

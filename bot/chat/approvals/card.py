@@ -23,7 +23,7 @@ _RAN = {
     "timed_out": "outcome_timed_out",
     "unknown": "outcome_unknown",
 }
-_SAVING_TOOLS = ("create_watch", "remember", "save_report")  # their results only tell the model that it is saved
+SAVING_TOOLS = ("create_watch", "remember", "save_report")  # their results only tell the model that it is saved
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def what(approval: Approval) -> str:
 
 def output_of(approval: Approval, result: Result) -> str:
     """What the card shows of a result. An exit code of 0 alone does not say that an action did its work."""
-    if approval.call.name in _SAVING_TOOLS:
+    if approval.call.name in SAVING_TOOLS:
         return ""
     if len(result.places) != 1:
         return result.text

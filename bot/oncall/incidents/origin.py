@@ -8,20 +8,20 @@ from bot.agent.messages import Output
 from bot.assistant.answers import abridged
 from bot.chat.approvals import card
 from bot.chat.origin import Answer, Failure, Opening, Origin, Start
-from bot.display.blocks import Block, Text, both_ends, clip
+from bot.display.blocks import Block, Text, clip
 from bot.display.texts import say
 from bot.masking import Secrets
 from bot.oncall.incidents import dossier, recollection, ringing
+from bot.oncall.incidents.actions import decision_of, happening_of, outcome_of
 from bot.oncall.incidents.investigations import task
 from bot.store import findings, incidents
 from bot.store.approvals import Approval, Verdict
 from bot.store.chats import Item
 from bot.store.connection import Batch, Store
-from bot.store.incidents import Deed, Happening
+from bot.store.incidents import Happening
 from bot.store.outbox import Post
 
 FINDINGS_CHARS = 6000
-ACTION_CHARS = 1000
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,7 @@ class Investigation(Origin):
 
     def place(self, post: Post, chat: str, item: Item) -> None:
         post.under = item.cause.tag
+        post.about = item.cause.tag
         post.silent = True
         post.creator = item.sender
 
@@ -76,26 +77,18 @@ class Investigation(Origin):
         return blocks
 
     async def approval_asked(self, batch: Batch, approval: Approval) -> None:
-        _remark(batch, approval, _about(approval, "proposed"))
+        _remark(batch, approval, happening_of(approval, "proposed"))
 
     async def approval_decided(self, batch: Batch, approval: Approval) -> None:
-        _remark(batch, approval, _about(approval, "approved" if approval.state == "approved" else "denied"))
+        _remark(batch, approval, decision_of(approval))
 
     async def approval_expiring(self, batch: Batch, approval: Approval) -> None:
-        _remark(batch, approval, _about(approval, "expiring"))
+        _remark(batch, approval, happening_of(approval, "expiring"))
 
     async def approval_ended(self, batch: Batch, approval: Approval, verdict: Verdict, output: Output) -> None:
         await recollection.keep_outcome(self.store, batch, approval.chat, card.what(approval), output.text)
         if verdict != "denied":  # which its tap has recorded
-            acted = _about(approval, "acted")
-            acted.verdict = verdict
-            acted.output = both_ends(output.text, ACTION_CHARS)
-            _remark(batch, approval, acted)
-
-
-def _about(approval: Approval, kind: Deed) -> Happening:
-    what = clip(card.what(approval), ACTION_CHARS)
-    return Happening(kind=kind, who=approval.decider, text=what, until=approval.expires, tag=approval.job)
+            _remark(batch, approval, outcome_of(approval, verdict, output))
 
 
 def _remark(batch: Batch, approval: Approval, happening: Happening) -> None:

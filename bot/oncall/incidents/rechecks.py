@@ -11,7 +11,8 @@ RAN = "succeeded", "failed", "timed_out", "unknown"
 
 
 def begin(incident: Incident, action: Happening) -> None:
-    if action.verdict in RAN and not incident.is_one_off and not incident.forgotten:
+    """An incident that was silenced from its start has no notice to answer under."""
+    if action.verdict in RAN and incident.posted and not incident.is_one_off and not incident.forgotten:
         incident.recheck = Recheck(action=action.text, acted=action.at, due=action.at + LOOK_SECONDS)
 
 

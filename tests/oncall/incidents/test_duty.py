@@ -10,7 +10,7 @@ from bot.store.outbox import Bounce, Post
 from tests.alerting import Sender, alert, under
 from tests.stage import GROUP, NEWCOMER, OPERATOR, OWNER, until
 from tests.stand_ins.model import Step, use
-from tests.stand_ins.telegram import Refusal, buttons
+from tests.stand_ins.telegram import BOT, Refusal, buttons
 
 
 async def in_a_group(stage, **settings):
@@ -188,3 +188,30 @@ async def test_a_notice_that_finds_its_group_moved_is_edited_and_answered_there(
     await under(stage, notice, "Resolved")
     await stage.settled()
     assert notice["text"].startswith("✅") and len(stage.telegram.chats[-200]) == 2
+
+
+async def test_an_action_counts_for_the_incident_that_was_replied_to_and_for_those_of_its_host(stage, monkeypatch):
+    monkeypatch.setattr("bot.oncall.incidents.rechecks.LOOK_SECONDS", 0.01)
+    monkeypatch.setattr("bot.oncall.incidents.rechecks.VERDICT_SECONDS", 0.02)
+    sender = await Sender.start(stage, INVESTIGATIONS_PER_HOUR=0, COMMAND_ACTIONS="mkdir {a,b,c}")
+    await sender.send(alert("Far", instance="db-9"), alert("Near"), alert("Apart", instance="mq-1"))
+    far, near, _ = [await stage.shown(name) for name in ("Far", "Near", "Apart")]
+
+    def reply_to(shown):
+        replied = stage.telegram.message(OWNER, "…") | {"message_id": shown["message_id"], "from": BOT}
+        return {"reply_to_message": replied}
+
+    await stage.tap(await stage.say("/run mkdir a", "Approve this?"), "Approve")
+    await under(stage, near, "mkdir a")
+    await stage.tap(await stage.say("/run mkdir b", "Approve this?", **reply_to(far)), "Approve")
+    await under(stage, far, "mkdir b")
+    stage.model.default = Step("It is stuck.")
+    answer = await stage.say("why?", "It is stuck.", **reply_to(far))
+    steps = [use("run_command", command="mkdir c")]
+    stage.model.default = lambda _: steps.pop() if steps else Step("Done.")
+    await stage.tap(await stage.say("fix it", "Approve this?", **reply_to(answer)), "Approve")
+    await under(stage, far, "mkdir c")
+    await stage.settled()
+    records = [(await stage.say(f"/incidents {number}"))["data"].decode() for number in (1, 2, 3)]
+    done = [re.findall(r"succeeded:\s+```\s+mkdir (\w)", record) for record in records]
+    assert done == [["b", "c"], ["a", "b", "c"], []] and "User1 approved" in records[0]
