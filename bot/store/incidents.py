@@ -28,11 +28,13 @@ Deed = Literal[
     "silenced",
     "unsilenced",
     "taken",
+    "left",
     "closed",
     "paged",
     "reminded",
     "asked",
     "refused",
+    "skipped",
     "found",
     "failed",
     "proposed",
@@ -100,6 +102,7 @@ class Incident(BaseModel):
     members: dict[str, Member] = {}
     evidence: Sequence[Block] = ()  # what its notice was posted with
     taker: str = ""
+    taker_id: int = 0
     closer: str = ""
     investigation: Literal["", "started", "refused"] = ""
     recheck: Recheck | None = None
@@ -168,6 +171,7 @@ class Happening(BaseModel):
     kind: Deed
     at: float = Field(default_factory=time.time)
     who: str = ""
+    person: int = 0  # their id, where it matters
     text: str = ""  # the findings, the action or the reason
     verdict: str = ""  # how an action ended
     output: str = ""

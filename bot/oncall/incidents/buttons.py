@@ -38,8 +38,8 @@ class IncidentButtons(Feature):
         exchange.require(exchange.person.operates, "needs_operator")
         incident = await self._tapped(exchange)
         exchange.require(incident.is_one_off or not incident.ended, "incident_is_over")
-        if incident.taker != _name(exchange):
-            _remark(exchange, incident, Happening(kind="taken", who=_name(exchange)))
+        if incident.taker_id != exchange.person.id:
+            _remark(exchange, incident, Happening(kind="taken", who=_name(exchange), person=exchange.person.id))
             exchange.audit("took", f"#{incident.number}")
         exchange.toast = exchange.words("incident_yours", number=incident.number)
 

@@ -10,10 +10,11 @@ from bot.chat.messenger import Messenger
 from bot.display.blocks import Text
 from bot.display.texts import say
 from bot.oncall.incidents.wording import duration
-from bot.store import duty, outbox
+from bot.store import alerts, duty, incidents, outbox
 from bot.store.chats import is_group
 from bot.store.connection import Batch, Store
 from bot.store.duty import Responder
+from bot.store.incidents import Happening
 from bot.store.outbox import Post
 from bot.store.people import People
 from bot.store.work import Lease
@@ -51,9 +52,16 @@ class Duty(Feature):
         self.jobs = {"greet": self._greet}
 
     async def forget(self, exchange: Exchange, person: Person) -> None:
+        name = person.name or str(person.id)
         if any(responder.id == person.id for responder in await duty.line(self.store)):
             duty.leave_line(exchange.batch, person.id)
-            exchange.tell("oncall_revoked", name=person.name or person.id)
+            exchange.tell("oncall_revoked", name=name)
+        for incident in await incidents.live(self.store, await alerts.alerted_chats(self.store)):
+            if person.id in (incident.taker_id, *(responder.id for responder in incident.paged)):
+                left = Happening(kind="left", who=name, person=person.id)
+                incidents.remark(exchange.batch, incident.chat, incident.id, left)
+            if person.id == incident.taker_id and not incident.ended:
+                exchange.tell("taker_revoked", name=name, number=incident.number)
 
     async def _command(self, exchange: Exchange) -> None:
         person = exchange.person

@@ -45,13 +45,11 @@ def meaning(known: Member | None, alert: Alert, at: float) -> Meaning:
     if not known or alert.state == "once":
         return "new"
     if not known.is_open:
-        return _meaning_after_end(known, at)
-    if known.status == alert.state == "firing" and _is_another_time(known, alert, at):
+        return _meaning_after_end(known, alert, at)
+    if _differs(known.alert, alert):
+        return "changed"
+    if alert.state == "firing" and _is_another_time(known, alert, at):
         return "renewed" if at - known.changed >= FLAP_SECONDS else "recurred"
-    if known.status != alert.state or known.alert.severity != alert.severity:
-        return "changed"
-    if known.alert.revision not in (None, alert.revision):
-        return "changed"
     return "repeat"
 
 
@@ -86,9 +84,16 @@ def _meaning_of_end(known: Member | None, alert: Alert) -> Meaning:
     return "ended"
 
 
-def _meaning_after_end(known: Member, at: float) -> Meaning:
+def _differs(earlier: Alert, alert: Alert) -> bool:
+    if earlier.state != alert.state or earlier.severity != alert.severity:
+        return True
+    return earlier.revision not in (None, alert.revision)
+
+
+def _meaning_after_end(known: Member, alert: Alert, at: float) -> Meaning:
     quiet = at - known.changed
-    if known.status == "closed" and known.source.resolves and quiet < FLAP_SECONDS:
+    is_as_closed = known.status == "closed" and not _differs(known.alert, alert)
+    if is_as_closed and known.source.resolves and quiet < FLAP_SECONDS:
         return "nothing"  # a watch says it at every run, which would undo Close at once
     return "returned" if quiet < RETURN_SECONDS else "new"
 

@@ -17,7 +17,7 @@ from bot.oncall.incidents.wording import SEVERITIES, Wording, clock, duration, g
 from bot.store import alerts, incidents, outbox
 from bot.store.chats import is_group
 from bot.store.connection import Store
-from bot.store.incidents import Incident
+from bot.store.incidents import Happening, Incident, TimelineEntry
 from bot.store.outbox import Post
 
 MAX_LISTED = 10
@@ -30,6 +30,11 @@ PAGE = 20  # incidents that are loaded at once
 def visible_chat(person: Person, chat: str) -> str | None:
     """A chat gets its own incidents, and an operator's private chat gets those of all chats, which is None."""
     return None if person.operates and not is_group(chat) else chat
+
+
+def _sees_steps(person: Person, chat: str) -> bool:
+    """In a group they were made with somebody else's rights, as behind a Steps button."""
+    return person.operates or not is_group(chat)
 
 
 async def firing(store: Store, exchange: Exchange) -> list[Text]:
@@ -81,7 +86,10 @@ class IncidentList(Feature):
         if not incident:
             raise Declined(exchange.words("no_such_incident", number=int(number)))
         language = exchange.incoming.language
-        text = timeline.markdown(incident, await incidents.timeline(self.store, incident), language, self.zone)
+        with_steps = _sees_steps(exchange.person, exchange.chat.key)
+        text = timeline.markdown(incident, await _entries(self.store, incident, with_steps), language, self.zone)
+        if not with_steps:
+            text += f"\n{say(language, 'timeline_without_steps')}\n"
         file = Attachment(f"incident-{incident.number}.md", text.encode("utf-8-sig"))
         outbox.send(exchange.batch, exchange.chat.key, Post(file=file, language=language))
 
@@ -111,8 +119,9 @@ class IncidentTools(Toolset):
         """Past and open incidents (alerts, who took them, findings, actions) between start and end (-12h, now or
         ISO; default the last hour). With id, that one's whole timeline."""
         only = visible_chat(context.person, context.chat)
+        with_steps = _sees_steps(context.person, context.chat)
         if id is not None:
-            return await self._one(id, only)
+            return await self._one(id, only, with_steps)
         span = read_span(start, end, self._zone)
         found: list[Incident] = []
         ids = await incidents.lasting_past(self._store, only, span.start)
@@ -125,25 +134,25 @@ class IncidentTools(Toolset):
             others = "\n".join(timeline.summary(incident, "en", self._zone) for incident in latest)
             return f"No incident in that span. The latest:\n{others or 'none'}"
         shown = sorted(found[:MAX_READ], key=lambda incident: incident.opened)
-        accounts = [await self._in_brief(incident, RESULT_CHARS // len(shown)) for incident in shown]
+        accounts = [await self._in_brief(incident, RESULT_CHARS // len(shown), with_steps) for incident in shown]
         if len(found) > MAX_READ:
             accounts.append(f"[There are more than these {MAX_READ}. Ask for a shorter span.]")
         return "\n\n".join(accounts)
 
-    async def _one(self, number: int, only: str | None) -> str:
+    async def _one(self, number: int, only: str | None, with_steps: bool) -> str:
         incident = await _numbered(self._store, number, only) if 0 < number < 10**12 else None
         if not incident:
             raise ToolError(f"this chat has no incident #{number}. Leave out id, and give a start, to list them.")
-        entries = await incidents.timeline(self._store, incident)
+        entries = await _entries(self._store, incident, with_steps)
         whole = timeline.markdown(incident, entries, "en", self._zone)
         if len(whole) <= RESULT_CHARS:
             return whole
-        brief = await self._in_brief(incident, RESULT_CHARS)
+        brief = await self._in_brief(incident, RESULT_CHARS, with_steps)
         return f"{brief}\n[Shortened, and without steps. /incidents {number} sends the person all of it.]"
 
-    async def _in_brief(self, incident: Incident, room: int) -> str:
+    async def _in_brief(self, incident: Incident, room: int, with_steps: bool) -> str:
         """In a storm the alerts give way, so that what people did is kept."""
-        entries = await incidents.timeline(self._store, incident)
+        entries = await _entries(self._store, incident, with_steps)
         lines = [timeline.summary(incident, "en", self._zone)]
         alert_entries = [entry for entry in entries if entry.kind == "alert"]
         if len(alert_entries) > 20:
@@ -155,6 +164,15 @@ class IncidentTools(Toolset):
         share = max(120, min(1500, room // 4))
         lines += [clip(timeline.in_brief(entry, "en", self._zone), share) for entry in entries]
         return both_ends("\n".join(lines), room)
+
+
+async def _entries(store: Store, incident: Incident, with_steps: bool) -> list[TimelineEntry]:
+    entries = await incidents.timeline(store, incident)
+    for entry in entries:
+        if isinstance(entry, Happening) and not with_steps:
+            entry.steps = ()
+            entry.output = ""
+    return entries
 
 
 async def _numbered(store: Store, number: int, only: str | None) -> Incident | None:

@@ -48,6 +48,7 @@ class Investigation(Origin):
         is_unwanted = incident.closer or (is_open and not ringing.level_of(incident))
         if is_unwanted and item.cause.subject == "unasked":  # it was closed or silenced while it waited
             findings.return_allowance(batch, incident.id)
+            incidents.remark(batch, start.chat, incident.id, Happening(kind="skipped"))
             return None
         past = await dossier.past(self.store, incident, self.timezone)
         facts = await dossier.facts(self.store, incident, self.timezone, self.known_name)

@@ -9,7 +9,7 @@ from bot.store.duty import Responder
 from bot.store.incidents import Incident, Member
 
 HOUR = 3600
-FLAP_RING_SECONDS = 300  # an alert that keeps coming back rings at most so often
+FLAP_RING_SECONDS = 300  # a critical alert that keeps coming back rings at most so often, and a warning no more
 
 Reason = Literal["graver", "new_host", "returned"]
 
@@ -19,7 +19,8 @@ def reason_to_ring(incident: Incident, arrived: Sequence[Member], now: float) ->
     graver = [member for member in arrived if member.alert.gravity > max(incident.level, GRAVITY["info"])]
     if any(member.times == 1 for member in graver):
         return "graver"
-    if any(member.times == 2 or now - incident.rang >= FLAP_RING_SECONDS for member in graver):
+    is_critical = any(member.alert.severity == "critical" for member in graver)
+    if any(member.times == 2 for member in graver) or (is_critical and now - incident.rang >= FLAP_RING_SECONDS):
         return "returned" if incident.level == 0 else "graver"
     if incident.taker and _on_a_new_host(incident, arrived):
         return "new_host"

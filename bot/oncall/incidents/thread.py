@@ -75,15 +75,20 @@ class Thread:
         self.decisions.record(incident, happening)
         if happening.kind == "taken":
             incident.taker = happening.who
+            incident.taker_id = happening.person
+        elif happening.kind == "left":
+            self._do_without(happening.person)
         elif happening.kind == "closed":
             incident.closer = happening.who
             for member in self._open_members():
                 self.end(member, "closed", happening.at)
         elif happening.kind == "asked":
             incident.investigation = "started"
+        elif happening.kind == "skipped":
+            incident.investigation = ""  # so that it gets one if it still fires after the silence
         elif happening.kind == "acted":
             rechecks.begin(incident, happening)
-        if happening.kind in ("taken", "closed", "asked", "silenced"):
+        if happening.kind in ("taken", "left", "closed", "asked", "silenced"):
             incident.stale = True
             self._pressing = True
 
@@ -114,6 +119,15 @@ class Thread:
         self.decisions.announcements.extend(self._afterwards)
         rechecks.carry_on(self.incident, self.decisions, self.now)
         self._forget_when_due()
+
+    def _do_without(self, person: int) -> None:
+        """Their page is no longer kept up to date, and what they had taken needs somebody else."""
+        incident = self.incident
+        incident.paged = [responder for responder in incident.paged if responder.id != person]
+        if incident.taker_id == person and not incident.ended:
+            incident.taker = ""
+            incident.taker_id = 0
+            incident.next_call = self.now + self.escalate_seconds
 
     def _take_news(self, member: Member, alert: Alert, news: list[Member]) -> None:
         if alert.gravity > self.incident.gravity:

@@ -373,3 +373,29 @@ def test_durations(seconds, words):
 def test_a_silence_as_people_type_it(text, meant):
     request = read_request(text)
     assert (request and (request.what, request.seconds)) == meant
+
+
+def test_a_graver_level_is_no_second_time_and_a_warning_that_flaps_stops_ringing():
+    night = Night()
+    night.hear(alert("Disk", started=None, severity="warning", text="91%"))
+    night.wait(4000)
+    assert night.hear(alert("Disk", started=None, text="98%")) == ["!🚨 #1 has got worse\n\n🔴 Disk · web1\n98%"]
+    told = []
+    for _ in range(6):
+        told += night.hear(alert("Slow", "db1", started=night.now, severity="warning"))
+        night.hear(alert("Slow", "db1", state="over"))
+        night.wait(400)
+    assert sum(text.startswith("!") for text in told) == 2
+
+
+def test_a_closed_watch_comes_back_with_news_and_a_skipped_investigation_after_the_silence():
+    night = Night()
+    night.hear(alert("units", revision="1"), source=WATCH)
+    night.remark("closed", who="Ann")
+    assert night.hear(alert("units", revision="1"), source=WATCH) == []
+    assert heads(night.hear(alert("units", revision="2"), source=WATCH)) == ["!🔁 #1 is firing again"]
+    night.hear(alert("Down", "db1"))
+    night.silence("db1", 60)
+    night.remark("skipped", "2")
+    night.wait(60)
+    assert night.investigated == ["2", "2"]

@@ -215,3 +215,25 @@ async def test_an_action_counts_for_the_incident_that_was_replied_to_and_for_tho
     records = [(await stage.say(f"/incidents {number}"))["data"].decode() for number in (1, 2, 3)]
     done = [re.findall(r"succeeded:\s+```\s+mkdir (\w)", record) for record in records]
     assert done == [["b", "c"], ["a", "b", "c"], []] and "User1 approved" in records[0]
+
+
+async def test_an_analyst_gets_no_steps_and_a_revoked_person_hears_no_more_and_holds_nothing(stage):
+    sender = await in_a_group(stage, ESCALATE_SECONDS=1)
+    await stage.admit(NEWCOMER, "analyst")
+    await stage.say("/oncall me", "1. User2", user=OPERATOR)
+    steps = [use("run_command", command="grep full app.log")]
+    stage.model.default = lambda _: steps.pop() if steps else Step("The log.")
+    await sender.send(alert("DiskFull"))
+    notice = await stage.shown("DiskFull", GROUP)
+    page = await stage.shown("paging you", OPERATOR)
+    await stage.tap(page, "on it", OPERATOR)
+    await under(stage, notice, "The log.")
+    await stage.settled()
+    for user, sees_steps in ((OPERATOR, True), (NEWCOMER, False)):
+        record = (await stage.say("/incidents@pocket_bot 1", user=user, chat=GROUP))["data"].decode()
+        assert "The log." in record and ("disk is full" in record) == sees_steps
+
+    await stage.tap(await stage.say("/users", "operator"), "2")
+    await stage.shown("#1, which now needs somebody else")
+    await under(stage, notice, "Nobody has taken #1")
+    assert "is on it" not in notice["text"] and "User2 is on it" in page["text"]
