@@ -86,9 +86,8 @@ async def test_what_format_2_stored_opens_whole(stage):
     assert "星海" in table["text"] and "星海" in file["data"].decode()
 
     await stage.shown(": level\n20.0", 12)  # watches, each against its memory
-    await stage.shown("🔔 rows\nthe result has changed", 12)
     assert "Dune" in (await stage.shown("📊 saved", 12))["text"]
-    assert not [text for text in stage.telegram.texts(12) if re.search("same|stopped|lines", text)]
+    assert not [text for text in stage.telegram.texts(12) if re.search("same|stopped|lines|has changed", text)]
     assert "🟢 lines" in (await stage.say("/watches", "⏸ stopped", user=12))["text"]
 
     await stage.say("/silence", "until 11-03", user=12)  # a snooze

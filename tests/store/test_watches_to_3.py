@@ -33,7 +33,7 @@ async def test_a_watch_keeps_what_can_still_be_compared_and_records_the_rest_afr
     assert places == {
         "first": watches.PlaceMemory(blind=True),
         "carried": watches.PlaceMemory(),
-        "rows": watches.PlaceMemory(digest="rows:4e84"),
+        "rows": watches.PlaceMemory(),
         "lines": watches.PlaceMemory(),
         "site": watches.PlaceMemory(breached=True, fault="HTTP 502"),
         "report": watches.PlaceMemory(breached=True, level=7, values=[(5, "7")]),

@@ -108,7 +108,7 @@ def _of_rows(result: Result) -> Reading:
     digest = result.digest
     if result.table and not digest:
         digest = result.table.digest()
-    return Reading(result, digest=f"rows:{digest}")
+    return Reading(result, digest=digest)
 
 
 def _of_series(place: Place) -> Reading:
@@ -130,7 +130,7 @@ def _of_host(place: Place, condition: Condition, language: str) -> Reading:
         output=place.stdout,
         fault=place.failing or exit_code,
         summary=place.summary,
-        digest=f"whole:{place.digest}",
+        digest=place.digest,
         cursor=place.cursor,
         new_lines=place.new_lines,
     )

@@ -103,12 +103,15 @@ def _note_breaching_rows(verdict: Verdict, known: PlaceMemory, condition: Condit
     if not condition.column or not table or len(table.rows) < 2 or len(table.columns) < 2:
         return
     naming = 1 if column_index(table, condition.column) == 0 else 0
-    _note_rows(verdict, known, [[table.rows[number][naming] or ""] for number in verdict.rows], now)
+    rows = [[table.rows[number][naming] or ""] for number in verdict.rows]
+    _note_rows(verdict, known, rows, [table.columns[naming]], now)
 
 
 def _judge_found(verdict: Verdict, known: PlaceMemory, now: float) -> None:
     reading = verdict.reading
+    columns = []
     if reading.table:
+        columns = reading.table.columns
         rows = [[cell or "" for cell in row] for row in reading.table.rows]
     else:
         rows = [line.split() for line in lines_of(reading)]
@@ -118,15 +121,15 @@ def _judge_found(verdict: Verdict, known: PlaceMemory, now: float) -> None:
     count = len(rows)
     if reading.truncated:  # one more row stands for the part that is not shown
         rows.append([str(zlib.crc32(reading.digest.encode()))])
-    fresh = {number for number in _note_rows(verdict, known, rows, now) if number < count}
+    fresh = {number for number in _note_rows(verdict, known, rows, columns, now) if number < count}
     verdict.rows = sorted(range(count), key=lambda number: number not in fresh)
 
 
-def _note_rows(verdict: Verdict, known: PlaceMemory, rows: list[Row], now: float) -> list[int]:
+def _note_rows(verdict: Verdict, known: PlaceMemory, rows: list[Row], columns: list[str], now: float) -> list[int]:
     if not known.found:
         known.found = first_found(rows, now)
         return []
-    fresh = fresh_rows(known.found, rows, now)
+    fresh = fresh_rows(known.found, rows, columns, now)
     if fresh:
         verdict.is_news = True
     return fresh

@@ -86,16 +86,22 @@ def test_a_watch_is_a_warning_unless_it_is_critical():
         (["job-4711", "job-4711", "job-4712", "job-4712"], [0, 2]),
         (["timeout", "timeout\ntimeout"], [0, 1]),
         (["17 10s", "17 70s", "17 130s", "18 5s", "18 65s"], [0, 3]),  # an age moves, and then the id changes
-        (["job-1", "job-2", "job-2"], [0, 2]),  # held back only until it stands still
+        (["job-1", "job-2", "job-3", ""], [0, 1, 2]),  # a name is no figure
+        (["7 stuck", "7 stuck\n8 stuck", "7 stuck\n9 stuck", "7 stuck"], [0, 1, 2]),  # nor is what one row keeps
+        (["idle 1h5m\nidle 9s", "idle 1h6m\nidle 69s", "idle 1h7m\nidle 129s"], [0]),
+        (["paid 5\nfailed 3", "paid 6\nfailed 3", "paid 7\nfailed 3"], [0]),
+        (["queue 1", "queue 2", "queue 2"], [0, 2]),  # held back only until it stands still
     ],
 )
 def test_another_line_is_news_but_a_moving_figure_is_not(runs, told):
     assert news("not_empty", map(output, runs)) == told
 
 
-def test_ids_that_change_at_every_run_are_all_news_for_an_hourly_watch():
-    readings = [rows("id", [str(n)]) for n in range(4)]
-    assert news("not_empty", readings, every=3600) == [0, 1, 2, 3]
+@pytest.mark.parametrize(("column", "every"), [("id", 60), ("order_id", 60), ("orderId", 60), ("paid", 3600)])
+def test_a_number_that_changes_at_every_run_is_news_if_it_is_an_id_or_the_watch_is_hourly(column, every):
+    readings = [rows(f"{column} status", [str(n), "failed"]) for n in range(4)]
+    assert news("not_empty", readings, every=every) == [0, 1, 2, 3]
+    assert news("not_empty", [rows("paid", [str(n)]) for n in range(4)]) == [0]
 
 
 def test_a_change_in_the_part_that_is_not_shown_is_news():

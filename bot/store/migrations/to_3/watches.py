@@ -35,11 +35,11 @@ def _watch(watch: Raw) -> Raw:
 
 
 def _place(old: Raw, when: str) -> Raw:
-    """The cursor is left out: it held checksums of lines, so the next run has to record its place in the files."""
+    """The next run records two things afresh. The cursor held checksums of lines, and is now a place in the files.
+
+    The digest of a `changed` watch would differ wherever a cell or a command's output is now written in another way.
+    """
     place: Raw = {name: old[name] for name in ("breached", "blind", "level", "values") if name in old}
-    digest = old.get("digest", "")
     if when == "failing":
-        place["fault"] = digest
-    elif when == "changed" and digest.startswith(("rows:", "whole:")):  # one from format 1 is recorded afresh
-        place["digest"] = digest
+        place["fault"] = old.get("digest", "")
     return place
