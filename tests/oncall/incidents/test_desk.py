@@ -250,6 +250,7 @@ def test_a_watch_says_what_holds_at_every_run():
     assert "postgres" in told and told[0] != "!"
     assert night.run(Supplement(source=WATCH, key=units.key, files=[Attachment("c.png", b"x")])) == ["c.png"]
     assert "Cannot be seen" in night.hear(units.model_copy(update={"state": "unseen"}), source=WATCH)[0]
+    night.hear(changed, source=WATCH)
     assert night.remark("closed", who="Ann") == [] == night.hear(changed, source=WATCH)
     night.wait(3600)
     assert len(night.hear(changed, source=WATCH)) == 1

@@ -56,7 +56,7 @@ async def test_from_the_first_ring_to_the_post_mortem(stage, monkeypatch):
     await stage.say("/reset@pocket_bot", chat=GROUP)
     await stage.say("/incidents", "#1 DiskFull", user=OPERATOR)
     await stage.say("/incidents 1", "no incident #1", user=NEWCOMER)
-    file = await stage.say("/incidents@pocket_bot #1", user=NEWCOMER, chat=GROUP)
+    file = await stage.say("/incidents@pocket_bot #1", user=OPERATOR, chat=GROUP)
     order = "Firing.*The log.*disk is full.*proposed.*Paged User2.*User2 took.*User2 approved.*succeeded.*Resolved"
     assert re.search(order, file["data"].decode(), re.DOTALL)
     await stage.ask("last night?", use("read_incidents", start="-12h"), use("read_incidents", id=1), Step())
