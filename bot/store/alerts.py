@@ -48,6 +48,7 @@ class Alert(BaseModel):
     revision: str | None = ""  # a change of it is news; None if it is not known
     alone: bool = False  # it gets an incident of its own each time
     reminder: bool = False  # its sender says that nothing is new
+    will_end: bool = False  # its sender speaks once, and then not until it is over
     started: float | None = None  # by its source's clock
     ended: float | None = None
 

@@ -67,7 +67,7 @@ def lapses_at(member: Member) -> float | None:
     """Some senders never say that an alert is over, and a cron job hardly ever does."""
     if member.source.resolves or not member.is_open:
         return None
-    days = 7 if member.alert.started else 1
+    days = 7 if member.alert.started or member.alert.will_end else 1
     return member.heard + days * DAY
 
 

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Self
 
 from bot.display.decoding import plain_lines
 from bot.store.alerts import AlertState, Severity
@@ -31,8 +31,15 @@ class Claim:
     link: str = ""
     link_is_meant: bool = False  # its token is there for the chat to use
     reminder: bool = False
+    will_end: bool = False
     started: float | None = None
     ended: float | None = None
+
+    def only_informs(self) -> Self:
+        """For a test, or a word from the sender about itself: nothing is wrong, and no end will come."""
+        self.state = "once"
+        self.severity = "info"
+        return self
 
 
 def severity_of(value: object) -> Severity:

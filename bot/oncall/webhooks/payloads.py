@@ -98,6 +98,7 @@ def _alert(claim: Claim, language: str, mask: Mask) -> Alert:
         check=well_formed(clip(mask(claim.check), MAX_TEXT)),
         link=_link(claim.link if claim.link_is_meant else mask(claim.link)),
         reminder=claim.reminder,
+        will_end=claim.will_end,
         started=claim.started,
         ended=claim.ended,
     )

@@ -25,11 +25,21 @@ _STATES: dict[str, AlertState] = {
     "ok": "over",
     "up": "over",
     "recovered": "over",
+    "recovery": "over",
+    "clear": "over",
+    "cleared": "over",
+    "恢复": "over",
+    "已恢复": "over",
     "no_data": "unseen",
     "paused": "withdrawn",
 }
-_FIRING_PREFIX = re.compile(r"\[(?:firing(?::\d+)?|alerting)\] *|problem: +", re.IGNORECASE)
-_OVER_PREFIX = re.compile(r"\[(?:resolved|ok)\] *|(?:resolved(?: in [\w ]{1,30})?|recovered): +", re.IGNORECASE)
+_FIRING_PREFIX = re.compile(
+    r"[\[【](?:firing(?::\d+)?|alerting|告警|故障)[]】] *|problem: +|(?:告警|故障)[:：] *", re.IGNORECASE
+)
+_OVER_PREFIX = re.compile(
+    r"[\[【](?:resolved|ok|已?恢复)[]】] *|(?:resolved(?: in [\w ]{1,30})?|recovered|ok): +|已?恢复[:：] *",
+    re.IGNORECASE,
+)
 
 
 def plain(entry: Fields) -> Claim:

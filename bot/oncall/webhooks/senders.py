@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from urllib.parse import unquote_plus
+from urllib.parse import quote, unquote_plus
 
 from bot.oncall.webhooks.claims import (
     PLACES,
@@ -17,6 +17,7 @@ from bot.oncall.webhooks.claims import (
     time_of,
     words,
 )
+from bot.oncall.webhooks.phrases import beszel, gatus, older_grafana, zabbix
 from bot.oncall.webhooks.plain import plain
 from bot.store.alerts import AlertState, Severity
 
@@ -59,8 +60,7 @@ _GRAFANA_NO_RECOVERY: dict[str, tuple[AlertState, str]] = {
 
 def _read_as_grafana(claim: Claim, reason: str) -> None:
     if claim.name == "TestAlert" and claim.host == "Grafana":
-        claim.state = "once"
-        claim.severity = "info"
+        claim.only_informs()
     elif blindness := _GRAFANA_BLINDNESS.get(claim.name):
         claim.name = take(claim.labels, "rulename") or claim.name
         if claim.state == "firing":
@@ -131,21 +131,30 @@ def nightingale(entry: Fields) -> Claim | None:
     return claim
 
 
+# An alert has no field for its node.
+_NETDATA_NODE = re.compile(r"^(\S+) (?:needs attention|recovered|is (?:critical|escalated|demoted))\b| on (\S+?)\.?$")
+
+
 def netdata(entry: Fields) -> Claim | None:
     message = words(entry.get("message"))
+    if entry.keys() == {"title", "message", "token"} and entry["title"] == "Test Notification":
+        lines = [words(entry["token"])]  # bare, or it would be masked
+        return Claim(["netdata", "test"], "Netdata", lines, note="sender_verify").only_informs()
     host = words(part(entry, "host").get("name") or entry.get("host"))
     if "reachable" in part(entry, "status"):
         claim = Claim(["netdata", host], "Node unreachable", [message], host, link=words(entry.get("url")))
         claim.state = "over" if entry["status"]["reachable"] else "firing"
+        claim.will_end = True
         return claim
     if not {"alert", "chart", "severity"} <= entry.keys():
         return None
-    if not host and (named := re.search(r" on (\S+)$", message)):
-        host = named[1]
+    if not host and (named := _NETDATA_NODE.search(message[:1000])):
+        host = named[1] or named[2]
     name = words(entry["alert"])
     claim = Claim(["netdata", name, entry["chart"], host], name, [message, words(entry.get("info"))], host)
     claim.labels = {"chart": entry["chart"]}
     claim.link = words(entry.get("alert_url"))
+    claim.will_end = True
     claim.severity = severity_of(entry["severity"])
     if words(entry["severity"]).lower() == "clear":
         claim.state = "over"
@@ -163,6 +172,9 @@ def cloudwatch(entry: Fields) -> Claim | None:
     dimensions = objects(part(alarm, "Trigger").get("Dimensions"))
     claim.labels = {words(dimension.get("name")): dimension.get("value") for dimension in dimensions}
     claim.host = take(claim.labels, "InstanceId", "DBInstanceIdentifier", *PLACES)
+    if arn := re.match(r"arn:aws:cloudwatch:([a-z\d-]+):", words(alarm.get("AlarmArn"))):
+        console = f"https://{arn[1]}.console.aws.amazon.com/cloudwatch/home?region={arn[1]}"
+        claim.link = f"{console}#alarmsV2:alarm/{quote(name, safe='', errors='replace')}"
     changed = time_of(alarm.get("StateChangeTime"))
     if alarm["NewStateValue"] == "OK":
         claim.state = "over"
@@ -181,12 +193,16 @@ def sns(entry: Fields) -> Claim | None:
     """It sends nothing until somebody has opened the link of its first message."""
     if entry.get("Type") == "Notification" and "Message" in entry:
         fields = parsed(entry["Message"]) or {"text": entry["Message"]}
-        return plain({"title": entry["Subject"], **fields} if entry.get("Subject") else fields)
-    if entry.get("Type") != "SubscriptionConfirmation":
+        if entry.get("Subject"):
+            fields = {"title": entry["Subject"], **fields}
+        return plain(fields)
+    if entry.get("Type") not in ("SubscriptionConfirmation", "UnsubscribeConfirmation"):
         return None
-    claim = Claim(["sns", entry.get("MessageId")], "Amazon SNS", [words(entry.get("TopicArn"))])
-    claim.state = "once"
-    claim.severity = "info"
+    claim = Claim(["sns", entry.get("MessageId")], "Amazon SNS", [words(entry.get("TopicArn"))]).only_informs()
+    if entry["Type"] == "UnsubscribeConfirmation":
+        claim.severity = "warning"
+        claim.note = "sender_unsubscribed"
+        return claim
     claim.note = "sender_confirm"
     claim.link = words(entry.get("SubscribeURL"))
     claim.link_is_meant = bool(re.match(r"https://sns\.[a-z\d-]+\.amazonaws\.com(\.cn)?/", claim.link))
@@ -207,84 +223,29 @@ def sentry(entry: Fields) -> Claim | None:
         claim.state = _SENTRY_ENDS.get(action, "firing")
         claim.severity = severity_of(action)
         claim.link = words(data.get("web_url"))
+        claim.will_end = True
         return claim
     issue = part(data, "issue")
     event = issue or part(data, "event") or part(data, "error")
     if not event and "project_slug" in entry:  # its older plugin
         event = entry | part(entry, "event")
+    if not event and {"action", "installation", "actor"} <= entry.keys():  # an installation's body holds a secret
+        return Claim(["sentry", action], "Sentry", [f"{', '.join(data)}: {action}"]).only_informs()
     if not event.get("title"):
         return None
     name = words(event["title"])
     claim = Claim(["sentry", event.get("issue_id") or event.get("id") or name], name, [words(event.get("culprit"))])
     claim.state = _SENTRY_ENDS.get(action, "firing") if issue else "once"
-    claim.reminder = action == "assigned"
+    claim.will_end = True
     claim.severity = "warning" if event.get("level") == "error" else severity_of(event.get("level"))
     claim.link = words(event.get("web_url") or event.get("permalink") or event.get("url"))
     tags = event.get("tags")
     for tag in tags if isinstance(tags, list) else ():
         if isinstance(tag, list) and tag[:1] == ["server_name"]:
             claim.host = words(tag[-1])
-    return claim
-
-
-_BESZEL_STATUS = re.compile(r"Connection to (?P<host>.+) is (?P<way>up|down)\W*")
-_BESZEL_LIMIT = re.compile(
-    r"(?P<host>.+?) (?P<what>CPU|GPU|memory|disk usage|bandwidth|temperature|\d+m load|battery) "
-    r"(?P<way>above|below) threshold\W*",
-    re.IGNORECASE,
-)
-
-
-def beszel(general: Claim) -> Claim | None:
-    title = general.name[:300]
-    if status := _BESZEL_STATUS.fullmatch(title):
-        claim = Claim(["beszel", status["host"]], "Connection down", host=status["host"])
-        is_over = status["way"] == "up"
-    elif limit := _BESZEL_LIMIT.fullmatch(title):
-        bad_way = "below" if limit["what"].lower() == "battery" else "above"
-        claim = Claim(["beszel", limit["host"], limit["what"]], f"{limit['what']} {bad_way} threshold")
-        claim.host = limit["host"]
-        is_over = limit["way"].lower() != bad_way
-    else:
-        return None
-    claim.state = "over" if is_over else "firing"
-    claim.severity = general.severity
-    for line in "\n".join(general.lines).splitlines():
-        if line.startswith(("http://", "https://")):
-            claim.link = line
-        else:
-            claim.lines.append(line)
-    return claim
-
-
-_GATUS = re.compile(r"An alert for \**(?P<name>.{1,200}?)\** has been (?P<way>triggered|resolved) (?:due to|after)")
-
-
-def gatus(general: Claim) -> Claim | None:
-    """As it writes to Slack and the like. With its custom provider, the body is plain JSON."""
-    said = _GATUS.search("\n".join([general.name, *general.lines])[:2000])
-    if not said:
-        return None
-    claim = Claim(["gatus", said["name"]], said["name"], general.lines, general.host)
-    claim.state = "over" if said["way"] == "resolved" else "firing"
-    return claim
-
-
-_ZABBIX_LINE = re.compile(r"^(Problem name|Host|Severity|Original problem ID): *(.+)$", re.MULTILINE)
-
-
-def zabbix(general: Claim) -> Claim | None:
-    """With its usual templates, whose subject says whether it is over."""
-    text = "\n".join(general.lines)
-    found = dict(_ZABBIX_LINE.findall(text))
-    if not {"Problem name", "Original problem ID"} & found.keys():
-        return None
-    claim = Claim(None, found.get("Problem name", general.name), host=found.get("Host", general.host))
-    claim.identity = ["zabbix", found.get("Original problem ID") or [claim.name, claim.host]]
-    claim.lines = [line for line in text.splitlines() if line and not _ZABBIX_LINE.match(line)]
-    claim.state = "over" if "Problem has been resolved" in text else general.state
-    claim.severity = severity_of(found["Severity"]) if "Severity" in found else general.severity
-    claim.link = general.link
+    if action == "assigned":
+        claim.lines.append(action)
+        claim.only_informs()
     return claim
 
 
@@ -298,7 +259,7 @@ BY_FIELDS: list[Callable[[Fields], Claim | None]] = [
     sns,
     sentry,
 ]
-BY_WORDS: list[Callable[[Claim], Claim | None]] = [beszel, gatus, zabbix]
+BY_WORDS: list[Callable[[Claim], Claim | None]] = [beszel, gatus, older_grafana, zabbix]
 
 
 def claim_of(entry: Fields) -> Claim:

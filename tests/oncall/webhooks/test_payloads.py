@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from bot.masking import Secrets
 from bot.oncall.webhooks.payloads import MAX_NAME, MAX_TEXT, BadBody, read
 from bot.store.alerts import Alert
 
@@ -111,6 +112,18 @@ def netdata(over):
     return {"message": f"Space is {level} on web1", "alert": "disk_space", "chart": "disk./", "severity": level}
 
 
+def netdata_leading(over):
+    return netdata(over) | {"message": f"web1 {'recovered' if over else 'needs attention'}, disk./, 93%"}
+
+
+def older_zabbix(over):
+    return {"subject": "OK: High load" if over else "PROBLEM: High load"}
+
+
+def in_chinese(over):
+    return {"title": "【恢复】磁盘满" if over else "【告警】磁盘满"}
+
+
 def cloudwatch(over):
     alarm = {"AlarmName": "cpu-high", "NewStateValue": "OK" if over else "ALARM"}
     alarm["Trigger"] = {"Dimensions": [{"name": "InstanceId", "value": "i-07"}]}
@@ -158,6 +171,9 @@ SENDERS = [
     (beszel, "Connection down", "web 1", "critical"),
     (beszel_limit, "disk usage above threshold", "web1", "critical"),
     (netdata, "disk_space", "web1", "warning"),
+    (netdata_leading, "disk_space", "web1", "warning"),
+    (older_zabbix, "High load", "", "critical"),
+    (in_chinese, "磁盘满", "", "critical"),
     (cloudwatch, "cpu-high", "i-07", "critical"),
     (zabbix, "High load", "db1", "warning"),
     (sentry_metric, "Error rate", "", "warning"),
@@ -189,6 +205,34 @@ def test_grafanas_test_and_its_alert_of_no_data():
     test = one(FIRING | {"labels": {"alertname": "TestAlert", "instance": "Grafana"}})
     blind = one(FIRING | {"labels": {"alertname": "DatasourceNoData", "rulename": "Latency"}})
     assert (test.state, test.severity, blind.name, blind.state) == ("once", "info", "Latency", "unseen")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"title": "Test Alert", "message": "This is a notification from Beszel.\n\nhttps://hub.example"},
+        {"title": "[Alerting] Test", "message": "Someone is testing the alert notification within grafana."},
+        {"subject": "Updated problem in 5m: High load", "message": "Ann acknowledged problem at 10:05."},
+        {"action": "created", "installation": {}, "actor": {}, "data": {"installation": {"code": "hunter2"}}},
+        {"action": "assigned", "data": {"issue": {"id": "9", "title": "KeyError"}}},
+    ],
+)
+def test_a_senders_test_or_remark_wakes_nobody(body):
+    assert (one(body).state, one(body).severity) == ("once", "info") and "hunter2" not in one(body).text
+
+
+def test_netdatas_token_can_be_read_to_finish_its_set_up(stage):
+    token = "0b9c2f4e-5d1a-4c7b-9e3f-6a8d7c5b4a21"
+    body = json.dumps({"title": "Test Notification", "message": "It works", "token": token})
+    (alert,) = read(body, JSON, "en", Secrets(stage.settings()).mask).alerts
+    assert alert.text.endswith(f"\n{token}") and alert.state == "once"
+
+
+def test_cloudwatch_and_zabbix_link_to_their_pages():
+    alarm = {"AlarmName": "a b", "NewStateValue": "ALARM", "AlarmArn": "arn:aws:cloudwatch:eu-west-1:1:alarm:a b"}
+    assert one(alarm).link.endswith("region=eu-west-1#alarmsV2:alarm/a%20b")
+    problem = one({"subject": "Problem: x", "message": "Original problem ID: 8\nhttps://zabbix.example/8"})
+    assert problem.link == "https://zabbix.example/8" and problem.will_end
 
 
 def test_kumas_reminder_and_its_maintenance():
