@@ -1,6 +1,7 @@
-"""Reads a body of no known sender: any JSON, a form, text, or a message for Slack."""
+"""Reads a body of no known sender: any JSON, a form, text, or a message for Slack or a group's robot."""
 
 import re
+from xml.sax.saxutils import unescape
 
 from bot.oncall.webhooks.claims import PLACES, TEXTS, Claim, Fields, objects, part, severity_of, take, words
 from bot.store.alerts import AlertState
@@ -40,12 +41,15 @@ _OVER_PREFIX = re.compile(
     r"[\[【](?:resolved|ok|已?恢复)[]】] *|(?:resolved(?: in [\w ]{1,30})?|recovered|ok): +|已?恢复[:：] *",
     re.IGNORECASE,
 )
+_SLACK_LINK = re.compile(r"<(https?://[^\s<>|]{1,2000})\|([^<>]{1,200})>")
 
 
 def plain(entry: Fields) -> Claim:
     fields = {name.lower(): value for name, value in entry.items()}
-    if objects(fields.get("attachments")) or objects(fields.get("blocks")):
+    if _is_for_slack(fields):
         fields = _from_slack(fields)
+    elif robots := _for_a_robot(fields):
+        fields = robots
     name = take(fields, *_NAMES)
     lines = [take(fields, each) for each in TEXTS]
     if not name:
@@ -80,6 +84,20 @@ def _read_state(claim: Claim, fields: Fields) -> None:
             del fields[name]
 
 
+def _for_a_robot(message: Fields) -> Fields:
+    """The title and text of a message for a group's robot in WeCom, DingTalk or Feishu. Empty for any other."""
+    inner = part(message, words(message.get("msgtype")))
+    if "msg_type" in message:
+        inner = part(message, "content")
+    return {name: inner[name] for name in ("title", "text", "content") if name in inner}
+
+
+def _is_for_slack(fields: Fields) -> bool:
+    if objects(fields.get("attachments")) or objects(fields.get("blocks")):
+        return True
+    return "text" in fields and bool(fields.keys() & {"icon_emoji", "icon_url"})
+
+
 def _from_slack(message: Fields) -> Fields:
     """Its colour and its links count; its name and its icon do not."""
     fields: Fields = {}
@@ -106,6 +124,6 @@ def _from_slack(message: Fields) -> Fields:
         texts = [part(block, "text"), *objects(block.get("fields")), *objects(block.get("elements"))]
         lines += [each["text"] for each in texts if isinstance(each.get("text"), str)]
     kept = [line for line in dict.fromkeys(lines) if line != fields.get("title")]
-    fields["text"] = "\n".join(filter(None, kept))
+    fields["text"] = unescape(_SLACK_LINK.sub(r"\2 (\1)", "\n".join(filter(None, kept))))
     own = {name: message[name] for name in (*_NAMES, *PLACES, *_IDS, "status", "severity") if name in message}
     return fields | own

@@ -34,8 +34,7 @@ def alertmanager(entry: Fields) -> Claim | None:
     claim.severity = severity_of(take(labels, "severity"))
     claim.lines = [take(notes, name) for name in TEXTS]
     claim.lines += [f"{name}: {words(value)}" for name, value in notes.items() if not name.startswith("__")]
-    if entry.get("values"):
-        claim.lines.append(words(entry["values"]))
+    claim.lines.append(" ".join(f"{name}={_figure(value)}" for name, value in part(entry, "values").items()))
     claim.started = time_of(entry.get("startsAt"))
     if entry.get("status") == "resolved":
         claim.state = "over"
@@ -43,8 +42,15 @@ def alertmanager(entry: Fields) -> Claim | None:
     claim.link = words(entry.get("panelURL") or entry.get("dashboardURL") or entry.get("generatorURL"))
     if expression := re.search(r"g0\.expr=([!-%'-~]{1,1500})", words(entry.get("generatorURL"))):
         claim.check = unquote_plus(expression[1])
+    claim.labels = {name: value for name, value in labels.items() if not name.startswith("__")}
     _read_as_grafana(claim, reason)
     return claim
+
+
+def _figure(value: object) -> str:
+    if isinstance(value, float) and abs(value) >= 1:
+        value = round(value, 3)
+    return words(value)
 
 
 _GRAFANA_BLINDNESS = {"DatasourceNoData": "sender_no_data", "DatasourceError": "sender_query_failed"}

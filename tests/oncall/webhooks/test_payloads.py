@@ -50,7 +50,7 @@ def test_without_a_fingerprint_the_labels_tell_alerts_apart():
 
 
 def test_grafana_gives_its_values_and_not_its_own_annotations():
-    assert one({"alerts": [GRAFANA], "title": "[FIRING:1]"}).text == '{"B": 93.5}'
+    assert one({"alerts": [GRAFANA], "title": "[FIRING:1]"}).text == "B=93.5"
     assert one({"alerts": [GRAFANA | {"values": None}]}).text == ""
 
 
@@ -72,6 +72,10 @@ def test_uptime_kuma():
         ('{"title": "backup", "text": "a raw\nbreak"}', "backup", "a raw\nbreak"),
         ({"title": "backup", "text": "\x1b[31mexit 2\x1b[0m"}, "backup", "exit 2"),
         ("404", "404", ""),
+        ({"text": "CI\n<https://ci.example|7> &amp; 8", "icon_emoji": ":x:"}, "CI", "7 (https://ci.example) & 8"),
+        ({"msgtype": "text", "text": {"content": "订单超时\n12 笔"}}, "订单超时", "12 笔"),
+        ({"msgtype": "markdown", "markdown": {"title": "订单超时", "text": "12 笔"}}, "订单超时", "12 笔"),
+        ({"msg_type": "text", "content": {"text": "支付失败"}}, "支付失败", ""),
         ("title=Backup+failed&text=exit%202", "Backup failed", "exit 2"),
         ("payload=%7B%22text%22%3A%22a%2Bb%22%7D", "a+b", ""),
         ("rc=2&retry=a+b", "rc=2&retry=a+b", ""),
