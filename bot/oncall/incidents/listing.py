@@ -50,7 +50,7 @@ async def firing(store: Store, exchange: Exchange) -> list[Text]:
         counts.append(say(language, "alerts_silenced", count=silenced))
     if waiting := await alerts.waiting(store, exchange.chat.key):
         counts.append(say(language, "alerts_waiting", count=waiting))
-    wording = Wording(language, members)
+    wording = Wording(language, (member for incident in open_ones for member in incident.members.values()))
     blocks = [Text(" · ".join(counts))]
     for incident in open_ones[:MAX_LISTED]:
         its = [member for member in incident.members.values() if member.is_open]

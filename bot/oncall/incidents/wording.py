@@ -59,9 +59,15 @@ class Wording:
             first, *rest = members
             lines = [self._in_a_line(member, graded) for member in rest]
             return "\n".join([self.in_full(first, room // 4, graded), "", *lines])
-        return self.by_name(members)
+        lines = self._groups(members, MAX_NAMES)
+        if not members[0].ended:  # or nothing would say what the gravest is about
+            lines.insert(1, both_ends(members[0].alert.text, room // 4))
+        return "\n".join(filter(None, lines))
 
     def by_name(self, members: Sequence[Member], most: int = MAX_NAMES) -> str:
+        return "\n".join(self._groups(members, most))
+
+    def _groups(self, members: Sequence[Member], most: int) -> list[str]:
         groups: dict[tuple[Status, str, str], list[Member]] = defaultdict(list)
         for member in gravest_first(members):
             groups[member.status, member.alert.severity, member.alert.name].append(member)
@@ -70,7 +76,7 @@ class Wording:
         lines = [self._group(group, graded) for group in named]
         if rest := len(members) - sum(map(len, named)):
             lines.append(say(self._language, "alerts_more", count=rest))
-        return "\n".join(lines)
+        return lines
 
     def in_full(self, member: Member, room: int, graded: bool = False) -> str:
         """If `graded`, with its severity."""

@@ -400,3 +400,11 @@ def test_a_closed_watch_comes_back_with_news_and_a_skipped_investigation_after_t
     night.remark("skipped", "2")
     night.wait(60)
     assert night.investigated == ["2", "2"]
+
+
+def test_among_many_alerts_the_gravest_still_says_what_is_wrong():
+    night = Night()
+    slow = [alert("Slow", key=str(number), severity="warning") for number in range(20)]
+    assert (
+        "Down · web1 (critical)\ncheckout gives 502\n" in night.hear(*slow, alert("Down", text="checkout gives 502"))[0]
+    )
