@@ -326,8 +326,11 @@ def save(batch: Batch, incident: Incident, entries: Sequence[TimelineEntry]) -> 
         _index_traits(batch, incident)
 
 
-async def move(store: Store, batch: Batch, old: str, new: str) -> None:
+async def move(store: Store, batch: Batch, held: Sequence[Incident], old: str, new: str) -> None:
     """Follows a group to its new id. The caller saves the live ones, which it holds."""
+    for each in held:
+        each.chat = new
+        _index_traits(batch, each)
     ids = [id_.decode() for id_ in await store.get("ZRANGE", _by_end(old), 0, -1)]
     for id_ in ids:
         incident = await find(store, id_)

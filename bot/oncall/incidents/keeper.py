@@ -48,11 +48,14 @@ class Keeper(Feature):
         agenda = await incidents.agenda(self.store, chat)
         now = time.time()
         here = await self._load(batch, chat, agenda, now)
+        moves = [event.chat for event in agenda.events if isinstance(event, Move)]
+        if moves:  # first, since its silences hold for the new id by now
+            await incidents.move(self.store, batch, here, chat, moves[-1])
         heard = [alert for event in agenda.events if isinstance(event, Delivery) for alert in event.alerts]
         is_heavy = len(heard) + _count_members(here) > FEW_ALERTS
         ends = _ends_from_webhooks(agenda.events)
         around = desk.Surroundings(
-            chat=chat,
+            chat=moves[-1] if moves else chat,
             now=now,
             escalate_seconds=self.settings.escalate_seconds,
             line=await paging_order(self.store, self.people) if _any_call_is_due(here, now) else [],
@@ -66,7 +69,6 @@ class Keeper(Feature):
         await asyncio.gather(self._number(here), self._investigate(batch, decisions))
         announcer = Announcer(batch, self.settings.timezone, self.investigations.per_hour, now)
         await background.compute(partial(announcer.announce, decisions), is_heavy)
-        await self._follow_move(batch, chat, here, agenda)
         await background.compute(partial(_save, batch, here, decisions), is_heavy)
         if any(incident.forgotten for incident in here):
             await incidents.make_room(self.store, batch, chat, now)
@@ -116,13 +118,6 @@ class Keeper(Feature):
             elif incident.investigation != "refused":
                 incident.investigation = "refused"
                 decisions.record(incident, Happening(kind="refused"))
-
-    async def _follow_move(self, batch: Batch, chat: str, here: list[Incident], agenda: Agenda) -> None:
-        for move in agenda.events:
-            if isinstance(move, Move):
-                await incidents.move(self.store, batch, chat, move.chat)
-                for incident in here:
-                    incident.chat = move.chat
 
 
 def _save(batch: Batch, here: list[Incident], decisions: Decisions) -> None:

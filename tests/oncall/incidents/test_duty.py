@@ -179,6 +179,8 @@ async def test_a_notice_that_finds_its_group_moved_is_edited_and_answered_there(
         if parameters.get("chat_id") == GROUP:
             raise Refusal(400, "Bad Request: group chat was upgraded to a supergroup chat", migrate_to_chat_id=-200)
 
+    await stage.say("/silence@pocket_bot db-9 1h", chat=GROUP)
+    await sender.send(alert("Reboot", instance="db-9"))  # it stays silenced through the move
     await stage.settled()
     stage.telegram.before = moved
     await sender.send(alert("DiskFull"))
