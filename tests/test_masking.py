@@ -111,6 +111,8 @@ vault login §
 lftp -u ann,§ files.example
 app -u admin -p § --user admin:§
 {"jwt": "§"}
+machine files.example login ann password §
+DB_PASSWORD_PRIMARY=§¶PASSWORD_DB=§¶邮箱授权码：§¶mail.auth_code=§
 """
 ORDINARY = r"""
 Failed password for root from 10.0.0.1 port 22; ssh -p 22; http://host:80/a@b; byp@ssed
@@ -154,6 +156,10 @@ awk '{print $1$2$3$4$5$6}'; SCRAM-SHA-256; disk-usage-of-the-main-volume
 client:ann@10.0.0.1:5432 disconnected; redis:7@sha256:1234
 Authorization: failed for user ann¶cookie: too large¶refresh_token: invalid_grant
 journalctl -u nginx -p warning; docker run --user 1000:1000 -u app -p 8080:80 shop
+token: 2026-01-01¶token: 2026-01-01T10:00:00Z¶secret: 10.0.0.5:8200¶token: refreshed¶密码: 错误次数过多
+GET /items?code=200&page=2 /items?code=SKU-1234 /pay?code=ORDER-20260101-0000123456 exit code=137
+PWD=/www/wwwroot/MyApp¶existingSecret: shop-db¶imagePullSecret: regcred
+passwd[123]: pam_unix(passwd:chauthtok): password changed for bob¶passwd: password updated successfully
 secret:¶  items:¶  - a
 auth_request_trace=9f86d081884c7d65 session=9f86d081884c7d65
 """
@@ -217,6 +223,7 @@ def test_hashes_and_keys_are_known_by_their_prefix():
 def test_an_address_that_is_its_own_password():
     token = "0f" * 16
     text = f"/alerts/12345678{token} /ping/{token} https://{token}@sentry.example/1 /send?key={token}&sig={token}"
+    text += f" /back?code={token}&state=1 /login?js_code={token} /a?b=1&ticket={token} oss.sk={token}"
     assert mask_credentials(text) == text.replace(token, "***")
 
 
@@ -237,7 +244,7 @@ def test_names():
         user:1:token"""
     others = """tokens_used token_count input_tokens password_changed_at has_password must_change_password passenger
         PasswordAuthentication passport bypass battle_pass key hash primary_key public_key secretary author token_type
-        next_page_token api_key_id session_id keyword"""
+        next_page_token api_key_id session_id keyword used_token 是否修改密码"""
     assert [name for name in credentials.split() if not is_credential_name(name)] == []
     assert [name for name in others.split() if is_credential_name(name)] == []
 

@@ -11,6 +11,9 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
+from bot.agent.prompt import as_data
+from bot.agent.tools import Context
+from bot.agent.toolset import Recalled, Toolset
 from bot.data.copies.toolset import load_copy
 from bot.data.uploads.loader import UnfitUpload, UploadError, load
 from bot.data.uploads.names import ARCHIVE
@@ -25,6 +28,7 @@ log = logging.getLogger(__name__)
 QUOTA_MB = 60
 QUOTA_FILES = 20
 SWEEP_SECONDS = 60
+LEFT_OUT = "left-out-"  # begins the name of a file that names an upload which its folder lacks
 
 
 class Uploads:
@@ -33,6 +37,7 @@ class Uploads:
         self._launcher = launcher
         self._loading = asyncio.Semaphore(2)  # a large file takes half a gigabyte to parse
         self._copying = defaultdict[str, asyncio.Lock](asyncio.Lock)  # by chat: calls of one round run together
+        self._unbuilt: dict[str, list[str]] = {}  # by chat, the files whose folder could not be built just now
         self._root = home / "uploads" / hashlib.sha256(store.prefix.encode()).hexdigest()[:8]
 
     async def add(self, batch: Batch, chat: str, name: str, data: bytes, language: str) -> str:
@@ -67,15 +72,26 @@ class Uploads:
         base = others if ARCHIVE.search(upload.name) else earlier
         async with self._draft(chat, base, uploads) as draft:
             report = await self._load(upload, data, draft, language)
+            _left_out_mark(draft, upload).unlink(missing_ok=True)
         stored.save(batch, chat, uploads, data)
         return report
 
     async def folder(self, chat: str) -> Path | None:
+        uploads = await stored.listing(self._store, chat)
         try:
-            return await self._ensure(chat, await stored.listing(self._store, chat))
+            folder = await self._ensure(chat, uploads)
         except (UploadError, OSError) as error:  # the rest of the chat must go on working
             log.warning("The uploads of %s could not be rebuilt: %s", chat, error)
+            self._unbuilt[chat] = [each.name for each in uploads]
             return None
+        self._unbuilt.pop(chat, None)
+        return folder
+
+    def missing(self, chat: str, folder: Path | None) -> list[str]:
+        """The names of the stored files that this folder lacks."""
+        if not folder:
+            return self._unbuilt.get(chat, [])
+        return sorted(mark.read_text(encoding="utf-8") for mark in folder.glob(f"{LEFT_OUT}*"))
 
     async def forget(self, chat: str) -> None:
         await asyncio.to_thread(shutil.rmtree, self._chat_folder(chat), ignore_errors=True)
@@ -105,6 +121,7 @@ class Uploads:
                 await self._load(newest, data, draft, "en")
             except UnfitUpload as refusal:  # the checks have grown stricter since it came, and the others must open
                 log.warning("The upload %s of %s is left out: %s", newest.name, chat, refusal)
+                _left_out_mark(draft, newest).write_text(newest.name, encoding="utf-8")
         return path
 
     @contextlib.asynccontextmanager
@@ -137,3 +154,27 @@ class Uploads:
 
     def _chat_folder(self, chat: str) -> Path:
         return self._root / f"chat{chat.replace('/', '_')}"
+
+
+class MissingUploads(Toolset):
+    """Tells the model at each question, and the person once, which of the chat's uploads could not be opened."""
+
+    def __init__(self, uploads: Uploads) -> None:
+        self._uploads = uploads
+        self._told: dict[str, list[str]] = {}  # by chat
+
+    async def recall(self, context: Context, topics: Sequence[str]) -> Recalled:
+        missing = self._uploads.missing(context.chat, context.uploads)
+        if not missing:
+            self._told.pop(context.chat, None)
+            return Recalled()
+        names = ", ".join(missing)
+        text = as_data("Earlier uploads that cannot be opened", names)
+        if self._told.get(context.chat) == missing:
+            return Recalled(text)
+        self._told[context.chat] = missing
+        return Recalled(text, say(context.language, "uploads_missing", names=names))
+
+
+def _left_out_mark(folder: Path, upload: Upload) -> Path:
+    return folder / f"{LEFT_OUT}{hashlib.sha256(upload.name.encode()).hexdigest()[:16]}"

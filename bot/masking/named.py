@@ -100,7 +100,8 @@ def find_by_name(text: str, lower_text: str) -> Iterator[Stretch]:
             continue
         for stretch in _values_of(name, text):
             value = text[stretch.start : stretch.end]
-            if is_secret(value, name.holds) and not _refers_to_itself(name, value):
+            is_a_folder = name.text in ("PWD", "OLDPWD") and value.startswith("/")
+            if is_secret(value, name.holds) and not is_a_folder and not _refers_to_itself(name, value):
                 masked_to = stretch.end
                 yield stretch
 
@@ -183,7 +184,7 @@ def _is_no_value(name: Name, text: str, sign: re.Match[str]) -> bool:
         return quoting.after_scheme(text, at) == at and bool(_PROSE.match(text, at))
     if is_setting and sign["right"]:
         return False
-    if name.holds is not Holds.PASSWORD and not sign["right"]:  # more often a Redis key, as in token:42
+    if name.holds is not Holds.PASSWORD and sign[0].endswith(":"):  # more often a Redis key, as in token:42
         word = quoting.FIELD.match(text, at, at + LOOK_BACK)
         return not (word and looks_generated(word[0]))
     return bool(_PROSE.match(text, at))

@@ -8,7 +8,7 @@ LONGEST_NAME = 100  # only this much of a name's end is read
 
 # Every name that may hold a credential has one of these in it, in lower case.
 HINT = "pass|pw|psw|secret|token|key|auth|cred|cookie|salt|psk|sig|sess|mi_?ma|miyao|kouling|_pat|codes|jwt"
-CHINESE = "密码|密碼|口令|密钥|秘钥|令牌"
+CHINESE = "密码|密碼|口令|密钥|秘钥|令牌|授权码"
 
 
 class Holds(Enum):
@@ -24,19 +24,19 @@ def _set(words: str) -> frozenset[str]:
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[\u4e00-\u9fff]+")
 _PASSWORD = re.compile(
-    r"(pass(word|phrase|code)s?|passwd?|psw|pswd|pwd|pword|mima|kouling|(root|bind|^)pw|密码|密碼|口令)(hash|salt|md)?$"
+    r"(pass(word|phrase|code)s?|passwd?|psw|pswd|pwd|pword|mima|kouling|(root|bind|user|^)pw|密码|密碼|口令)(hash|salt|md)?$"
 )
 _PASS = re.compile(r"(?<!by)(?<!com)(?<!sur)(?<!over)(?<!under)(?<!tres)(?<!low)(?<!high)(?<!ask)pass(hash)?$")
 _KEY = re.compile(
-    r"(secret|token|miyao|密钥|秘钥|令牌)(hash|key)?$"
+    r"(secret|token|miyao|密钥|秘钥|令牌|授权码)(hash|key)?$"
     r"|^(credentials?|creds|authorization|(set)?cookie|salt|psk|jwt|masterauth|jsessionid|phpsessid)$"
 )
 _TWO_WORDS = re.compile(
     r"(api|access|secret|private|priv|app|application|auth|sign|signing|encrypt|encryption|crypt|crypto|cipher|aes|hmac"
     r"|jwt|license|licence|master|client|session|account|shared|subscription|integration|deploy|consumer|webhook|admin"
-    r"|ssh|ssl|tls|rsa|nonce|loggedin|mch|merchant|pay|otp|mfa|security)keys?"
-    r"|(basic|http|proxy|redis|rediscli)auth|(recovery|backup)codes|(github|gh|gitlab|devops)pat|mima"
-    r"|password|passphrase|presharedkey|authenticationstring"
+    r"|ssh|ssl|tls|rsa|nonce|loggedin|mch|merchant|pay|t?otp|mfa|security)keys?"
+    r"|(basic|http|proxy|redis|rediscli)auth|(recovery|backup)codes|(mail|smtp)authcode|(github|gh|gitlab|devops)pat|mima"
+    r"|(secret|security)answer|seedphrase|mnemonic|password|passphrase|presharedkey|authenticationstring"
 )
 _RELATED = re.compile(r"passw(or)?d|secret|token|apikey")  # anywhere in a name
 _RELATED_ENDINGS = {"key", "keys", "auth", "jwt", "sig", "sign", "signature", "session", "sessionid"}
@@ -45,7 +45,7 @@ _RELATED_ENDINGS = {"key", "keys", "auth", "jwt", "sig", "sign", "signature", "s
 _FORMS = _set("""
     hash hashed digest encrypted enc crypt crypted cipher ciphertext md sha bcrypt b base hex plain plaintext clear raw
     value val str text data old new prev previous current confirm confirmation again tmp temp bak backup v
-    prod production live dev test staging ro rw 哈希""")
+    prod production live dev test staging ro rw primary replica master slave db 哈希""")
 # At a name's end, these make it a fact about a credential.
 _FACTS = _set("""
     id ids uid uuid name names type kind at time date ts on by count used usage limit length len size ttl age days
@@ -58,7 +58,8 @@ _VERBS = _set("""
     fetch parse validate invalid bad wrong missing""")
 _OTHER_TOKENS = _set("""
     page next continuation pagination cursor sync cancel cancellation max min num total input output prompt completion
-    cached first last per eos bos pad unk start end stop unexpected""")
+    cached first last per eos bos pad unk start end stop unexpected used consume consumed cost""")
+_OTHER_SECRETS = _set("existing pull top")  # Kubernetes refers to a secret by its name
 _OTHER_PASSES = _set("""
     first second single multi one two battle season game day boarding gate exam test audit review qc qa render""")
 _NGINX_PASSES = _set("proxy fastcgi uwsgi scgi grpc memcached")
@@ -93,7 +94,7 @@ def _judge(name: str) -> Holds:
         return Holds.PERHAPS if _may_be_one(words) else Holds.NOTHING
     if (before, noun) == ("reset", "token"):  # it opens an account, whereas reset_password is a page
         return holds
-    if before in _VERBS or words[0] in ("has", "is"):
+    if before in _VERBS or words[0] in ("has", "is") or name.startswith("是否"):
         return Holds.PERHAPS
     return holds
 
@@ -101,6 +102,8 @@ def _judge(name: str) -> Holds:
 def _means_something_else(before: str, noun: str, name: str) -> bool:
     if noun == "token":
         return before in _OTHER_TOKENS
+    if noun == "secret":
+        return before in _OTHER_SECRETS
     if noun == "key":
         return before in _OTHER_KEYS
     if noun == "pass" and not name.isupper():  # PROXY_PASS in an environment is a password

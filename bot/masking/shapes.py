@@ -49,6 +49,9 @@ _IN_LONG_WORDS = [
         r"://(?=[A-Za-z_-]{0,100}\d)(?P<secret>[\w-]{24,200})@",  # a token in the user's place
         # A field of a form or of JSON that was encoded for an address or for HTML
         r"(?i:password|token|secret|api_?key)(?:%3D|%22%3A%22|&quot;:[ ]?&quot;)(?P<secret>(?:(?!%2[26])[^\s&\"'])+)",
+        # A one-time code or a session in an address. A short value there is more often a status or an article's number.
+        r"[?&](?i:(?:js_|auth_?)?code|ticket|sid)=(?=[^\s&]{0,99}\d)(?=[^\s&]{0,99}[a-z])(?P<secret>[\w%/+=.~-]{20,})",
+        r"ftqq\.com/(?P<secret>SC[TU]\w{16,})",
         # The bot's own addresses. The start of an alert address is its public name.
         r"/alerts/[0-9a-f]{8}(?P<secret>[0-9a-f]{32})",
         r"/ping/(?=[a-z_-]{0,100}[A-Z0-9])(?P<secret>[\w-]{16,})",
@@ -108,6 +111,8 @@ _BY_WORD = {  # each pattern is tried only on text that holds its word
         "auth": rf"(?:stats auth |-auth[ =]|(?i:[_.]auth=))[\"']?[\w.-]{{1,64}}:(?!//){_ARGUMENT}",
         "sentinel": rf"\bsentinel auth-pass \S{{1,100}} {_ARGUMENT}",
         ">": r"(?:^|\bSETUSER |\bsetuser |(?<=[:+-]))(?:user )?[\w.-]{1,64} on (?:\S{1,100} ){0,20}?>(?P<secret>\S+)",
+        "machine": rf"\bmachine \S{{1,200}} login \S{{1,100}} password {_ARGUMENT}",  # .netrc
+        "sk": r"(?i:(?<![a-z\d])sk)[\"']? ?[:=] ?[\"']?(?=[A-Za-z]{0,60}\d)(?P<secret>[\w+/=-]{20,})",  # beside an AK
         "community": rf"^r[ow]community6?[ \t]+{_ARGUMENT}",
         "identified": rf"(?i:\bidentified (?:(?:with|via) \S{{1,40}} )?(?:by|as|using) )(?=[\"']){_ARGUMENT}",
         "temporary": r"temporary password is generated for \S{1,100} (?P<secret>\S+)",

@@ -27,6 +27,7 @@ class Assembly:
         self.usage = Usage()
         self.finish_reason = ""
         self.ends_with_usage = False  # some proxies give no finish reason, but count tokens only at the end
+        self.is_from_ollama = False
         self.size = 0  # grows with every real piece, and not with keep-alives
 
     @property

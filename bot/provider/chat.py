@@ -102,6 +102,8 @@ def _id(call_id: str, dialect: Dialect) -> str:
 
 def read(chunk: dict[str, Any], assembly: Assembly) -> str:
     """Returns the text that the chunk added."""
+    if chunk.get("system_fingerprint") == "fp_ollama":
+        assembly.is_from_ollama = True
     choice = (chunk.get("choices") or [{}])[0]
     reason = (choice.get("finish_reason") or "null").lower()
     if reason != "null":

@@ -1,5 +1,6 @@
 """One model at one OpenAI-compatible address."""
 
+import json
 import re
 from dataclasses import replace
 from urllib.parse import parse_qsl, urlsplit
@@ -18,6 +19,7 @@ from bot.provider.streaming import receive
 from bot.settings import OPENAI_URL, Settings
 
 CONNECT_SECONDS = 10
+MOST_BYTES_PER_TOKEN = 6  # English prose has under 5
 MAX_STALE = 20_000  # past it they are forgotten, which costs each chat one more refusal
 
 _DEMANDS_REASONING = re.compile("deepseek|kimi|moonshot|glm", re.IGNORECASE)
@@ -40,6 +42,12 @@ def connect(url: str, key: str, proxy: str | None) -> openai.AsyncOpenAI:
         client.project = None
         client._custom_headers = {"api-key": key} if "api-version=" in query else {}  # as Azure takes it
     return client
+
+
+def _fewest_tokens(request: ModelRequest) -> int:
+    texts = [request.system, json.dumps(request.tools, ensure_ascii=False), *(each.text for each in request.messages)]
+    without_runs = re.sub(r"(\W)\1+", r"\1", " ".join(texts))  # a run of spaces or dashes may be one token
+    return len(without_runs.encode()) // MOST_BYTES_PER_TOKEN
 
 
 class Endpoint:
@@ -74,6 +82,8 @@ class Endpoint:
         body = {name: value for name, value in fields.items() if value is not None} | {"stream": True}
         emit(Asking())
         assembly = await receive(self.client, api.PATH, body, api.read, self._settings.llm_timeout, emit)
+        if assembly.is_from_ollama and 0 < assembly.usage.input < _fewest_tokens(request):
+            raise ModelError("overflow")  # it drops what does not fit, and only its count shows that
         reply = assembly.reply(self.source)
         if reply.usage == Usage():  # a budget must hold even where the provider counts nothing
             estimate = window.overhead(request) + window.tokens(request.messages)

@@ -17,7 +17,7 @@ from bot.chat.messenger import Messenger
 from bot.chat.origin import Origins
 from bot.chat.turns.running import Means
 from bot.chat.turns.turns import Turns
-from bot.chat.uploads import Uploads
+from bot.chat.uploads import MissingUploads, Uploads
 from bot.chat.usage import UsageReport
 from bot.data.copies.toolset import Copies
 from bot.knowledge.facts.notes import Notes
@@ -90,6 +90,7 @@ def chat_toolsets(parts: ChatParts) -> list[Toolset]:
         *parts.readers.toolsets,
         parts.facts,
         parts.reports,
+        MissingUploads(parts.uploads),
         WatchTools(settings, parts.store, parts.checks, machine.databases, machine.fleet, parts.secrets.mask),
         IncidentTools(parts.store, settings.timezone),
     ]

@@ -78,6 +78,7 @@ async def test_an_upload_of_an_earlier_format_keeps_its_names_but_is_checked_for
     rows, schema = stage.model.outputs()
     assert rows.startswith("column_1 | column_2 | column_3\nGo | 5 | 9") and "column_2 BIGINT /* 202601 */" in schema
     assert not list(stage.folder.glob("data/uploads/**/tls.key.new"))
+    await stage.shown("could not be opened, so no answer uses them: tls.key.new")
     await upload(stage, "old.csv", data, "Table old")
     await stage.ask("after", names)
     assert stage.model.outputs()[-1].startswith("game | 202601 | 202602")

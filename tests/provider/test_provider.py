@@ -59,6 +59,19 @@ async def test_a_passing_fault_is_retried(stage, fault):
     assert (await reply(stage)).text == "re: hello"
 
 
+async def test_a_prompt_that_ollama_has_cut_is_an_overflow(stage):
+    def counted(tokens, fingerprint):
+        usage = {"prompt_tokens": tokens, "completion_tokens": 1}
+        return Step(chunks=[chunk(content="ok"), {"usage": usage, "system_fingerprint": fingerprint}])
+
+    request = ModelRequest("some words " * 2000, HELLO.messages)
+    stage.model.script("hello", in_turn(counted(4100, "fp_ollama"), counted(2050, "x"), counted(2050, "fp_ollama")))
+    assert [(await reply(stage, request)).text for _ in range(2)] == ["ok", "ok"]
+    with pytest.raises(ModelError) as raised:
+        await reply(stage, request)
+    assert raised.value.kind == "overflow"
+
+
 async def test_endless_keep_alives_are_a_silence(stage):
     stage.model.script("hello", Step(chunks=[chunk(role="assistant")], gate=asyncio.Event()))
     with pytest.raises(ModelError, match="sent nothing"):

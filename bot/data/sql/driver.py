@@ -61,6 +61,10 @@ class Driver(ABC):
     def fetch(self, sql: str, *values: str) -> list[Any]:
         """Runs the bot's own SQL."""
 
+    def fetch_whole(self, sql: str, *values: str) -> list[Any]:
+        """As `fetch`, for an answer that a guard relies on: it raises if the server left something out."""
+        return self.fetch(sql, *values)
+
     def inspect(self) -> str:
         """Raises if the database cannot be read. Returns a warning for the owner, or nothing."""
         return ""

@@ -31,27 +31,30 @@ POSTGRES_COLUMNS = """
 select attrelid, attname, format_type(coalesce(nullif(typbasetype, 0), atttypid), null),
   has_column_privilege(attrelid, attnum, 'select') and has_schema_privilege(relnamespace, 'usage'),
   (select pg_get_expr(adbin, adrelid) from pg_attrdef
-    where adrelid = attrelid and adnum = attnum and attgenerated <> '')
+    where adrelid = attrelid and adnum = attnum and attgenerated <> ''),
+  exists (select from pg_constraint where conrelid = attrelid and contype = 'p' and attnum = any(conkey))
 from pg_attribute join pg_type t on t.oid = atttypid join pg_class c on c.oid = attrelid
 where attrelid in ({ids}) and attnum > 0 and not attisdropped order by attnum
 """
 # The limits override any sql_select_limit.
 MYSQL_COLUMNS = """
 select table_schema, table_name, table_schema <=> database(), column_name, data_type,
-  locate('select', privileges) > 0, generation_expression
+  locate('select', privileges) > 0, generation_expression, column_type
 from information_schema.columns where lower(table_name) in ({names}) order by ordinal_position limit 1000000
 """
 MYSQL_VIEWS = """
 select table_schema, table_name, table_schema <=> database(), view_definition from information_schema.views
 where lower(table_name) in ({names}) and table_schema not in ('sys', 'mysql', 'information_schema') limit 1000000
 """
+MYSQL_TEXT_COLUMNS = """
+select table_name, column_name, column_type from information_schema.columns
+where table_schema = %s and character_maximum_length is not null and table_name not in (
+  select table_name from information_schema.views where table_schema = %s) limit 1000000
+"""
 MYSQL_OWN = ("sys", "mysql", "information_schema", "performance_schema")
-MYSQL_SKIPPED = ("1205", "1684")  # the warnings for a table that was left out because it is locked
+SQLITE_ROWS = 5  # in which the form of a column's times is looked for
 SQLITE_UTC = re.compile(r"current_timestamp|datetime\('now'\)", re.I)
-
-
-class TableLocked(Exception):
-    """MySQL left a table out of its answer, so nothing is known of its columns."""
+SQLITE_ZONED = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+ ?(Z|[-+]\d\d:\d\d)")  # its functions turn such a time into UTC
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,9 @@ class TableColumn:
     kind: str  # its type, in lower case
     readable: bool = True
     made_from: Collection[str] = ()  # the names in the expression of a generated column
-    stamped_in_utc: bool = False  # SQLite fills it with the time
+    stamped_in_utc: bool = False  # SQLite fills it with the time, or reads its times as UTC
+    is_key: bool = False  # it is part of a PostgreSQL table's primary key
+    exact_kind: str = ""  # MySQL's type with its length
 
 
 @dataclass
@@ -161,31 +166,29 @@ def _postgres(fetch: Fetch, names: list[str]) -> list[NamedTable]:
         )
     if not tables:
         return []
-    for oid, name, kind, readable, expression in fetch(POSTGRES_COLUMNS.format(ids=marks(tables)), *tables):
+    for oid, name, kind, readable, expression, is_key in fetch(POSTGRES_COLUMNS.format(ids=marks(tables)), *tables):
         made_from = Statement(expression or "", "postgres").names
-        tables[oid].columns.append(TableColumn(name, kind, readable == "t", made_from))
+        tables[oid].columns.append(TableColumn(name, kind, readable == "t", made_from, is_key=is_key == "t"))
     return list(tables.values())
 
 
 def _mysql(fetch: Fetch, names: list[str]) -> list[NamedTable]:
-    def whole(query: str) -> list[Any]:
-        rows = fetch(query.format(names=marks(names, "lower(%s)")), *names)
-        if any(code in MYSQL_SKIPPED for _, code, _ in fetch("show warnings")):
-            raise TableLocked
-        return rows
+    def about_names(query: str) -> list[Any]:
+        return fetch(query.format(names=marks(names, "lower(%s)")), *names)
 
     # A view that calls a function which the account may not call is listed without its columns, yet it runs.
     tables = {
         (schema, name): NamedTable("mysql", schema, name, default == "1", definition=definition or "")
-        for schema, name, default, definition in whole(MYSQL_VIEWS)
+        for schema, name, default, definition in about_names(MYSQL_VIEWS)
     }
-    for schema, name, default, column, kind, readable, expression in whole(MYSQL_COLUMNS):
+    for schema, name, default, column, kind, readable, expression, exact_kind in about_names(MYSQL_COLUMNS):
         if (schema, name) not in tables:
             is_plain = schema.lower() not in MYSQL_OWN
             tables[schema, name] = NamedTable("mysql", schema, name, default == "1", is_plain)
         # MySQL escapes the whole expression, which is then not valid SQL, and may not quote the names in it.
         made_from = [*(expression or "").split("`"), *re.findall(r"[\w$]+", expression or "")]
-        tables[schema, name].columns.append(TableColumn(column, kind.lower(), readable == "1", made_from))
+        found = TableColumn(column, kind.lower(), readable == "1", made_from, exact_kind=exact_kind)
+        tables[schema, name].columns.append(found)
     return list(tables.values())
 
 
@@ -204,8 +207,15 @@ def _sqlite(fetch: Fetch, names: list[str]) -> Iterator[NamedTable]:
         for position, column, kind, default, generated in columns:
             made_from = _names_in_column(sql, position) if generated else ()
             stamped = bool(SQLITE_UTC.fullmatch(default or ""))
+            if table.is_plain and not generated and not stamped and "blob" not in kind.lower():
+                stamped = _holds_zoned_times(fetch, table, column)
             table.columns.append(TableColumn(column, kind.lower(), True, made_from, stamped))
         yield table
+
+
+def _holds_zoned_times(fetch: Fetch, table: NamedTable, column: str) -> bool:
+    rows = fetch(f"select substr({table.quote(column)}, 1, 40) from {table.written} limit {SQLITE_ROWS}")
+    return any(isinstance(start, str) and SQLITE_ZONED.fullmatch(start) for (start,) in rows)
 
 
 def _names_in_column(create_table: str, position: int) -> list[str]:

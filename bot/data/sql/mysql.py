@@ -15,7 +15,6 @@ from pymysql.constants import ER, FLAG
 from bot.data.sql import gate, locks, zones
 from bot.data.sql.driver import CONNECT_SECONDS, OWN_MARK, Moment, Number, Row, ServerDriver, Target, mentions, quoted
 from bot.data.sql.hiding.cells import masked_status
-from bot.data.sql.lookup import TableLocked
 from bot.sandbox import note
 
 # The codes of types
@@ -26,6 +25,7 @@ MOMENTS = (7, 10, 12)
 PLANS = ("explain", "describe", "desc", "analyze")
 CHARSETS = ("character_set_client", "character_set_connection", "character_set_results", "collation_connection")
 DEPRECATED = ("1287", "1681")  # warnings that say nothing of the values
+SKIPPED = ("1205", "1684")  # warnings for a table that was left out because it is locked
 SPARE_ROWS = 1000  # read past the limit, since the warnings come after the last row
 # These modes change where a string ends, or bring in one that does.
 QUOTING_MODES = {"NO_BACKSLASH_ESCAPES", "ANSI_QUOTES", "ANSI", "DB2", "MAXDB", "MSSQL", "ORACLE", "POSTGRESQL"}
@@ -38,12 +38,17 @@ ADMIN = r"GRANT .*\b(ALL PRIVILEGES|SUPER|FILE|SHUTDOWN|CREATE USER|SYSTEM_VARIA
 SEES_SESSIONS = r"GRANT .*\b(ALL PRIVILEGES|PROCESS)\b.* ON \*\.\* TO "
 
 
+class TableLocked(Exception):
+    """MySQL left a table out of its answer, so nothing is known of its columns."""
+
+
 class Connection(ServerDriver):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         options = target["options"]
         seconds = target["seconds"]
         self.database = options.get("dbname")
+        self._has_warnings = False  # of the latest fetch
         self.db = _connect(options)
         self.lock_seconds = max(1, int(seconds / 2))
         ((self.session, self.version, modes),) = self.fetch("select connection_id(), version(), @@sql_mode")
@@ -143,7 +148,14 @@ class Connection(ServerDriver):
     def fetch(self, sql: str, *values: str) -> list[Any]:
         cursor = self.db.cursor()
         cursor.execute(f"{OWN_MARK} {sql}", values or None)
+        self._has_warnings = bool(cursor.warning_count)
         return [list(map(_decoded, row)) for row in cursor.fetchall()]
+
+    def fetch_whole(self, sql: str, *values: str) -> list[Any]:
+        rows = self.fetch(sql, *values)
+        if self._has_warnings and any(code in SKIPPED for _, code, _ in self.fetch("show warnings")):
+            raise TableLocked
+        return rows
 
     def _fetch_if_able(self, sql: str, *values: str) -> list[Any]:
         try:

@@ -84,12 +84,12 @@ class Connection(ServerDriver):
         self.db = _connect(options)
         self.db.read_only = True
         self.usual: dict[str, str] = {}  # the earlier values of the settings that this session changed
+        ((version, self.money_scale),) = self.fetch("select version(), scale(0::money::numeric)")
+        if self.db.info.server_version >= 140000 and "linux" in version:  # ends the query even if the bot is killed
+            self.settings["client_connection_check_interval"] = "500"
         self._set(self.settings)
         if zone:
             self.set_zone(zone)
-        ((version, self.money_scale),) = self.fetch("select version(), scale(0::money::numeric)")
-        if self.db.info.server_version >= 140000 and "linux" in version:  # ends the query even if the bot is killed
-            self._keep_set("client_connection_check_interval", "500")
 
     def check(self, sql: str) -> None:
         encoding = self.db.info.encoding
@@ -122,7 +122,8 @@ class Connection(ServerDriver):
 
     def set_zone(self, zone: str) -> bool:
         # PostgreSQL would take a bare +08:00 to be west of Greenwich.
-        self._keep_set("TimeZone", f"interval '{zone}'" if zones.is_offset(zone) else zone)
+        self.settings["TimeZone"] = f"interval '{zone}'" if zones.is_offset(zone) else zone
+        self._set({"TimeZone": self.settings["TimeZone"]})
         return True
 
     def gave_up_on_a_lock(self, error: Exception) -> bool:
@@ -179,11 +180,6 @@ class Connection(ServerDriver):
                     f"row-level security shows this account no row of {table}, so a count or a sum would be a false "
                     f"zero. Tell the user. The owner can add a policy for it, or run: ALTER ROLE {role} BYPASSRLS;"
                 )
-
-    def _keep_set(self, name: str, value: str) -> None:
-        """Sets it now, and again after a rollback."""
-        self.settings[name] = value
-        self._set({name: value})
 
     def _set(self, settings: dict[str, str]) -> None:
         calls = ", ".join(f"current_setting('{name}'), set_config('{name}', %s, true)" for name in settings)

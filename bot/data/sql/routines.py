@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple, NoReturn
 
 from bot.data.sql.gate import QueryRefused
-from bot.data.sql.lookup import MYSQL_OWN, Fetch, Lookup, NamedTable
+from bot.data.sql.lookup import Fetch, Lookup, NamedTable
 from bot.data.sql.statement import Statement, fold
 
 POSTGRES_HAS_DEFINERS = "select from pg_proc where prosecdef and prorettype <> 'trigger'::regtype limit 1"
@@ -46,7 +46,8 @@ MYSQL_FUNCTIONS = """
 select routine_name, routine_schema, security_type = 'DEFINER',
   sql_data_access = 'MODIFIES SQL DATA' or (is_deterministic = 'NO' and sql_data_access = 'CONTAINS SQL'),
   routine_definition
-from information_schema.routines where routine_type = 'FUNCTION' or routine_definition is not null limit 1000000
+from information_schema.routines where (routine_type = 'FUNCTION' or routine_definition is not null)
+  and routine_schema not in ('sys', 'mysql') limit 1000000
 """
 # A quoted or bare name, and what makes it a call. It looks ahead, so that a stray quote cannot swallow a name.
 _MENTION = re.compile(r'(?=(?:"([^"\n]+)"|`([^`\n]+)`|(?<!\w)(\w[\w$]*))(\s*(?:\(|/\*|--))?)')
@@ -134,7 +135,6 @@ def check_mysql(statement: Statement, lookup: Lookup, listed: Collection[str]) -
     routines = [
         Routine(name, schema, definer == "1", volatile == "1", code or "")
         for name, schema, definer, volatile, code in lookup.fetch(MYSQL_FUNCTIONS)
-        if schema not in MYSQL_OWN
     ]
     unlisted = [routine for routine in routines if not is_listed(routine, listed)]
     could_harm = any(routine.is_definer and routine.is_volatile for routine in unlisted)

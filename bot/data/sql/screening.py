@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from bot.data.sql import days, neighbours
 from bot.data.sql.driver import Driver, ServerDriver, Target
-from bot.data.sql.gate import QueryRefused
 from bot.data.sql.hiding.functions import refuse_readers
 from bot.data.sql.hiding.patterns import HidingRules
-from bot.data.sql.hiding.rewrite import HOW_TO_OPEN, refuse_hidden_keys, without_hidden
+from bot.data.sql.hiding.rewrite import without_hidden
 from bot.data.sql.hiding.secrecy import Secrecy
+from bot.data.sql.hiding.uploaded import hide_uploaded_credentials
 from bot.data.sql.lookup import Lookup
 from bot.data.sql.routines import Routine, check_mysql, check_postgres, is_listed
-from bot.data.sql.statement import Statement, fold
+from bot.data.sql.statement import Statement
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,12 @@ def screen(sql: str, connection: Driver, target: Target) -> Screened:
     statement = Statement(sql, "postgres" if engine == "duck" else engine)
     rules = HidingRules(target["hide"], target["show"])
     if engine == "duck":
-        _refuse_uploaded_credentials(statement, connection, rules)
+        hide_uploaded_credentials(statement, connection, rules)
         return Screened(sql, statement.aliases)
 
     if target["schemas"]:
         neighbours.refuse_neighbours(statement, target["schemas"], connection.fetch)
-    lookup = Lookup(engine, connection.fetch)
+    lookup = Lookup(engine, connection.fetch_whole)
     if isinstance(connection, ServerDriver):
         connection.tables.update(place.name for place in statement.places)
         connection.tables.update(table.name for table in lookup.reached(statement))
@@ -60,15 +60,3 @@ def _checked_routines(statement: Statement, lookup: Lookup, connection: Driver) 
     if statement.dialect == "mysql":
         return check_mysql(statement, lookup, listed)
     return []
-
-
-def _refuse_uploaded_credentials(statement: Statement, connection: Driver, rules: HidingRules) -> None:
-    """An upload's credentials are masked by the name of their column, which an alias or a filter would get round."""
-    refuse_hidden_keys(statement, rules)
-    named = [token.name for index, token in enumerate(statement.tokens) if statement.is_column(index)]
-    suspects = {fold(name) for name in named if rules.hides_field(name)}
-    if not suspects:
-        return
-    for (column,) in connection.fetch("select column_name from duckdb_columns() where not internal"):
-        if fold(column) in suspects:
-            raise QueryRefused(f"the column {column} is hidden. {HOW_TO_OPEN} Leave it out, and tell the user.")

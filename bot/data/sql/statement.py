@@ -17,6 +17,7 @@ _AFTER_FROM = ("select", "where", "group", "having", "order", "limit")  # reserv
 _NO_ALIAS = re.compile(
     "where|group|having|window|order|limit|offset|fetch|union|intersect|except|on|using|join|inner|left|right|full|cross"
 )
+_ALSO_NO_ALIAS = {"mysql": ("straight_join", "force", "use", "ignore"), "postgres": ("tablesample",)}
 _ODD_NAME = re.compile(r"(?<![\w$])[0-9$][\w$\x80-\U0010ffff]*")  # MySQL reads 2024_users as one name
 _HEX = re.compile("0x[0-9a-fA-F]+")
 _POSTGRES_NAME_BYTES = 63
@@ -127,6 +128,11 @@ class Statement:
                 depth += 1
         return depths
 
+    def closing(self, opening: int) -> int:
+        """The index of the parenthesis that closes this one, or the statement's end."""
+        following = range(opening + 1, len(self.tokens))
+        return next((index for index in following if self.depths[index] <= self.depths[opening]), len(self.tokens))
+
     def items(self, start: int, end: int) -> list[range]:
         """The parts of a list of tokens that commas separate."""
         commas = [
@@ -181,8 +187,8 @@ class Statement:
         name = self.at(last).name
         alias_at = last + 2 if self.word(last + 1) == "as" else last + 1
         alias = self.at(alias_at)
-        joins = alias.word == "straight_join" and self.dialect == "mysql"
-        if alias.name and (alias_at == last + 2 or not (joins or _NO_ALIAS.fullmatch(alias.word))):
+        is_reserved = alias.word in _ALSO_NO_ALIAS.get(self.dialect, ()) or _NO_ALIAS.fullmatch(alias.word)
+        if alias.name and (alias_at == last + 2 or not is_reserved):
             return TablePlace(first, last, schema, name, alias.name, alias_at + 1)
         return TablePlace(first, last, schema, name, "", last + 1)
 

@@ -200,3 +200,8 @@ async def test_an_uploads_credentials_are_hidden_too(path):
         assert "hunter2x" not in await databases.get_schema(context, "uploads")
         with pytest.raises(ToolError, match="password is hidden"):
             await databases.query("select upper(password) as p from staff", "uploads", context)
+        for sql in "select #2 as p from staff", "from main.staff s (a, b)", "summarize staff", "select s from staff s":
+            assert "hunter2x" not in (await databases.query(sql, "uploads", context)).text
+        for sql in "select #2 as p from uploads.staff", "from query_table('uploads.staff') s (a, b)":
+            with pytest.raises(ToolError, match="hidden column"):
+                await databases.query(sql, "uploads", context)

@@ -217,6 +217,10 @@ insert into pays values ('2026-05-01 17:00:00', '2026-05-01 17:00:00', 177765480
   ('2026-05-02 17:00:00', '2026-05-02 17:00:00', 1777741200, 1);
 create table logins (at {plain}); insert into logins values (current_timestamp);
 create view lately as select count(*) as n from logins where at > {hour_ago};
+create view daily as select date(plain) as d, amount from pays;
+create view shifted as select date({shifted}) as d, amount from pays;
+create table calendar (day date); insert into calendar values ('2026-05-02');
+create table zulu (at varchar(30)); insert into zulu values ('2026-05-01T17:00:00.000Z');
 """
 TEAMS_DAY = {
     "pg": [
@@ -226,6 +230,7 @@ TEAMS_DAY = {
         "(zoned + interval '8 hours')::date = '2026-05-02'",
         "(plain::timestamptz at time zone 'Asia/Shanghai')::date = '2026-05-02'",
         "date(plain at time zone 'UTC' at time zone 'Asia/Shanghai') = '2026-05-02' and plain < now() + '9 years'",
+        "amount > 1 and extract(day from now() - plain) > 0 and date_trunc('minute', plain) is not null",
         "plain between timestamptz '2026-05-02 00:00+08:00' and timestamptz '2026-05-02 23:59+08:00'",
     ],
     "my": [
@@ -235,6 +240,7 @@ TEAMS_DAY = {
         "date(from_unixtime(epoch + 28800)) = '2026-05-02'",
         "date(convert_tz(zoned, '+00:00', '+08:00')) = '2026-05-02'",
         "date(convert_tz(plain, @@time_zone, '+08:00')) = '2026-05-02'",
+        "((amount between 2 and 20260502) and plain is not null)",
     ],
     "lite": [
         "date(epoch, 'unixepoch', '+08:00') = '2026-05-02'",
@@ -249,19 +255,43 @@ SERVERS_DAY = {
         "date(plain at time zone 'Asia/Shanghai') = '2026-05-02'",
         "zoned::date = '2026-05-02' and plain is not null",
         "plain >= current_date",
+        "(amount > 0 and ((plain)::date = '2026-05-02' or amount < 0))",
+        "exists (select from generate_series('2026-05-02'::date, '2026-05-03', '1 day') g where plain >= g)",
+        "exists (select from (select plain from pays) x (p) where date(p at time zone 'Asia/Shanghai') = '2026-05-02')",
         "amount in (with x as (select plain as p, amount from pays) select amount from x where date(p) = '2026-05-02')",
     ],
-    "my": ["date(plain) = '2026-05-02'", "plain between '2026-05-02' and '2026-05-03'", "plain > curdate()"],
-    "lite": ["date(epoch, 'unixepoch') = '2026-05-02'", "date(plain) = '2026-05-02'", "zoned > date('now')"],
+    "my": [
+        "date(plain) = '2026-05-02'",
+        "plain between '2026-05-02' and '2026-05-03'",
+        "plain > curdate()",
+        "plain >= 20260502",
+    ],
+    "lite": [
+        "date(epoch, 'unixepoch') = '2026-05-02'",
+        "date(plain) = '2026-05-02'",
+        "zoned > date('now')",
+        "(select date(at) from zulu)",
+    ],
 }
+SERVERS_DAY_ANYWHERE = [
+    "select date(b) from (select a b from (select plain a from pays) x) y",
+    "with x (a, p) as (select amount, plain from pays) select date(p) from x",
+    "with x as (select '2026-05-02' as d) select sum(amount) from pays, x where plain >= x.d",
+    "select sum(amount) from calendar c join pays on plain >= c.day",
+    "select d, sum(amount) from daily group by d",
+]
 
 
 async def test_a_day_is_the_teams_day_or_is_refused_with_its_rewrite(postgres, maria, tmp_path):
-    postgres.run(PAYS.format(zoned="timestamptz", plain="timestamp", hour_ago="now() - interval '1 hour'"))
-    maria.run(PAYS.format(zoned="timestamp null", plain="datetime", hour_ago="now() - interval 1 hour"))
+    on_a_server = {"hour_ago": "now() - interval '1' hour", "shifted": "plain + interval '8' hour"}
+    postgres.run(PAYS.format(zoned="timestamptz", plain="timestamp", **on_a_server))
+    maria.run(PAYS.format(zoned="timestamp null", plain="datetime", **on_a_server))
+    maria.run("grant show view on shop.* to reader")
     with closing(sqlite3.connect(tmp_path / "a.db")) as db:
         stamped = "text default current_timestamp"
-        db.executescript(PAYS.format(zoned="text", plain=stamped, hour_ago="datetime('now', '-1 hour')"))
+        db.executescript(
+            PAYS.format(zoned="text", plain=stamped, hour_ago="datetime('now', '-1 hour')", shifted="plain, '+8 hours'")
+        )
     urls = {"PG": postgres.url(READER), "MY": maria.url(READER), "LITE": tmp_path / "a.db"}
     async with opened(TIMEZONE="Asia/Shanghai", **{f"DATABASE_URL_{name}": url for name, url in urls.items()}) as dbs:
         for name, conditions in TEAMS_DAY.items():
@@ -271,6 +301,11 @@ async def test_a_day_is_the_teams_day_or_is_refused_with_its_rewrite(postgres, m
             for condition in SERVERS_DAY[name]:
                 with pytest.raises(ToolError, match=r"the team's are in Asia/Shanghai.*\+08:00"):
                     await dbs.query(f"select sum(amount) from pays where {condition}", name, OWNER)
+            for sql in SERVERS_DAY_ANYWHERE:
+                with pytest.raises(ToolError, match="the team's are in Asia/Shanghai"):
+                    await dbs.query(sql, name, OWNER)
+            for sql in "select sum(amount) from shifted where d = '2026-05-02'", "select sum(amount) - 1 from daily":
+                assert (await dbs.query(sql, name, OWNER)).rows == [["110"]], sql
             assert (await dbs.query("select n from lately", name, OWNER)).rows == [["1"]]
             latest = await dbs.query("select plain from pays order by plain desc limit 1", name, OWNER)
             assert latest.rows == [["2026-05-02 17:00:00"]] and latest.remarks == {"sql_stored_zone": "UTC+00:00"}

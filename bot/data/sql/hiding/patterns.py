@@ -18,6 +18,8 @@ STATISTICS = (
     "pg_stats*.most_common_*", "pg_stats*.*histogram*", "pg_statistic.stavalues*", "pg_statistic_ext_data.std*",
     "column_stats.m??_value", "column_stats.histogram", "column_statistics.histogram", "*_locks.lock_data",
 )  # fmt: skip
+HOW_TO_OPEN = "Credentials always are, unless the owner lists one in DATABASE_SHOW, and so is what DATABASE_HIDE lists."
+_SWITCH = re.compile(r"(?i)(bool(ean)?|tinyint)\b")
 _MYSQL_ONLY = ("user", "global_priv", "servers")  # an application may have tables of these names too
 _PERSONAL = re.compile(
     r"(^|_)(salt|(tele|cell)?phone|mobile|tel|e_?mail|ssn|id_?(card|no|number)|passport|iban|cvv|(bank|credit)_?card"
@@ -55,10 +57,11 @@ class HidingRules:
         self._accounts = ColumnPatterns(ACCOUNTS)
         self._statistics = ColumnPatterns(STATISTICS)
 
-    def hides(self, tables: Collection[str], column: str, schema: str = "") -> bool:
+    def hides(self, tables: Collection[str], column: str, schema: str = "", kind: str = "") -> bool:
+        """`kind` is the column's type. A switch holds no credential, though it be named `secret` or `pass`."""
         if self.listed.match(tables, column):
             return True
-        if self.shown.match(tables, column):
+        if self.shown.match(tables, column) or _SWITCH.match(kind):
             return False
         if is_credential_name(column) or self._statistics.match(tables, column):
             return True

@@ -8,6 +8,7 @@ from bot.masking import MASK, is_credential_name, mask_value
 
 _SETTINGS = ("requirepass", "masterauth", "primaryauth", "tls-key-file-pass", "tls-client-key-file-pass")
 _ABOUT_IT = re.compile(r"count|counter|used|usage|total|ttl|expir\w*|attempts|errors|failures|stats|queue|jobs")
+_COUNTS = re.compile(rf"{_ABOUT_IT.pattern}|rate\w*|limit\w*|quota|fail\w*|retr(y|ies)|.*tokens")
 # In `session:<id>` or `token:<id>`, the key's own name is the secret.
 _BEARER = re.compile(r"(?i)((?:token|sess|session|sid)s?[:_]+)(?=[\w.-]*\d)(?=[\w.-]*[a-z])[a-z\d][\w.-]{19,}")
 _AUTHENTICATES = ("auth", "auth2", "hello", "setuser")
@@ -28,7 +29,7 @@ class RedisMask:
 
     def value(self, key: str, value: Any) -> Any:
         """A string, or one member of a list or a set."""
-        is_a_count = key.lower().endswith("tokens") and _text(value).isdigit()
+        is_a_count = _text(value).isdigit() and any(map(_COUNTS.fullmatch, re.split("[:/|]", key.lower())))
         return _masked(value) if self.is_secret_key(key) and not is_a_count else value
 
     def field(self, key: str, name: Any, value: Any) -> Any:

@@ -8,19 +8,18 @@ import re
 from dataclasses import dataclass, field
 
 from bot.data.sql.gate import READ_ONLY, QueryRefused
-from bot.data.sql.hiding.masks import RowMask
-from bot.data.sql.hiding.patterns import HidingRules
+from bot.data.sql.hiding.patterns import HOW_TO_OPEN, HidingRules
 from bot.data.sql.hiding.secrecy import ALL_QUERIES, ROW_IDS, Secrecy, names_a_row, reaches_unnamed_columns
-from bot.data.sql.lookup import NamedTable
-from bot.data.sql.statement import Statement, TablePlace, fold
+from bot.data.sql.hiding.swaps import Swap, swapped
+from bot.data.sql.statement import Statement, fold
 
 # These reach rows without naming their table in a FROM clause.
 RAW = re.compile(
     r"(table|schema|database)_to_xml\w*|pg_toast\w*|sqlite_(dbpage|stat[34])|innodb_ft_index_\w+"
     r"|stats_(buckets|top_?n)"  # TiDB's statistics
 )
+_TAKES_APART = re.compile(r"(?i).*extract_path_text|jsonb?_(each|each_text|tree)")
 WRITES = {"insert", "update", "delete", "merge"}
-HOW_TO_OPEN = "Credentials always are, unless the owner lists one in DATABASE_SHOW, and so is what DATABASE_HIDE lists."
 
 
 @dataclass(frozen=True)
@@ -28,16 +27,6 @@ class Rewritten:
     sql: str
     left_out: list[str] = field(default_factory=list)  # the columns that its `*` lacks
     masked: list[str] = field(default_factory=list)  # the columns in which some values read as a mask
-
-
-@dataclass(frozen=True)
-class _Swap:
-    """A table that gives way to a subquery."""
-
-    place: TablePlace
-    table: NamedTable
-    hidden: set[str]
-    masks: list[RowMask]
 
 
 def without_hidden(statement: Statement, secrecy: Secrecy) -> Rewritten:
@@ -54,24 +43,16 @@ def without_hidden(statement: Statement, secrecy: Secrecy) -> Rewritten:
         return Rewritten(statement.sql)
     _refuse_hidden_columns(statement, swaps)
     _refuse_changed_meaning(statement, swaps, secrecy)
-    sql = statement.sql
-    for swap in reversed(swaps):
-        start = statement.at(swap.place.first).start
-        text = _subquery(statement, swap)
-        if statement.word(swap.place.first - 1) == "table":
-            start = statement.at(swap.place.first - 1).start
-            text = f"select * from {text}"
-        sql = f"{sql[:start]} {text} {sql[statement.at(swap.place.last).end :]}"
     left_out = {
         f"{swap.place.name}.{name}" for swap in swaps if _is_taken_whole(statement, swap) for name in swap.hidden
     }
     masked = {f"{swap.place.name}.{mask.column.name}" for swap in swaps for mask in swap.masks if mask.is_certain}
-    return Rewritten(sql, sorted(left_out), sorted(masked))
+    return Rewritten(swapped(statement, swaps), sorted(left_out), sorted(masked))
 
 
 def refuse_hidden_keys(statement: Statement, rules: HidingRules) -> None:
     """A document's credentials are masked by their keys, which a path such as `->> 'password'` would leave behind."""
-    extracts = any(name.lower().endswith("extract_path_text") for name in statement.calls)
+    extracts = any(map(_TAKES_APART.fullmatch, statement.calls))
     for index in range(len(statement.tokens)):
         path = statement.string(index)
         follows_an_arrow = statement.word(index - 1) == ">" and statement.word(index - 2) in ("-", ">", "#")
@@ -130,7 +111,7 @@ def _refuse_if_any_name_has_secrets(statement: Statement, secrecy: Secrecy) -> N
             )
 
 
-def _swaps(statement: Statement, secrecy: Secrecy) -> list[_Swap]:
+def _swaps(statement: Statement, secrecy: Secrecy) -> list[Swap]:
     secrecy.lookup.load([place.name for place in statement.places])
     named = set(map(fold, statement.names))
     swaps = []
@@ -142,51 +123,36 @@ def _swaps(statement: Statement, secrecy: Secrecy) -> list[_Swap]:
         masks = secrecy.row_masks(statement, place)
         names_one = named & (set(map(fold, hidden)) | secrecy.hidden_row_ids(place.name))
         if masks or names_one or (hidden and reaches_unnamed_columns(statement, place, table)):
-            swaps.append(_Swap(place, table, hidden, masks))
+            swaps.append(Swap(place, table, hidden, masks))
     return swaps
 
 
-def _is_taken_whole(statement: Statement, swap: _Swap) -> bool:
+def _is_taken_whole(statement: Statement, swap: Swap) -> bool:
     if statement.has_star or statement.word(swap.place.first - 1) == "table":
         return True
     names_a_result = swap.place.name in statement.aliases  # as in `count(*) as users`
     return not names_a_result and names_a_row(statement, swap.place, swap.table)
 
 
-def _subquery(statement: Statement, swap: _Swap) -> str:
-    hidden = set(map(fold, swap.hidden))
-    columns = []
-    for column in swap.table.columns:
-        if not column.readable or fold(column.name) in hidden:
-            continue
-        conditions = [mask.condition for mask in swap.masks if mask.column == column]
-        if conditions:
-            columns.append(RowMask(column, " or ".join(conditions), True).expression(swap.table))
-        else:  # qualified, since a column that is not there must be an error, and not one of an outer query
-            columns.append(f"t.{swap.table.quote(column.name)}")
-    if not columns:
-        raise QueryRefused(f"every column of {swap.place.name} that the account may read is hidden. {HOW_TO_OPEN}")
-    written = statement.sql[statement.at(swap.place.first).start : statement.at(swap.place.last).end]
-    alias = "" if swap.place.alias else statement.text(swap.place.last)
-    return f"(select {', '.join(columns)} from {written} t) {alias}"
-
-
-def _refuse_hidden_columns(statement: Statement, swaps: list[_Swap]) -> None:
+def _refuse_hidden_columns(statement: Statement, swaps: list[Swap]) -> None:
     """The name would not leak, but it could find another table's column, or give a puzzling error."""
     owners = {fold(name) for swap in swaps for name in (swap.place.name, swap.place.alias)}
     hidden = {fold(column) for swap in swaps for column in swap.hidden}
     declared = {index for place in statement.places for index in range(place.first, place.after)}
+    how_to_open = HOW_TO_OPEN
+    if any(swap.table.definition == "" for swap in swaps):
+        how_to_open += " So is a view's column that may be a renamed credential, until the owner grants SHOW VIEW."
     for index, token in enumerate(statement.tokens):
         is_anothers = statement.word(index - 1) == "." and fold(statement.at(index - 2).name) not in owners
         if fold(token.name) in hidden and statement.is_column(index) and not is_anothers and index not in declared:
             raise QueryRefused(
                 f"the column {token.name} is hidden: it cannot be selected, filtered, joined or sorted on. "
-                f"{HOW_TO_OPEN} Leave it out, and tell the user. "
+                f"{how_to_open} Leave it out, and tell the user. "
                 f"If another table's {token.name} is meant, put that table's name before it."
             )
 
 
-def _refuse_changed_meaning(statement: Statement, swaps: list[_Swap], secrecy: Secrecy) -> None:
+def _refuse_changed_meaning(statement: Statement, swaps: list[Swap], secrecy: Secrecy) -> None:
     """None of these would leak, but beside a subquery they could give a wrong answer."""
     for swap in swaps:
         if swap.place.alias and statement.word(swap.place.after) == "(":

@@ -8,7 +8,7 @@ from bot.data.sql.gate import QueryRefused
 from bot.data.sql.hiding import masks, views
 from bot.data.sql.hiding.masks import RowMask
 from bot.data.sql.hiding.patterns import HidingRules
-from bot.data.sql.lookup import Lookup, NamedTable
+from bot.data.sql.lookup import MYSQL_TEXT_COLUMNS, Lookup, NamedTable
 from bot.data.sql.statement import Statement, TablePlace, fold
 
 ROW_IDS = {"sqlite": {"rowid", "_rowid_", "oid"}, "mysql": {"_rowid"}}  # other names for an integer primary key
@@ -62,7 +62,7 @@ class Secrecy:
         if table.written in self._hidden:
             return self._hidden[table.written]
         names = [table.name, *table.kin]
-        hidden = {column.name for column in table.columns if self.rules.hides(names, column.name, table.schema)}
+        hidden = {each.name for each in table.columns if self.rules.hides(names, each.name, table.schema, each.kind)}
         self._hidden[table.written] = hidden  # already, since a view may name itself
         try:
             hidden |= self._hidden_through_definition(table)
@@ -81,6 +81,8 @@ class Secrecy:
     def _hidden_through_definition(self, view: NamedTable) -> set[str]:
         if view.definition == "" and self.rules.listed:
             _close(view, "has a definition that the account may not see (it needs SHOW VIEW)")
+        if view.definition == "":
+            return {name for name in self._perhaps_renamed(view) if not self._is_opened(view, name)}
         body = view.body
         if not body or (view.dialect == "postgres" and view.name == "pg_stat_statements"):  # which gets a mask
             return set()
@@ -101,6 +103,18 @@ class Secrecy:
         if body.has_star:  # SQLite numbers a name that a star repeats, as in `token:1`
             made |= {name for name in columns if fold(name.partition(":")[0]) in secret}
         return {name for name in made if not self._is_opened(view, name)}
+
+    def _perhaps_renamed(self, view: NamedTable) -> set[str]:
+        """Without a MySQL view's definition: its columns that have a credential's type, and no open column's name."""
+        secret_kinds = set()
+        open_columns = set()
+        for table, column, kind in self.lookup.fetch(MYSQL_TEXT_COLUMNS, view.schema, view.schema):
+            if self.rules.hides([table], column, view.schema):
+                secret_kinds.add(kind)
+            else:
+                open_columns.add((fold(column), kind))
+        suspects = [column for column in view.columns if column.exact_kind in secret_kinds]
+        return {column.name for column in suspects if (fold(column.name), column.exact_kind) not in open_columns}
 
     def _check_calls(self, view: NamedTable, body: Statement) -> None:
         if self.is_held and any(map(ALL_QUERIES.fullmatch, body.calls)):

@@ -1,6 +1,7 @@
 import pytest
 
 from bot.data.sql.hiding.patterns import ColumnPatterns, HidingRules, advice, looks_personal
+from bot.data.sql.hiding.redis_values import RedisMask
 
 
 @pytest.mark.parametrize(
@@ -39,3 +40,10 @@ def test_show_opens_a_credential_but_not_what_hide_lists():
     assert all(rules.hides(["coins"], name) for name in ("pwd", "upass", "mima", "password_hash"))
     assert not rules.hides(["users"], "tokens_used")
     assert rules.hides(["servers"], "Options", "mysql") and not rules.hides(["servers"], "options", "shop")
+
+
+def test_a_count_under_a_credentials_key_is_read_and_a_code_is_not():
+    mask = RedisMask(HidingRules())
+    for key in "rate:token:42", "tokens:used:2026-05-02", "login:password:fail:bob":
+        assert mask.value(key, b"1234567") == b"1234567" and mask.value(key, b"hunter2") == b"***"
+    assert mask.value("sms:token:42", b"1234567") == b"***"

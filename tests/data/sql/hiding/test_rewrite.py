@@ -35,6 +35,7 @@ create table users (id int primary key, name varchar(20), upass varchar(40), tok
 insert into users values (1, 'ann', '{SECRET}', 4711, '$2b$12${SECRET}aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa');
 create table config (name varchar(40), value varchar(40));
 insert into config values ('smtp_password', '{SECRET}'), ('retries', '5');
+create table posts (id int, secret boolean); insert into posts values (1, true), (2, false);
 create view active as select * from users where upass is not null;
 create view logins as select u.name, lower(u.upass) as p from users u join shops s on s.id = u.id;
 create view settings as select name as n, value as v2 from config;
@@ -63,6 +64,7 @@ OWN = {
         create view outside as select m from other.inside;
         create user reader identified by 'x'; grant select, show view on shop.* to reader;
         grant select on mysql.* to reader; grant process on *.* to reader;
+        create view relabelled as select id, name, name as who, upass as word from users;
         create role staff; grant select on shop.people to staff;
         create user member identified by 'x'; grant staff to member; set default role staff for member;
         create user blind identified by 'x'; grant select on shop.* to blind;""",
@@ -206,7 +208,7 @@ def test_mysql_escapes_the_expression_of_a_generated_column():
     columns += [("bare", "lcase(mobile)")]  # MariaDB with sql_quote_show_create off
 
     def fetch(sql, *_):
-        return [("shop", "people", "1", name, "int", "1", made) for name, made in columns if ".columns" in sql]
+        return [("shop", "people", "1", name, "int", "1", made, "int") for name, made in columns if ".columns" in sql]
 
     rewritten = without_hidden(
         Statement("select * from people", "mysql"), Secrecy(Lookup("mysql", fetch), HidingRules(HIDE))
@@ -222,12 +224,21 @@ def test_what_one_engine_alone_could_get_wrong(database):
         assert (
             Database("mysql", database.url.replace("reader", "blind")).rows("select id from nicks", hide=[])[0] == "1"
         )
+        blind = Database("mysql", database.url.replace("reader", "blind"))
+        assert blind.rows("select * from relabelled", hide=[]) == ["1 ann ann"]
+        assert "SHOW VIEW" in blind.rows("select word from relabelled", hide=[])
+        assert database.rows("select * from people force index (primary) where id = 1") == ["1 ann"]
+        assert database.rows("select p.* from people p use index (primary) where id = 1") == ["1 ann"]
         assert database.rows("select * from `2024_people`") == ["5", "5"]
     elif database.dialect == "postgres":
         assert database.rows("select * from other.people limit 1") == ["5"]
         assert "hidden" in database.rows("explain update people set nick = '' where mobile = '1'")
         assert "permission denied" in database.rows("explain update people set nick = '' where id = 1")
         assert database.rows("select name, count(*) from users u group by u.id") == ["ann 1"]
+        assert database.rows("select u.*, count(s.*) from users u, shops s group by u.id") == ["1 ann 4711 *** 1"]
+        assert database.rows("select name, count(*) users from users group by id;") == ["ann 1"]
+        assert database.rows("select * from users tablesample system (100)") == ["1 ann 4711 ***"]
+        assert "hidden" in database.rows("select value from docs, json_each_text(body) where key = 'password'")
         assert "column list" in database.rows("select b from people as p(a, b)")
         for sql in "table people", "select to_json(p) from people p", "select distinct on (id) * from people":
             assert isinstance(database.rows(sql), list) and "people.mobile" in database.remark, sql
@@ -253,6 +264,9 @@ def test_credentials_are_hidden_with_no_setting(database):
         assert SECRET in str(database.rows(sql, hide=None)), f"{sql} is no test"
         assert SECRET not in str(database.rows(sql, hide=[])), sql
     assert database.rows("select * from users", hide=[]) == ["1 ann 4711 ***"] and database.remark == "users.upass"
+    assert database.rows("select id from posts where secret", hide=[]) == ["1"]
+    users = {"postgres": "public", "mysql": "shop", "sqlite": "main"}[database.dialect] + ".users"
+    assert database.rows(f"select {users}.id, users.* from {users}", hide=[]) == ["1 1 ann 4711 ***"]
     assert database.rows("select * from active", hide=[]) == ["1 ann 4711"]
     assert database.rows("select * from logins", hide=[]) == ["ann"]
     assert database.rows("select * from config", hide=[]) == ["smtp_password ***", "retries 5"]
