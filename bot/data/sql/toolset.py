@@ -66,7 +66,7 @@ class Sql(DatabaseTools):
         return await self._databases.get_schema(context, database, search, self._about_tables)
 
     def example(self, context: Context) -> str:
-        engines = {self._databases.sources[name].engine for name in self._databases.names(context)}
+        engines = self._engines(context)
         if engines - {"redis"}:
             return "example_sql"
         return "example_redis" if engines else ""
@@ -76,7 +76,7 @@ class Sql(DatabaseTools):
         names = ", ".join(f"{name} ({kind})" for name, kind in readable.items())
         schemas = await cache.prompt(self._databases.catalogs_for(context))
         lines = [f"Databases: {names or 'none'}"]
-        if any(self._databases.sources[name].engine == "redis" for name in readable):
+        if "redis" in self._engines(context):
             lines.append(f"For Redis, query_db's `sql` is one read command, such as INFO memory: {', '.join(FORMS)}.")
         return "\n".join([*lines, self._mask(schemas)]).rstrip()
 
@@ -100,6 +100,10 @@ class Sql(DatabaseTools):
         columns = [column for catalog in usable for column in await catalog.columns()]
         hiding = advice(self._settings.database_hide, columns, whole=len(usable) == len(databases.catalogs))
         return [*map(self._finding, checks), *(("note", line) for line in hiding)]
+
+    def _engines(self, context: Context) -> set[str]:
+        """Of the databases that the person may read, the chat's uploads among them."""
+        return {self._databases.resolve(name, context)[1].engine for name in self._databases.names(context)}
 
     def _finding(self, check: Check) -> Finding:
         if check.problem:
