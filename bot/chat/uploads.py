@@ -157,22 +157,17 @@ class Uploads:
 
 
 class MissingUploads(Toolset):
-    """Tells the model at each question, and the person once, which of the chat's uploads could not be opened."""
+    """Tells the model and the person, at each question, which of the chat's uploads could not be opened."""
 
     def __init__(self, uploads: Uploads) -> None:
         self._uploads = uploads
-        self._told: dict[str, list[str]] = {}  # by chat
 
     async def recall(self, context: Context, topics: Sequence[str]) -> Recalled:
         missing = self._uploads.missing(context.chat, context.uploads)
         if not missing:
-            self._told.pop(context.chat, None)
             return Recalled()
         names = ", ".join(missing)
         text = as_data("Earlier uploads that cannot be opened", names)
-        if self._told.get(context.chat) == missing:
-            return Recalled(text)
-        self._told[context.chat] = missing
         return Recalled(text, say(context.language, "uploads_missing", names=names))
 
 
