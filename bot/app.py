@@ -88,7 +88,12 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
             chores.append(serve_webhook(settings, intake, bot))
         else:
             chores.append(exclusively(store, "poller", partial(poll, settings, intake, bot)))
-        await _until_one_fails(chores)
+        chores.append(parts.attendance.run())
+        try:
+            await _until_one_fails(chores)
+        except asyncio.CancelledError:
+            await parts.attendance.sign_off()
+            raise
 
 
 def _optional_servers(parts: ChatParts) -> list[Chore]:
@@ -104,6 +109,10 @@ def _optional_servers(parts: ChatParts) -> list[Chore]:
         from bot.web.health import serve_health
 
         servers.append(serve_health(parts.store, settings.health_listen))
+    if settings.heartbeat_url:
+        from bot.oncall.liveness.outside import report_forever
+
+        servers.append(report_forever(settings.heartbeat_url, settings.heartbeat_seconds, parts.store, parts.messenger))
     return servers
 
 

@@ -32,7 +32,7 @@ def _split(separators: str) -> BeforeValidator:
     return BeforeValidator(split)
 
 
-def _url(*schemes: str, query: bool = True) -> AfterValidator:
+def _url(*schemes: str, query: bool = True, exact: bool = False) -> AfterValidator:
     def check(value: str) -> str:
         try:
             parts = urlsplit(value)
@@ -45,6 +45,8 @@ def _url(*schemes: str, query: bool = True) -> AfterValidator:
             raise ValueError("has no clear host and port. In a password, write / as %2F, ? as %3F and # as %23")
         if parts.query and not query:
             raise ValueError("must have no ?query, since a path is added to it")
+        if exact:
+            return value
         return parts.scheme + value[len(parts.scheme) :].rstrip("/")
 
     return AfterValidator(check)
@@ -98,6 +100,7 @@ def _address(value: str) -> tuple[str, str]:
 
 
 Url = Annotated[str, _url("https", "http")]
+ExactUrl = Annotated[str, _url("https", "http", exact=True)]  # a slash at its end may matter
 BaseUrl = Annotated[str, _url("https", "http", query=False)]
 Endpoint = Annotated[Url, AfterValidator(_endpoint)]
 Proxy = Annotated[str, _url("http", "https", "socks5", "socks5h")]
@@ -185,6 +188,8 @@ class Settings(BaseModel):
     watch_min_seconds: Seconds = 60
     daily_token_budget: Count | None = None
     timezone: Annotated[ZoneInfo, BeforeValidator(_zone)] = Field(default_factory=_local_zone)
+    heartbeat_url: ExactUrl | None = None
+    heartbeat_seconds: Seconds = 60
     health_listen: Listen | None = None
     log_level: Annotated[Literal["debug", "info", "warning", "error", "critical"], Lower] = "info"
 

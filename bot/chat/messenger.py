@@ -20,6 +20,9 @@ class Messenger(Protocol):
     async def download(self, file_id: str) -> bytes:
         """May raise DownloadError."""
 
+    async def answers(self) -> bool:
+        """Whether it can be reached now, and accepts the bot."""
+
     async def tell(self, person: int, text: str) -> bool:
         """Past the outbox, and at one attempt. Returns whether it is done with."""
 

@@ -27,6 +27,14 @@ class Secrets:
         proxies = (settings.telegram_proxy, settings.llm_proxy, settings.telegram_api_url)
         for url in (*proxies, settings.redis_url, settings.metrics_url, settings.telegram_webhook_url):
             self.add_password_of(url or "")
+        if settings.heartbeat_url:
+            self._add_secret_address(settings.heartbeat_url)
+
+    def _add_secret_address(self, url: str) -> None:
+        """Whoever knows it can call it. Its token is any long word after the host."""
+        parts = urlsplit(url)
+        self.add([url, *re.findall(r"[\w-]{10,}", f"{parts.path}?{parts.query}")])
+        self.add_password_of(url)
 
     def add_password_of(self, url: str) -> None:
         password = urlsplit(url).password or ""

@@ -19,8 +19,9 @@ PeopleVerb = Literal["invited", "joined", "revoked", "oncall", "offcall"]
 KnowledgeVerb = Literal["taught", "deleted"]
 WatchVerb = Literal["pause", "resume", "run_watch", "unwatch", "take_watch"]
 AlertVerb = Literal["addressed", "unaddress", "alerts_on", "alerts_off", "took", "closed", "muted", "unmuted"]
+MonitorVerb = Literal["heartbeat", "unheartbeat"]
 RetiredVerb = Literal["finished", "snooze"]  # nothing does these any more, but a log that records them stays as it is
-AuditVerb = Literal[CallVerb, PeopleVerb, KnowledgeVerb, WatchVerb, AlertVerb, RetiredVerb]
+AuditVerb = Literal[CallVerb, PeopleVerb, KnowledgeVerb, WatchVerb, AlertVerb, MonitorVerb, RetiredVerb]
 
 
 class AuditEntry(BaseModel):

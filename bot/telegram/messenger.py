@@ -40,6 +40,13 @@ class TelegramMessenger:
                     raise DownloadError(error.message.replace(self.bot.token, "***")) from None
                 await asyncio.sleep(pause_after(error, wait))
 
+    async def answers(self) -> bool:
+        try:
+            await self.bot.get_me()
+        except TelegramError:
+            return False
+        return True
+
     async def tell(self, person: int, text: str) -> bool:
         try:
             await self.bot.send_message(person, text)

@@ -17,6 +17,7 @@ from bot.oncall.webhooks.payloads import BadBody, Mask, Payload
 from bot.store import addresses, alerts
 from bot.store.addresses import Address
 from bot.store.connection import Batch, NoRoom, Store
+from bot.web.pings import ping_routes
 from bot.web.server import listening
 
 log = logging.getLogger(__name__)
@@ -50,7 +51,8 @@ async def serve_alerts(store: Store, port: tuple[str, int], mask: Mask) -> None:
         metrics.count("alert_posts", status=str(response.status))
         return response
 
-    async with listening("ALERT_LISTEN", port, web.post("/alerts", receive), web.post("/alerts/{token:.*}", receive)):
+    routes = [web.post("/alerts", receive), web.post("/alerts/{token:.*}", receive), *ping_routes(store, mask)]
+    async with listening("ALERT_LISTEN", port, *routes):
         while True:
             await _take_kept(store, await kept.get(), mask)
 

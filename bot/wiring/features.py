@@ -27,6 +27,8 @@ from bot.knowledge.listing import Listing
 from bot.knowledge.reports.chat import ReportCommands
 from bot.knowledge.reports.toolset import Reports
 from bot.masking import Secrets
+from bot.oncall.heartbeats.commands import Heartbeats
+from bot.oncall.heartbeats.lateness import Lateness
 from bot.oncall.incidents import recollection
 from bot.oncall.incidents.actions import QuestionsOnCall
 from bot.oncall.incidents.buttons import IncidentButtons
@@ -42,6 +44,7 @@ from bot.oncall.recorder.recorder import Recorder
 from bot.oncall.recorder.scribe import Scribe
 from bot.oncall.recorder.status import HostStatus
 from bot.oncall.recorder.toolset import HostHistory
+from bot.oncall.liveness.attendance import Attendance
 from bot.oncall.watches.charts import Charts
 from bot.oncall.watches.checks import Checks
 from bot.oncall.watches.handover import Handover
@@ -70,6 +73,7 @@ class ChatParts:
         self.machine = machine
         self.messenger = messenger
         self.people = People(store, settings.telegram_allowed_users)
+        self.attendance = Attendance(store, self.people, settings)
         self.uploads = Uploads(store, machine.launcher, settings.pocketops_home)
         self.access = Access(self.people, self.uploads)
         copies = Copies(machine.databases, machine.home, self.uploads.add_copy)
@@ -123,6 +127,8 @@ def chat_features(parts: ChatParts, assistant: Assistant) -> list[Feature]:
         Teach(parts.facts, conversation),
         *_incident_features(parts),
         *_watch_features(parts),
+        Heartbeats(store, settings, parts.messenger),
+        Lateness(settings, parts.attendance),
         AuditLog(store, settings.timezone),
     ]
 

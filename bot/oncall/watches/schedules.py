@@ -13,6 +13,10 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _EVERY = re.compile(r"every *(?P<count>\d{1,6})? *(?P<unit>s|sec|second|m|min|minute|h|hr|hour|d|day)s?", re.ASCII)
 
 
+def is_interval(schedule: str) -> bool:
+    return bool(_EVERY.fullmatch(schedule.strip().lower()))
+
+
 def next_run(schedule: str, after: float, zone: ZoneInfo, previous: float | None = None) -> float:
     """The first run later than `after`. Intervals keep the beat of `previous`, and skip the runs that were missed."""
     every = _EVERY.fullmatch(schedule.strip().lower())
