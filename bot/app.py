@@ -26,7 +26,7 @@ from bot.telegram.messenger import TelegramMessenger
 from bot.telegram.receive import poll
 from bot.telegram.send import deliver
 from bot.tools.added import Functions
-from bot.wiring.features import ChatParts, chat_features, chat_toolsets, recorder
+from bot.wiring.features import ChatParts, chat_features, chat_toolsets, record_hosts
 from bot.wiring.machine import open_assistant, open_machine, open_store
 
 log = logging.getLogger(__name__)
@@ -81,7 +81,7 @@ async def run_bot(settings: Settings, secrets: Secrets, added: Functions) -> Non
         jobs["resend"] = resend_held
         chores = [Work(store, jobs).run(), parts.uploads.sweep_forever(), *_optional_servers(parts)]
         if settings.record_seconds:
-            chores.append(recorder(parts).run())
+            chores.append(record_hosts(parts))
         if settings.telegram_webhook_url:
             from bot.telegram.webhook import serve_webhook
 

@@ -6,6 +6,7 @@ from bot.agent.tools import Person
 from bot.chat.exchange import Exchange
 from bot.display.texts import say
 from bot.store.connection import Batch
+from bot.store.outbox import Button
 from bot.store.work import Handler
 
 Command = Callable[[Exchange], Awaitable[None]]
@@ -18,6 +19,10 @@ class Feature:
     # Commands that /help leaves out for everyone else. Each still has to check the right itself.
     for_operators: Collection[str] = ()
     for_owner: Collection[str] = ()
+
+    async def offers(self, exchange: Exchange) -> list[Button]:
+        """Buttons for the reply to /start, which also follows pairing."""
+        return []
 
     async def forget(self, exchange: Exchange, person: Person) -> None:
         """Ends all that would run with a revoked person's rights. The exchange is the owner's, who can be told."""

@@ -65,7 +65,10 @@ class Router:
         blocks.append(Text("\n".join(lines)))
         if self._is_demo:
             blocks.append(Text(exchange.words("help_demo")))
-        exchange.show(*blocks)
+        buttons = []
+        if exchange.incoming.verb == "start":
+            buttons = [[button] for feature in self._features for button in await feature.offers(exchange)]
+        exchange.show(*blocks, buttons=buttons)
 
     def _commands_of(self, person: Person) -> list[str]:
         hidden: set[str] = set()

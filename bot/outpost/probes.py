@@ -32,8 +32,9 @@ def probe(target: str, seconds: float, watch: bool = False) -> dict[str, Any]:
     except (OSError, http.client.HTTPException) as error:
         fault = _explained(error)
         attempt.report(fault)
-        return {"exit_code": 1, "failing": "; ".join([fault, *attempt.faults]), "summary": fault}
-    return {"failing": "; ".join(dict.fromkeys(attempt.faults)), "summary": attempt.summary, "blind": attempt.blind}
+        return {"exit_code": 1, "failing": "; ".join([fault, *attempt.faults]), "summary": fault, "data": attempt.data}
+    failing = "; ".join(dict.fromkeys(attempt.faults))
+    return {"failing": failing, "summary": attempt.summary, "blind": attempt.blind, "data": attempt.data}
 
 
 class _Probe:
@@ -41,6 +42,7 @@ class _Probe:
         self.faults: list[str] = []
         self.summary = ""
         self.blind = ""
+        self.data: dict[str, Any] = {}  # the last status and certificate, for the standard checks
         self._seconds = seconds
         self._watch = watch
         self._began = time.monotonic()
@@ -74,6 +76,7 @@ class _Probe:
             response = _get(connection, url)
             self.summary = f"HTTP {response.status} {response.reason[:100]}"
             self.report(self.summary)
+            self.data["status"] = response.status
             if response.status >= 400:
                 self.faults.append(self.summary)
             location = response.getheader("Location", "")
@@ -97,26 +100,28 @@ class _Probe:
         self.report(f"connected: {connection.getpeername()[0]} port {port}")
         if url.scheme != "https":
             return connection
+        why_invalid = ""
         try:
             encrypted = _verifying().wrap_socket(connection, server_hostname=url.hostname)
         except ssl.SSLCertVerificationError as error:
-            fault = f"the certificate is not valid: {error.verify_message}"
+            why_invalid = error.verify_message
+            fault = f"the certificate is not valid: {why_invalid}"
             self.faults.append(fault)
             note(fault)
             connection = _connect(addresses, port, self._seconds)
             encrypted = _trusting_anyone().wrap_socket(connection, server_hostname=url.hostname)
         self.report(f"encrypted: {encrypted.version()}")
-        self._show_certificate(encrypted)
+        self._show_certificate(encrypted, why_invalid)
         return encrypted
 
-    def _show_certificate(self, connection: Any) -> None:
+    def _show_certificate(self, connection: Any, why_invalid: str) -> None:
         info = connection._sslobj.get_unverified_chain()[0].get_info()  # the public call hides an untrusted one
         names = ", ".join(name for _, name in info.get("subjectAltName", ()) if isinstance(name, str))
-        note(
-            f"certificate: {_party(info['subject'])}; names: {names[:300] or 'none'}; issuer: {_party(info['issuer'])}"
-        )
+        about = f"{_party(info['subject'])}; names: {names[:300] or 'none'}; issuer: {_party(info['issuer'])}"
+        note(f"certificate: {about}")
         start = ssl.cert_time_to_seconds(info["notBefore"])
         end = ssl.cert_time_to_seconds(info["notAfter"])
+        self.data["certificate"] = {"about": about[:500], "fault": why_invalid, "start": start, "end": end}
         expiry = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(end))
         left = end - time.time()
         if left <= 0:

@@ -19,7 +19,7 @@ PeopleVerb = Literal["invited", "joined", "revoked", "oncall", "offcall"]
 KnowledgeVerb = Literal["taught", "deleted"]
 WatchVerb = Literal["pause", "resume", "run_watch", "unwatch", "take_watch"]
 AlertVerb = Literal["addressed", "unaddress", "alerts_on", "alerts_off", "took", "closed", "muted", "unmuted"]
-MonitorVerb = Literal["heartbeat", "unheartbeat"]
+MonitorVerb = Literal["monitor_on", "monitor_off", "tuned", "heartbeat", "unheartbeat"]
 RetiredVerb = Literal["finished", "snooze"]  # nothing does these any more, but a log that records them stays as it is
 AuditVerb = Literal[CallVerb, PeopleVerb, KnowledgeVerb, WatchVerb, AlertVerb, MonitorVerb, RetiredVerb]
 

@@ -50,6 +50,7 @@ class PlaceMemory(BaseModel):
 
     breached: bool = False
     blind: bool = False
+    missed_at: float = 0  # since when its host has not answered
     revision: int = 0  # counts the news of its breaches
     level: Decimal | None = None  # how bad a number was at the last news
     fault: str = ""  # what was failing

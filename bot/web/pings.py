@@ -28,7 +28,7 @@ def ping_routes(store: Store, mask: Mask) -> list[web.RouteDef]:
         except (TimeoutError, NoRoom):
             return web.Response(status=503, text="Redis is unreachable or full. Send it again.\n")
 
-    return [web.route(method, "/ping/{path:.*}", receive) for method in ("GET", "HEAD", "POST", "PUT")]
+    return [route("/ping/{path:.*}", receive) for route in (web.get, web.post, web.put)]  # GET brings HEAD
 
 
 async def _take(store: Store, request: web.Request, mask: Mask) -> web.Response:

@@ -38,13 +38,19 @@ from bot.oncall.incidents.keeper import Keeper
 from bot.oncall.incidents.listing import IncidentList, IncidentTools
 from bot.oncall.incidents.origin import Investigation
 from bot.oncall.incidents.silences import Silences
+from bot.oncall.liveness.attendance import Attendance
+from bot.oncall.monitor.commands import Monitor
+from bot.oncall.monitor.examiner import Examiner
+from bot.oncall.monitor.hosts import HostChecks
+from bot.oncall.monitor.places import Places
+from bot.oncall.monitor.services import USUAL_SECONDS, ServiceChecks
+from bot.oncall.monitor.summary import MorningSummary
 from bot.oncall.recorder.chart import HistoryChart
 from bot.oncall.recorder.past import Archive
 from bot.oncall.recorder.recorder import Recorder
 from bot.oncall.recorder.scribe import Scribe
 from bot.oncall.recorder.status import HostStatus
 from bot.oncall.recorder.toolset import HostHistory
-from bot.oncall.liveness.attendance import Attendance
 from bot.oncall.watches.charts import Charts
 from bot.oncall.watches.checks import Checks
 from bot.oncall.watches.handover import Handover
@@ -81,6 +87,7 @@ class ChatParts:
         self.history_chart = HistoryChart(self.archive, machine.launcher, settings.timezone)
         history = HostHistory(machine.fleet, self.archive, self.history_chart, settings.timezone)
         self.readers = Toolbox(settings, secrets, [*machine.toolsets, copies, history])  # for what runs with no model
+        self.examiner = Examiner(store, self.people, self.readers)
         self.library = Library(shelf, machine.databases, settings.timezone)
         self.facts = Facts(self.library, machine.fleet, secrets)
         self.reports = Reports(self.library, self.readers)
@@ -127,15 +134,18 @@ def chat_features(parts: ChatParts, assistant: Assistant) -> list[Feature]:
         Teach(parts.facts, conversation),
         *_incident_features(parts),
         *_watch_features(parts),
-        Heartbeats(store, settings, parts.messenger),
-        Lateness(settings, parts.attendance),
+        *_monitor_features(parts),
         AuditLog(store, settings.timezone),
     ]
 
 
-def recorder(parts: ChatParts) -> Recorder:
-    scribe = Scribe(parts.store, parts.secrets, parts.settings.record_seconds, observers=[])
-    return Recorder(parts.machine.fleet, scribe)
+async def record_hosts(parts: ChatParts) -> None:
+    """For as long as the bot runs. The standard checks see each round."""
+    fleet = parts.machine.fleet
+    checks = HostChecks(parts.store, parts.people, fleet, parts.examiner)
+    await checks.start()
+    scribe = Scribe(parts.store, parts.secrets, parts.settings.record_seconds, [checks.observe])
+    await Recorder(fleet, scribe).run()
 
 
 def _origins(parts: ChatParts) -> Origins:
@@ -168,5 +178,26 @@ def _watch_features(parts: ChatParts) -> list[Feature]:
     return [
         WatchList(parts.store, mask, zone),
         Handover(parts.store, mask, zone),
-        WatchRuns(parts.checks, parts.access, Charts(parts.machine.launcher, zone), mask, zone),
+        WatchRuns(
+            parts.checks, parts.access, Charts(parts.machine.launcher, zone), mask, zone, parts.settings.record_seconds
+        ),
+    ]
+
+
+def _monitor_features(parts: ChatParts) -> list[Feature]:
+    settings = parts.settings
+    store = parts.store
+    databases = parts.machine.databases
+    places = Places(
+        parts.machine.fleet,
+        is_recording=bool(settings.record_seconds),
+        targets={parts.secrets.mask(target): target for target in settings.probe_targets},
+        databases={} if databases.is_demo else databases.sources,
+    )
+    return [
+        Monitor(store, places, settings.timezone),
+        ServiceChecks(store, places, parts.examiner, settings.record_seconds or USUAL_SECONDS),
+        MorningSummary(store, places, parts.examiner, settings.timezone),
+        Heartbeats(store, settings, parts.messenger),
+        Lateness(settings, parts.attendance),
     ]

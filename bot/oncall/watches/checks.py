@@ -118,7 +118,8 @@ def _of_series(place: Place) -> Reading:
 
 def _of_host(place: Place, condition: Condition, language: str) -> Reading:
     if place.error:
-        return Reading(blind=clip(place.error, MAX_CAUSE_CHARS), host=place.name, unfollowable=place.unfollowable)
+        why = clip(place.error, MAX_CAUSE_CHARS)
+        return Reading(blind=why, host=place.name, unreachable=place.unreachable, unfollowable=place.unfollowable)
     exit_code = say(language, "watch_exit_code", code=place.exit_code) if place.exit_code else ""
     blind = place.blind
     if not blind and _broke_down(place, condition):

@@ -23,7 +23,8 @@ def judge_places(watch: Watch, memory: Memory, readings: Readings, now: float) -
     verdicts = {}
     for name, reading in sorted(readings.items()):
         known = memory.places.setdefault(name, PlaceMemory())
-        verdicts[name] = judge(known, reading, condition, now)
+        if not reading.quiet:
+            verdicts[name] = judge(known, reading, condition, now)
 
     dropped = []
     for name in _missing(memory, readings):
@@ -42,6 +43,8 @@ def judge_places(watch: Watch, memory: Memory, readings: Readings, now: float) -
         memory.places[name].labels = dict(reading.labels)
     watch.breached = any(known.breached for known in memory.places.values())
     watch.failing = any(known.blind for known in memory.places.values())
+    if any(reading.quiet for reading in readings.values()):
+        watch.failing = True
     return Judged(verdicts, dropped)
 
 

@@ -22,6 +22,8 @@ class Reading:
     digest: str = ""  # of all that was seen, also what was too long to show
     cursor: str = ""
     new_lines: int = 0
+    unreachable: bool = False  # its host did not answer
+    quiet: bool = False  # the standard checks say that its host is down, so the watch says nothing
     unfollowable: bool = False  # its command's new lines cannot be told from its old ones
 
     @property

@@ -19,6 +19,7 @@ from bot.oncall.watches.alerts import WatchAlerts, source_of
 from bot.oncall.watches.charts import Charts
 from bot.oncall.watches.checks import Checks, Readings, with_approval_of
 from bot.oncall.watches.conditions import Condition
+from bot.oncall.watches.outages import Quieted, quieted
 from bot.oncall.watches.places import Judged, judge_places
 from bot.oncall.watches.readings import ONLY_PLACE, Reading
 from bot.oncall.watches.schedules import next_run
@@ -45,6 +46,7 @@ class WatchRuns(Feature):
     charts: Charts
     mask: Callable[[str], str]
     zone: ZoneInfo
+    record_seconds: float
 
     def __post_init__(self) -> None:
         self.jobs = {"watch": self._run, "recheck_watch": self._recheck}
@@ -87,8 +89,14 @@ class WatchRuns(Feature):
             memory = await watches.memory_of(store, watch)
             context = await self.access.context(watch.chat, watch.creator, watch.language)
             context = with_approval_of(watch.check, context)
-            readings = await self.checks.read(watch.check, Condition.parse(watch.when), context, memory)
-            return await asyncio.to_thread(self._conclude, watch, memory, readings)
+            condition = Condition.parse(watch.when)
+            heard = Quieted(await self.checks.read(watch.check, condition, context, memory))
+            if condition.kind != "always" and not watch.asked_from:  # a report that is awaited says what it lacks
+                heard = await quieted(store, heard.readings, memory, self.record_seconds)
+            conclusion = await asyncio.to_thread(self._conclude, watch, memory, heard.readings)
+            if heard.look_again:
+                conclusion.batch.wake_at(watch.recheck_job, heard.look_again)
+            return conclusion
         except ToolError as error:
             why = str(error)
         except Exception as error:  # or it would be tried again and again, and stay green
