@@ -3,12 +3,13 @@
 import random
 
 import pytest
-from bot.provider.wire import wire_messages
 
 from bot.agent import window
 from bot.agent.markup import split_markup
 from bot.agent.messages import Call, Output, Question, Reply, Summary, repaired, split_turns
 from bot.agent.model import ModelError, ModelRequest
+from bot.provider import chat
+from bot.provider.dialect import Dialect
 from tests.stand_ins.model import history_fault
 
 
@@ -38,7 +39,8 @@ def history(chance):
 
 
 def is_valid(messages):
-    wire = wire_messages(ModelRequest("system", repaired(messages)), "model", reasoning=True)
+    request = ModelRequest("system", repaired(messages))
+    wire = chat.body(request, Dialect("model", reasoning=True), {})["messages"]
     roles = " ".join(message["role"] for message in wire)
     return not history_fault({"model": "deepseek", "messages": wire}) and "user user" not in roles
 
