@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from bot.display.blocks import Block, Marked, Text, clip
 from bot.display.texts import say
-from bot.oncall.incidents.brevity import size
+from bot.oncall.incidents.brevity import as_text, size
 from bot.oncall.incidents.wording import MAX_IN_FULL, SEVERITIES, Wording, clock, duration, gravest_first
 from bot.store.incidents import Incident, Member
 from bot.store.outbox import Button
@@ -47,12 +47,20 @@ class Notice:
         return [[take, investigate], [silence, close]]
 
     def _around(self, told: list[Member], listing: str) -> list[Block]:
-        blocks: list[Block] = [Text(listing), *self.incident.evidence, self._footer(told)]
+        blocks: list[Block] = [Text(listing), *self._evidence(told), self._footer(told)]
         if len(told) > 1:
             blocks.insert(0, Text(self._heading(told)))
         if check := told[0].alert.check:  # so that a reply to the notice gives the model a place to start
             blocks.append(Text(clip(check, CHECK_CHARS), "collapsed"))
         return blocks
+
+    def _evidence(self, told: list[Member]) -> list[Block]:
+        """It stays as it was posted, while the alerts' own lines move on."""
+        evidence = list(self.incident.evidence)
+        current = {as_text(member.alert.evidence) for member in told}
+        if evidence and not self.incident.is_one_off and as_text(evidence) not in current:
+            evidence.insert(0, Text(say(self.language, "incident_at_first"), "italic"))
+        return evidence
 
     def _heading(self, told: list[Member]) -> str:
         firing = sum(member.is_open for member in told)

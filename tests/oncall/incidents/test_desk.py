@@ -247,7 +247,7 @@ def test_a_watch_says_what_holds_at_every_run():
     assert "billing" in night.hear(units, source=WATCH)[0] and night.hear(units, source=WATCH) == []
     changed = units.model_copy(update={"revision": "b", "evidence": [Text("postgres", "code")]})
     (told,) = night.hear(changed, source=WATCH)
-    assert "postgres" in told and told[0] != "!"
+    assert "postgres" in told and told[0] != "!" and "At first:\n\nbilling" in night.notice()
     assert night.run(Supplement(source=WATCH, key=units.key, files=[Attachment("c.png", b"x")])) == ["c.png"]
     assert "Cannot be seen" in night.hear(units.model_copy(update={"state": "unseen"}), source=WATCH)[0]
     night.hear(changed, source=WATCH)
