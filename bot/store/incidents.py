@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, PrivateAttr, TypeAdapter
 
@@ -11,12 +11,11 @@ from bot import background
 from bot.agent.messages import Step
 from bot.display.blocks import Block
 from bot.store.alerts import GRAVITY, Alert, Delivery, Severity, Source, Supplement, Withdrawal, job_of, submit
-from bot.store.connection import DAY, Batch, Store, pairs
-from bot.store.duty import Responder, Silence
+from bot.store.connection import DAY, Batch, Store
+from bot.store.duty import Responder
 
 KEEP_SECONDS = 90 * DAY
 MAX_KEPT = 5000  # incidents, over all chats; those that ended first make room
-MAX_EVENTS = 200  # that one run of the job takes
 MAX_TRAITS = 40  # by which one incident is found again
 KEPT_BY_TRAIT = 5
 QUICK_BYTES = 200_000  # parsing more would hold up the event loop
@@ -193,47 +192,11 @@ class Move(BaseModel):
 
 ChatEvent = Delivery | Withdrawal | Supplement | Remark | Move
 TimelineEntry = AlertNews | Happening
-_event: TypeAdapter[ChatEvent] = TypeAdapter(Annotated[ChatEvent, Field(discriminator="kind")])
 _entry: TypeAdapter[TimelineEntry] = TypeAdapter(Annotated[TimelineEntry, Field(discriminator="kind")])
-
-
-class Agenda(NamedTuple):
-    """What a run of a chat's job starts from."""
-
-    events: list[ChatEvent]
-    more: bool  # events wait behind those
-    live: dict[str, Gist]  # by id, the incidents that are open or ended lately
-    silences: list[Silence]
-    has_refused: bool  # the chat would not take a post, which is now held
 
 
 def remark(batch: Batch, chat: str, incident: str, happening: Happening) -> None:
     submit(batch, chat, Remark(incident=incident, happening=happening))
-
-
-async def agenda(store: Store, chat: str) -> Agenda:
-    events, live, silences, has_refused = await store.read(
-        ("LRANGE", f"events:{chat}", 0, MAX_EVENTS),
-        ("HGETALL", _live(chat)),
-        ("HVALS", "silences"),
-        ("SISMEMBER", "held:refused-by", chat),
-    )
-    taken = events[:MAX_EVENTS]
-    return Agenda(
-        events=await background.compute(partial(_read_events, taken), _is_much(taken)),
-        more=len(events) > MAX_EVENTS,
-        live={id_: Gist.model_validate_json(raw) for id_, raw in pairs(live).items()},
-        silences=[Silence.model_validate_json(raw) for raw in silences],
-        has_refused=bool(has_refused),
-    )
-
-
-def finish(batch: Batch, chat: str, done: Agenda) -> None:
-    batch.add("LTRIM", f"events:{chat}", len(done.events), -1)
-    heard = sum(len(event.alerts) for event in done.events if isinstance(event, Delivery))
-    batch.add("DECRBY", f"events:{chat}:alerts", heard)
-    if done.more:
-        batch.wake(job_of(chat))
 
 
 async def load(store: Store, ids: Iterable[str]) -> list[Incident]:
@@ -242,7 +205,7 @@ async def load(store: Store, ids: Iterable[str]) -> list[Incident]:
     if not commands:
         return []
     stored = [raw for raw in await store.read(*commands) if raw]
-    return await background.compute(partial(_read_incidents, stored), _is_much(stored))
+    return await background.compute(partial(_read_incidents, stored), is_much(stored))
 
 
 async def find(store: Store, id_: str) -> Incident | None:
@@ -255,7 +218,7 @@ async def numbered(store: Store, number: int) -> Incident | None:
 
 
 async def live(store: Store, chats: Sequence[str]) -> list[Incident]:
-    by_chat = await store.read(*(("HKEYS", _live(chat)) for chat in chats))
+    by_chat = await store.read(*(("HKEYS", live_key(chat)) for chat in chats))
     return await load(store, [id_.decode() for ids in by_chat for id_ in ids])
 
 
@@ -317,11 +280,11 @@ def save(batch: Batch, incident: Incident, entries: Sequence[TimelineEntry]) -> 
     for index in (_by_end(None), _by_end(incident.chat)):
         batch.add("ZADD", index, incident.ended or "+inf", incident.id)
     if incident.forgotten:
-        batch.add("HDEL", _live(incident.chat), incident.id)
+        batch.add("HDEL", live_key(incident.chat), incident.id)
         for each in (key, f"timeline:{incident.id}"):
             batch.add("EXPIREAT", each, int(incident.ended) + KEEP_SECONDS)
     else:
-        batch.add("HSET", _live(incident.chat), incident.id, gist_of(incident).model_dump_json())
+        batch.add("HSET", live_key(incident.chat), incident.id, gist_of(incident).model_dump_json())
     if any(isinstance(entry, AlertNews) for entry in entries):
         _index_traits(batch, incident)
 
@@ -339,7 +302,7 @@ async def move(store: Store, batch: Batch, held: Sequence[Incident], old: str, n
             save(batch, incident, [])
             _index_traits(batch, incident)
     batch.add("DEL", _by_end(old))
-    batch.add("DEL", _live(old))
+    batch.add("DEL", live_key(old))
     batch.rename(f"incidents:ends:{old}", f"incidents:ends:{new}")
     batch.add("SADD", "alerted-chats", new)
     batch.wake(job_of(new))
@@ -363,27 +326,8 @@ async def make_room(store: Store, batch: Batch, chat: str, now: float) -> None:
     batch.add("ZREMRANGEBYSCORE", _by_end(chat), "-inf", now - KEEP_SECONDS)
 
 
-async def known_ends(store: Store, chat: str, keys: Sequence[str]) -> set[str]:
-    """Those of the alerts whose end the chat has heard of before."""
-    if not keys:
-        return set()
-    scores = await store.read(*(("ZSCORE", f"incidents:ends:{chat}", key) for key in keys))
-    return {key for key, score in zip(keys, scores, strict=True) if score}
-
-
-def remember_ends(batch: Batch, chat: str, keys: Sequence[str], now: float) -> None:
-    for key in keys:
-        batch.add("ZADD", f"incidents:ends:{chat}", now, key)
-    if keys:
-        batch.add("ZREMRANGEBYRANK", f"incidents:ends:{chat}", 0, -MAX_KEPT - 1)
-
-
-def _is_much(stored: Sequence[bytes]) -> bool:
+def is_much(stored: Sequence[bytes]) -> bool:
     return sum(map(len, stored)) > QUICK_BYTES
-
-
-def _read_events(stored: Sequence[bytes]) -> list[ChatEvent]:
-    return [_event.validate_json(raw) for raw in stored]
 
 
 def _read_incidents(stored: Sequence[bytes]) -> list[Incident]:
@@ -403,7 +347,7 @@ def _index_traits(batch: Batch, incident: Incident) -> None:
         batch.add("EXPIRE", key, KEEP_SECONDS)
 
 
-def _live(chat: str) -> str:
+def live_key(chat: str) -> str:
     return f"incidents:live:{chat}"
 
 

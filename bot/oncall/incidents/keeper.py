@@ -16,10 +16,11 @@ from bot.oncall.incidents.decisions import Decisions
 from bot.oncall.incidents.duty import paging_order
 from bot.oncall.incidents.investigations import Investigations
 from bot.settings import Settings
-from bot.store import alerts, incidents, outbox
+from bot.store import agendas, alerts, incidents, outbox
+from bot.store.agendas import Agenda
 from bot.store.alerts import Alert, Delivery
 from bot.store.connection import Batch, Store
-from bot.store.incidents import Agenda, ChatEvent, Happening, Incident, Move, Remark
+from bot.store.incidents import ChatEvent, Happening, Incident, Move, Remark
 from bot.store.people import People
 from bot.store.work import Lease
 
@@ -45,7 +46,7 @@ class Keeper(Feature):
         chat = lease.subject
         batch = Batch()
         batch.drains = True  # what was accepted is told, even when Redis is full
-        agenda = await incidents.agenda(self.store, chat)
+        agenda = await agendas.read(self.store, chat)
         now = time.time()
         here = await self._load(batch, chat, agenda, now)
         moves = [event.chat for event in agenda.events if isinstance(event, Move)]
@@ -60,7 +61,7 @@ class Keeper(Feature):
             escalate_seconds=self.settings.escalate_seconds,
             line=await paging_order(self.store, self.people) if _any_call_is_due(here, now) else [],
             silences=agenda.silences,
-            known_ends=await incidents.known_ends(self.store, chat, ends),
+            known_ends=await agendas.known_ends(self.store, chat, ends),
             known_name=(await self._host_names(heard)).get,
             new_id=lambda: secrets.token_hex(8),
         )
@@ -73,8 +74,8 @@ class Keeper(Feature):
         if any(incident.forgotten for incident in here):
             await incidents.make_room(self.store, batch, chat, now)
         _set_alarm(batch, chat, here, agenda)
-        incidents.remember_ends(batch, chat, ends, now)
-        incidents.finish(batch, chat, agenda)
+        agendas.remember_ends(batch, chat, ends, now)
+        agendas.finish(batch, chat, agenda)
         if agenda.has_refused and any(map(_is_from_webhook, agenda.events)):
             batch.wake(outbox.RESEND_JOB)  # a sender's reminder is a reason to try the chat again
         await lease.write(batch, release=not is_heavy)
