@@ -43,6 +43,7 @@ class Output:
     seconds: float = 0
     notice: str = ""  # for the person
     truncated: bool = False
+    summary: str = ""  # its main lines, each after its place's name
     kind: Literal["output"] = "output"
 
 

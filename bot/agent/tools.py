@@ -17,6 +17,7 @@ from bot.settings import Settings
 
 Role = Literal["owner", "operator", "analyst"]
 Arguments = Mapping[str, Any]
+MAX_MAIN_LINES = 12
 SLACK_SECONDS = 150  # the built-in tools keep their own deadlines; this is for those that keep none
 
 
@@ -96,7 +97,7 @@ class Place:
     truncated: bool = False
     blind: str = ""  # why it may not have seen all that it was asked to
     failing: str = ""  # a probe's faults
-    summary: str = ""  # a probe's outcome in a few words
+    summary: str = ""  # a probe's outcome in a few words, or the main lines of a history or a digest
     digest: str = ""  # of the whole of stdout, for a watch
     cursor: str = ""  # where the next request for new lines carries on
     new_lines: int = 0
@@ -121,7 +122,9 @@ class Result:
     failed: bool = False  # set by the bot, for an approved call that ran and went wrong
 
     def output(self, call: Call, seconds: float) -> Output:
-        return Output(call.id, self.text, self.failed, seconds, self.notice, self.truncated)
+        main_lines = [f"{place.name}: {line}" for place in self.places for line in place.summary.splitlines()]
+        summary = "\n".join(main_lines[:MAX_MAIN_LINES])
+        return Output(call.id, self.text, self.failed, seconds, self.notice, self.truncated, summary)
 
 
 class ToolError(Exception):

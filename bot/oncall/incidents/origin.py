@@ -11,7 +11,7 @@ from bot.chat.origin import Answer, Failure, Opening, Origin, Start
 from bot.display.blocks import Block, Text, clip
 from bot.display.texts import say
 from bot.masking import Secrets
-from bot.oncall.incidents import dossier, recollection, ringing
+from bot.oncall.incidents import briefing, dossier, recollection, ringing
 from bot.oncall.incidents.actions import decision_of, happening_of, outcome_of
 from bot.oncall.incidents.investigations import task
 from bot.store import findings, incidents
@@ -50,10 +50,11 @@ class Investigation(Origin):
             findings.return_allowance(batch, incident.id)
             incidents.remark(batch, start.chat, incident.id, Happening(kind="skipped"))
             return None
+        found = await briefing.gather(incident, self.known_name, start.run)
         past = await dossier.past(self.store, incident, self.timezone)
         facts = await dossier.facts(self.store, incident, self.timezone, self.known_name)
-        text = "\n".join([*past, task(item.language, facts)])
-        return Opening(text, topics=dossier.topics(incident))
+        text = "\n".join([*found.remarks, *past, task(item.language, facts)])
+        return Opening(text, topics=dossier.topics(incident), steps=found.steps)
 
     def place(self, post: Post, chat: str, item: Item) -> None:
         post.under = item.cause.tag
@@ -70,6 +71,7 @@ class Investigation(Origin):
         if failure.refused and item.cause.subject == "unasked":
             findings.return_allowance(batch, item.cause.tag)
         blocks: list[Block] = [Text(say(item.language, "investigation_failed")), Text(failure.advice)]
+        blocks += briefing.main_lines(failure.steps, item.language)
         why = failure.advice
         if failure.kind == "revoked":
             why = say(item.language, "investigation_revoked")

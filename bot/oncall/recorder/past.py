@@ -73,20 +73,20 @@ class Archive:
             past.unrecorded = Span(span.start, past.periods[0].start)
         return past
 
-    async def whole(self, host: Host, span: Span, among: int) -> HostPast:
+    async def whole(self, host: Host, span: Span, among: int, seconds: float = ASK_SECONDS) -> HostPast:
         past = await self.stored(host.name, span, among)
         state = past.state
         if state.outcome != "sampled" and time.time() - state.at < longest_pause(self.every) + ASK_SECONDS:
             past.unasked = state.why
             return past
         try:
-            async with asyncio.timeout(ASK_SECONDS):
+            async with asyncio.timeout(seconds):
                 await self._add_the_latest(host, past)
                 await self._add_traces(host, past)
         except NoReply as error:
             past.unasked = str(error)
         except TimeoutError:
-            past.unasked = f"it did not answer within {ASK_SECONDS} s."
+            past.unasked = f"it did not answer within {seconds:g} s."
         past.changes.sort(key=lambda change: change.at)
         return past
 

@@ -14,12 +14,13 @@ from bot.hosts.fleet import Fleet
 from bot.hosts.several import some
 from bot.oncall.recorder.chart import HistoryChart
 from bot.oncall.recorder.host_map import map_text
-from bot.oncall.recorder.past import Archive, HostPast
+from bot.oncall.recorder.past import ASK_SECONDS, Archive, HostPast
 from bot.oncall.recorder.scribe import longest_pause
 from bot.oncall.recorder.story import Narrator, Story
 
 ONE_HOST_CHARS = 5000
 ALL_HOSTS_CHARS = 9000
+BRIEF_SECONDS = 5
 MAX_TOLD = 6  # hosts in full; of the others, their main line
 
 
@@ -29,7 +30,7 @@ class HostHistory(Toolset):
         self._archive = archive
         self._chart = chart
         self._zone = zone
-        self._tool = tool_of(self.host_history)
+        self._tool = tool_of(self.host_history).without("brief")
 
     def tools(self, context: Context) -> Sequence[Tool]:
         return [self._fleet.offer(self._tool)] if context.person.operates else []
@@ -46,14 +47,17 @@ class HostHistory(Toolset):
         start: str | None = None,
         end: str | None = None,
         chart: bool = False,
+        brief: bool = False,  # for a briefing, which has less time and room
     ) -> Result:
         """What happened on a host, even one that is down: unusual CPU, memory, disk or network and the processes
         behind it, and changes to configuration, releases, packages and units, logins and sudo. start, end: -6h or
         2026-05-01T03:00; by default the last hour."""
         span = read_span(start, end, self._zone)
         hosts = self._fleet.select(host)
-        pasts = await asyncio.gather(*(self._archive.whole(each, span, len(hosts)) for each in hosts))
-        result = await asyncio.to_thread(self._told, pasts, context.language)
+        seconds = BRIEF_SECONDS if brief else ASK_SECONDS
+        pasts = await asyncio.gather(*(self._archive.whole(each, span, len(hosts), seconds) for each in hosts))
+        shared_room = ONE_HOST_CHARS if brief else ALL_HOSTS_CHARS
+        result = await asyncio.to_thread(self._told, pasts, context.language, shared_room)
         if not chart:
             return result
         try:
@@ -63,8 +67,8 @@ class HostHistory(Toolset):
             return replace(result, text=f"{result.text}\nAlso, {error}", notice=notice)
         return replace(result, text=f"{result.text}\nA chart was sent.", files=[drawn.picture])
 
-    def _told(self, pasts: Sequence[HostPast], language: str) -> Result:
-        room = min(ONE_HOST_CHARS, ALL_HOSTS_CHARS // min(len(pasts), MAX_TOLD))
+    def _told(self, pasts: Sequence[HostPast], language: str, shared_room: int) -> Result:
+        room = min(ONE_HOST_CHARS, shared_room // min(len(pasts), MAX_TOLD))
         pause = longest_pause(self._archive.every)
         stories = {past.host: Narrator(past, self._zone, pause).story(room) for past in pasts}
         start = datetime.fromtimestamp(pasts[0].span.start, self._zone)

@@ -13,11 +13,11 @@ from bot.outpost.sources import UNPACKED, CheckedPath, Unreadable
 
 MAX_LOGS = 60  # the last written are read
 MAX_PARTS = 100  # files of one log
-MAX_DEPTH = 5
+MAX_DEPTH = 6
 MAX_NAMES = 20_000  # that are looked at to find the logs below folders
 
 _PACKED = re.compile(r"\.(bz2|zst|zip)$")
-_LOG_NAME = re.compile(r"([._-]log|\.(out|err|jsonl|ndjson))$|^(syslog|messages|secure)$|\.log[._-]")
+_LOG_NAME = re.compile(r"(?i)[._-](log|out|err|jsonl|ndjson)$|^(syslog|messages|secure)$|\.log[._-]")
 _IN_A_LOG_FOLDER = re.compile(r"/logs?/(.*/)?[^./]+(\.(txt|json))?$")
 _NOT_TEXT = re.compile(r"(^|/)([bw]tmp|lastlog|faillog|tallylog|sar?\d+|atop_\d+)$")
 _NO_LOGS_BELOW = ("node_modules", "site-packages", "vendor", "journal", "__pycache__")

@@ -33,31 +33,32 @@ class DigestWriter:
     match: str
     language: str
 
-    def result(self, answered: Result) -> Result:
+    def result(self, answers: Sequence[Place]) -> Result:
         digests: dict[str, HostDigest] = {}
         places = []
-        for place in answered.places:
+        for place in answers:
             try:
                 if not place.error:
                     digests[place.name] = _DIGEST.validate_python(place.data)
                 places.append(place)
             except ValidationError:
                 places.append(Place(place.name, error="its reply was no digest. Run `pocketops hosts update`."))
+        host = places[0].name if len(places) == 1 else ""
+        signature = f"\n(host: {host})" if host else ""
         if not digests:
-            error = ToolError(f"{places[0].error}\n(host: {some([place.name for place in places])})")
+            why = places[0].error if host else "\n".join(["no host gave a result.", *self._unread({}, places)])
+            error = ToolError(why + signature)
             error.places = places
             raise error
 
-        text = self._text(digests, places)
-        if answered.host:
-            text += f"\n(host: {answered.host})"
+        text = self._text(digests, places) + signature
         places = [self._place(place, digests[place.name]) if place.name in digests else place for place in places]
         notices = []
         if failed := [place.name for place in places if place.error]:
             notices.append(say(self.language, "hosts_failed", hosts=some(failed)))
         if blind := [place.name for place in places if place.blind]:
             notices.append(say(self.language, "logs_partly", hosts=some(blind)))
-        return Result(text, places=places, host=answered.host, notice=" ".join(notices))
+        return Result(text, places=places, host=host, notice=" ".join(notices))
 
     def _place(self, place: Place, digest: HostDigest) -> Place:
         return Place(

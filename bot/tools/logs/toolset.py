@@ -3,12 +3,9 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from typing import Annotated
-
-from pydantic import Field
 
 from bot.agent.spans import read_span
-from bot.agent.tools import Context, Result, Tool, tool_of
+from bot.agent.tools import Context, Place, Result, Tool, ToolError, tool_of
 from bot.agent.toolset import Toolset
 from bot.hosts.fleet import Fleet
 from bot.outpost.digest.records import DigestOrder
@@ -18,6 +15,8 @@ from bot.tools.logs.results import DigestWriter
 from bot.tools.logs.style import DigestStyle
 
 READING_SHARE = 0.6  # of TOOL_TIMEOUT, which leaves the host time to say what it has
+BRIEF_READING_SECONDS = 3
+BRIEF_WAIT_SECONDS = 6
 
 
 class Logs(Toolset):
@@ -26,7 +25,7 @@ class Logs(Toolset):
         self._zone = settings.timezone
         self._seconds = settings.tool_timeout * READING_SHARE
         self._mask = mask
-        self._tool = tool_of(self.read_logs).without("seconds")
+        self._tool = tool_of(self.read_logs).without("brief")
 
     def tools(self, context: Context) -> Sequence[Tool]:
         return [self._fleet.offer(self._tool)] if context.person.operates else []
@@ -39,7 +38,7 @@ class Logs(Toolset):
         start: str | None = None,
         end: str | None = None,
         match: str | None = None,
-        seconds: Annotated[float | None, Field(gt=0)] = None,  # for a briefing, which cannot wait long
+        brief: bool = False,  # for a briefing, which cannot wait long
     ) -> Result:
         """Digest logs of any size, rotated files too: each pattern once, what is new or surged first; statuses and
         latency by route. source: a path, glob or folder, all, journal, journal:UNIT or container:NAME. start, end:
@@ -47,8 +46,21 @@ class Logs(Toolset):
 
         span = read_span(start, end, self._zone)
         until_now = (end or "now").strip() == "now"
-        allowed = min(seconds or self._seconds, self._seconds)
-        order = DigestOrder(source, span.start, span.end, allowed, match or "", until_now)
-        answered = await self._fleet.ask(host, Request("task", "digest", arguments=asdict(order)), context)
+        seconds = min(self._seconds, BRIEF_READING_SECONDS) if brief else self._seconds
+        order = DigestOrder(source, span.start, span.end, seconds, match or "", until_now)
+        request = Request("task", "digest", arguments=asdict(order))
+        wait = BRIEF_WAIT_SECONDS if brief else None
+        hosts = self._fleet.select(host)
+        places = await asyncio.gather(*(self._ask(each.name, request, context, wait) for each in hosts))
         writer = DigestWriter(DigestStyle(span, self._zone, self._mask), order.match, context.language)
-        return await asyncio.to_thread(writer.result, answered)
+        return await asyncio.to_thread(writer.result, places)
+
+    async def _ask(self, host: str, request: Request, context: Context, wait: float | None) -> Place:
+        """Each host is asked by itself, so that one that is hung does not cost a briefing the others' logs."""
+        try:
+            async with asyncio.timeout(wait):
+                return (await self._fleet.ask(host, request, context)).places[0]
+        except TimeoutError:
+            return Place(host, error=f"it did not answer within {wait} s.", unreachable=True)
+        except ToolError as error:
+            return error.places[0] if error.places else Place(host, error=str(error))

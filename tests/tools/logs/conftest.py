@@ -32,10 +32,10 @@ async def read(root, tmp_path, monkeypatch):
             hosts.append(LocalHost(name, Outpost(local_config(settings_of(folder, values or {}), []), launcher)))
         chosen = settings_of(root, {})
         fleet = Fleet(chosen, Secrets(chosen), hosts[0])
-        fleet.select = lambda _: hosts
+        fleet.select = lambda name: [host for host in hosts if name in (None, host.name)]
         context = Context(Person(1, "owner"), uploads=uploads)
         (tool,) = Logs(fleet, chosen, Secrets(chosen).mask).tools(context)
-        assert "seconds" not in tool.parameters["properties"]
+        assert "brief" not in tool.parameters["properties"]
         assert not Logs(fleet, chosen, str).tools(Context(Person(2, "analyst")))
         return await tool.run({"source": source, **arguments}, context)
 

@@ -164,7 +164,7 @@ async def test_it_reads_only_what_a_command_may_and_masks_before_it_cuts(read, r
     assert "long ago" in (await read("sent.txt", uploads=tmp_path / "uploads", start="2020-04-30")).text
 
 
-async def test_bad_arguments_name_their_cause_and_a_deadline_is_said(read, root):
+async def test_bad_arguments_name_their_cause_and_a_deadline_is_said(read, root, monkeypatch):
     write(root / "app.log", every(10, "INFO tick"))
     refusals = {
         "not a regular expression": {"source": "app.log", "match": "("},
@@ -177,5 +177,9 @@ async def test_bad_arguments_name_their_cause_and_a_deadline_is_said(read, root)
     for cause, arguments in refusals.items():
         with pytest.raises(ToolError, match=cause):
             await read(**arguments)
-    late = await read("app.log", seconds=1e-9)
+    monkeypatch.setattr("bot.tools.logs.toolset.BRIEF_READING_SECONDS", 0)
+    late = await read("app.log", brief=True)
     assert "time ran out before app.log was read" in late.text and late.notice
+    monkeypatch.setattr("bot.tools.logs.toolset.BRIEF_WAIT_SECONDS", 0)
+    with pytest.raises(ToolError, match="did not answer within"):
+        await read("app.log", brief=True)
