@@ -132,3 +132,19 @@ def test_a_large_file_is_read_from_the_spans_end_backwards_and_a_deadline_costs_
         next(steps)
     summary, (pattern,) = reading.result()
     assert (summary.lines, summary.whole, summary.unfinished, pattern.verdict) == (1000, True, True, "routine")
+
+
+def test_random_ids_make_one_pattern_and_slugs_one_route():
+    chance = random.Random(2)
+    tally = LogTally(Timetable.of(MIDNIGHT, MIDNIGHT + 60, until_now=False), "", 100)
+    lines = []
+    for _ in range(1500):
+        word = "".join(chance.choices(string.ascii_letters, k=12)).encode()
+        lines.append(stamp(5) + b" request 7%s served" % word)
+        lines.append(stamp(5) + b' "GET /posts/%s HTTP/1.1" 200 5' % word)
+        lines.append(stamp(5) + b' "GET /posts/latest HTTP/1.1" 500 5')
+    tally.add(b"\n".join(lines), StampReader(WRITTEN))
+    assert [seen.count for seen in tally.templates.values()] == [1500]
+    rows, _ = tally.requests.rows(share=0)
+    routes = {row.name: row.span.statuses for row in rows if row.kind == "route"}
+    assert routes == {"GET /posts/latest": {"500": 1500}, "GET /posts/*": {"200": 1500}}

@@ -34,11 +34,9 @@ async def test_the_journal_is_digested_with_its_traces_and_says_when_it_is_close
     await live_host.run(f"usermod -aG systemd-journal {ACCOUNT}")
     await stage.start()  # a new session has the new group
     unit = await digest("journal:shop")
-    print(unit)
     assert "200× " in unit and unit.count("paid") == 1 and "账本只读" in unit and "nginx" not in unit
     assert "line 10, in <module>\n    KeyError: 'region'" in unit and "NOT READ" not in unit
     assert "in one message\n    File" in unit and "\n    IndexError" in unit
 
     everything = await digest("all")
-    print(everything)
     assert "journal (" in everything and "KeyError: 'region'" in everything and len(everything.encode()) < 7000

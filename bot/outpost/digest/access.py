@@ -13,7 +13,8 @@ from bot.outpost.digest.records import SLICES, RequestRow, Traffic
 from bot.outpost.digest.stamps import StampReader
 from bot.outpost.patterns import LINE_BYTES, pattern_of, shortened
 
-MAX_ROUTES = 1000  # and as many upstreams; the rest are counted together
+MAX_ROUTES = 1000  # and as many upstreams; the rest are counted by their parents
+MANY_SIBLINGS = 50
 ROUTE_PARTS = 5
 SHOWN_ROUTES = 8
 SHOWN_UPSTREAMS = 6
@@ -105,6 +106,19 @@ class _Counts:
             self.last_failure = moment
             self.failure = shortened(fields.readable(line))
 
+    def absorb(self, other: "_Counts") -> None:
+        for slot, statuses in other.statuses.items():
+            self.statuses[slot].update(statuses)
+        for slot, latencies in other.latencies.items():
+            self.latencies[slot].update(latencies)
+        if other.failure:
+            self.note_failure(other.first_failure, other.failure)
+            self.note_failure(other.last_failure, other.failure)
+
+    @property
+    def total(self) -> int:
+        return sum(statuses.total() for statuses in self.statuses.values())
+
     def traffic(self, slots: Iterable[int]) -> Traffic:
         statuses: Counter[bytes] = Counter()
         latencies: Counter[float] = Counter()
@@ -144,16 +158,36 @@ class RequestTally:
         """The telling rows, and how many routes they leave out. `share` is the span's length over the time before."""
         if not self._all.statuses:
             return [], 0
-        routes = _ranked(_row("route", name, counts, share) for name, counts in self._routes.items())
+        routes = _ranked(_row("route", name, counts, share) for name, counts in _without_slugs(self._routes).items())
         upstreams = _ranked(_row("upstream", name, counts, share) for name, counts in self._upstreams.items())
         rows = [_row("all", b"", self._all, share), *upstreams[:SHOWN_UPSTREAMS], *routes[:SHOWN_ROUTES]]
         return rows, len(routes[SHOWN_ROUTES:])
 
 
 def _among(counted: dict[bytes, _Counts], name: bytes) -> _Counts:
-    if name not in counted and len(counted) >= MAX_ROUTES:
-        return counted[OTHERS]
-    return counted[name]
+    if name in counted or len(counted) < MAX_ROUTES:
+        return counted[name]
+    if _parent(name) in counted or len(counted) < 2 * MAX_ROUTES:
+        return counted[_parent(name)]
+    return counted[OTHERS]
+
+
+def _parent(route: bytes) -> bytes:
+    return route.rpartition(b"/")[0] + b"/*"
+
+
+def _without_slugs(routes: dict[bytes, _Counts]) -> dict[bytes, _Counts]:
+    """Many small routes below one path are one route, with a name in it."""
+    siblings = defaultdict(list)
+    for route in routes:
+        siblings[_parent(route)].append(route)
+    folded: dict[bytes, _Counts] = defaultdict(_Counts)
+    for parent, children in siblings.items():
+        total = sum(routes[child].total for child in children)
+        for child in children:
+            is_slug = len(children) >= MANY_SIBLINGS and routes[child].total < total / MANY_SIBLINGS
+            folded[parent if is_slug else child].absorb(routes[child])
+    return folded
 
 
 def _quantile(latencies: Counter[float], share: float) -> float | None:

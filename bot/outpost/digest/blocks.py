@@ -37,7 +37,7 @@ def backward(file: BinaryIO, end: int) -> Iterator[bytes]:
 
 def _first_entry(data: bytes) -> int:
     """Where the first line begins that surely continues no other. What is before it may be half a line."""
-    lines = data[:LONGEST_LINE].split(b"\n")[:-1][:LONGEST_TRACE]
+    lines = data[:LONGEST_LINE].split(b"\n", LONGEST_TRACE)[:-1]
     for place in range(2, len(lines)):
         if _begins_an_entry(lines[place], lines[place - 1]):
             return sum(len(line) + 1 for line in lines[:place])
@@ -143,4 +143,4 @@ def _times(data: bytes, time_of: Callable[[bytes], float]) -> list[float]:
 
 def is_binary(block: bytes) -> bool:
     """A log may have runs of NULs, from a crash or from being truncated in use, but not many."""
-    return len(re.findall(rb"[^\0]\0", block[:8192])) > 16
+    return b"\0" in block and len(re.findall(rb"[^\0]\0", block[:8192])) > 16

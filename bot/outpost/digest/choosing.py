@@ -19,7 +19,11 @@ MAX_NAMES = 20_000  # that are looked at to find the logs below folders
 _PACKED = re.compile(r"\.(bz2|zst|zip)$")
 _LOG_NAME = re.compile(r"(?i)[._-](log|out|err|jsonl|ndjson)$|^(syslog|messages|secure)$|\.log[._-]")
 _IN_A_LOG_FOLDER = re.compile(r"/logs?/(.*/)?[^./]+(\.(txt|json))?$")
-_NOT_TEXT = re.compile(r"(^|/)([bw]tmp|lastlog|faillog|tallylog|sar?\d+|atop_\d+)$")
+# Read only by name: those that are not text, and the package manager's, of which a host's history tells.
+_PASSED_OVER = re.compile(
+    r"/([bw]tmp|lastlog|faillog|tallylog|sar?\d+|atop_\d+)$"
+    r"|^/var/log/((alternatives|bootstrap|dpkg|dnf.*|hawkey|fontconfig)\.log$|apt/|private$|README$)"
+)
 _NO_LOGS_BELOW = ("node_modules", "site-packages", "vendor", "journal", "__pycache__")
 
 
@@ -79,7 +83,7 @@ class LogChooser:
                 path = self.around.files.reach(name, folder)
                 if _is_named_like_a_log(path) and self._is_recent_file(path):
                     self._add_found(path)
-                elif name not in _NO_LOGS_BELOW and path[len(top) :].count("/") < MAX_DEPTH and _is_folder(path):
+                elif path[len(top) :].count("/") <= MAX_DEPTH and _may_hold_logs(path):
                     pending.append(path)
         if pending:
             self.skipped.append(f"some folders below {top}, which holds too many names. Name a smaller one")
@@ -131,10 +135,12 @@ def _log_of(path: str) -> str:
 
 def _is_named_like_a_log(path: str) -> bool:
     original = _log_of(path)
-    if _NOT_TEXT.search(original):
+    if _PASSED_OVER.search(original):
         return False
     return bool(_LOG_NAME.search(os.path.basename(original)) or _IN_A_LOG_FOLDER.search(original))
 
 
-def _is_folder(path: str) -> bool:
+def _may_hold_logs(path: str) -> bool:
+    if os.path.basename(path) in _NO_LOGS_BELOW or _PASSED_OVER.search(path):
+        return False
     return not os.path.islink(path) and os.path.isdir(path)

@@ -7,7 +7,7 @@ from datetime import datetime
 
 PREFIX_BYTES = 100  # that may stand before a line's time
 SEARCHED_BYTES = 20_000  # of a line whose fields have names
-MAX_REMEMBERED = 20_000
+MAX_REMEMBERED = 2000  # minutes
 ZONE_SLACK = 2 * 86400  # a line may seem so much later than its file's last change
 
 _MONTHS = [b"Jan", b"Feb", b"Mar", b"Apr", b"May", b"Jun", b"Jul", b"Aug", b"Sep", b"Oct", b"Nov", b"Dec"]
@@ -22,7 +22,7 @@ _DATES = [
 ]
 _WRITTEN = (
     rb"(?<!\d)(?P<date>" + b"|".join(_DATES) + rb")(?:[T _:,-]{1,2}|(?<=[\x80-\xff]))"
-    rb"(?P<clock>\d\d?:\d\d?:\d\d?)(?:[.,:]\d+)?(?: (?P<half>[AP]M)\b)?(?: (?P<year>20\d\d)\b)?"
+    rb"(?P<clock>\d\d?:\d\d?):(?P<second>[0-6]?\d)(?:[.,:]\d+)?(?: (?P<half>[AP]M)\b)?(?: (?P<year>20\d\d)\b)?"
     rb"(?P<utc>Z| ?UTC| ?GMT)?(?: ?(?P<offset>[+-](?:0\d|1[0-4])(?::?(?:00|30|45))?)(?![\w.]))?"
 )
 _EPOCH = rb"(?P<epoch>[12]\d{9})(?:\d{3}){0,3}(?!\d)"
@@ -59,23 +59,25 @@ class StampReader:
     def __init__(self, written: float) -> None:
         """`written` is when the file last changed."""
         self._written = written
-        self._known: dict[tuple[bytes, ...], float] = {}
+        self._minutes: dict[tuple[bytes, ...], float] = {}
 
     def time_of(self, line: bytes) -> float:
         """0 if it has none."""
         stamp = stamp_in(line)
         if not stamp:
             return 0
-        parts = stamp.groups()
-        if parts not in self._known:
-            if len(self._known) >= MAX_REMEMBERED:
-                self._known.clear()
-            self._known[parts] = self._read(stamp.groupdict())
-        return self._known[parts]
+        if stamp.lastgroup == "epoch":
+            return int(stamp["epoch"])
+        minute = stamp.group("date", "clock", "half", "year", "utc", "offset")
+        if minute not in self._minutes:
+            if len(self._minutes) >= MAX_REMEMBERED:
+                self._minutes.clear()
+            self._minutes[minute] = self._read(stamp.groupdict())
+        start = self._minutes[minute]
+        return start + int(stamp["second"]) if start else 0
 
     def _read(self, parts: dict[str, bytes]) -> float:
-        if parts.get("epoch"):
-            return int(parts["epoch"])
+        """The start of the minute."""
         moments = []
         for year, month, day in self._dates(parts["date"], parts["year"]):
             try:
@@ -109,12 +111,12 @@ class StampReader:
 
 
 def _moment(year: int, month: int, day: int, parts: dict[str, bytes]) -> float:
-    hour, minute, second = map(int, parts["clock"].split(b":"))
+    hour, minute = map(int, parts["clock"].split(b":"))
     if parts["half"]:
         hour %= 12
     if parts["half"] == b"PM":
         hour += 12
-    written = datetime(year, month, day, hour, minute, min(second, 59))
+    written = datetime(year, month, day, hour, minute)
     if not parts["utc"] and not parts["offset"]:
         return max(0, written.timestamp())
     offset = (parts["offset"] or b"+00").replace(b":", b"")

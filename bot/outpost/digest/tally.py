@@ -19,10 +19,12 @@ from bot.outpost.digest.stamps import StampReader
 from bot.outpost.digest.templates import Template, generalised, status_in, template_of
 
 SHAPE_BYTES = 1_000_000  # that are remembered for one log
+NEAR_THE_END = 200  # lines
 SAMPLED_LINES = 32  # of each block, besides each shape's first and last
 
 _VARYING = b"0123456789abcdefABCDEF"
 _PRIVATE_KEY = re.compile(rb"(?<=PRIVATE KEY-----)(?:\n.{0,120}?[A-Za-z0-9+/=]{4,76}$){1,200}", re.MULTILINE)
+_RANDOM_ID = re.compile(rb"\b(?=[A-Za-z]*\d)\w{8,}")
 _COLOUR = re.compile(rb"\x1b\[[\d;:]*[mK]")
 
 
@@ -35,9 +37,30 @@ class _Kind(NamedTuple):
     has_template: bool
 
 
+class _Census(NamedTuple):
+    """Each is by shape."""
+
+    counts: Counter[bytes]
+    firsts: dict[bytes, bytes]
+    lasts: dict[bytes, bytes]
+
+
 class _Lines(NamedTuple):
     entries: list[bytes]
     shapes: list[bytes]  # one for each
+
+    def census(self) -> _Census:
+        """Most shapes come near both ends of a block, so the lines between are seldom gone through again."""
+        counts = Counter(self.shapes)
+        firsts = {}
+        place = 0
+        for shape in counts:  # in the order of their first lines
+            place = self.shapes.index(shape, place)
+            firsts[shape] = self.entries[place]
+        lasts = dict(zip(self.shapes[-NEAR_THE_END:], self.entries[-NEAR_THE_END:], strict=True))
+        if len(lasts) < len(counts):
+            lasts = dict(zip(self.shapes, self.entries, strict=True))
+        return _Census(counts, firsts, lasts)
 
     def chosen(self, flags: list[bool]) -> "_Lines":
         return _Lines(list(compress(self.entries, flags)), list(compress(self.shapes, flags)))
@@ -68,8 +91,11 @@ class LogTally:
             self._known.clear()
         text = _cleaned(block).removesuffix(b"\n")
         lines = _Lines(text.split(b"\n"), shape_of(text).split(b"\n"))
-        lasts = dict(zip(lines.shapes, lines.entries, strict=True))
-        kinds = {shape: self._kind(shape, line) for shape, line in lasts.items()}
+        census = lines.census()
+        if len(census.counts) > max(NEAR_THE_END, len(lines.entries) // 4):  # worth a slower pass, if ids are why
+            lines = _Lines(lines.entries, shape_of(_RANDOM_ID.sub(b"", text)).split(b"\n"))
+            census = lines.census()
+        kinds = {shape: self._kind(shape, line) for shape, line in census.firsts.items()}
         if continuing := {shape for shape, kind in kinds.items() if kind.continues}:
             lines = _with_traces(lines, continuing)
         if with_status := {shape for shape, kind in kinds.items() if kind.has_status}:
@@ -80,8 +106,8 @@ class LogTally:
         if self._match:
             lines = lines.chosen([_matches(self._match, entry) for entry in lines.entries])
         if self._match or continuing or with_status:
-            lasts = dict(zip(lines.shapes, lines.entries, strict=True))
-        self._count(lines, lasts, stamps)
+            census = lines.census()
+        self._count(lines, census, stamps)
         return median_low(moments or [0])
 
     def generalise(self, apart: Collection[Template] = ()) -> None:
@@ -109,9 +135,9 @@ class LogTally:
         self.oldest = min(known, default=0)
         self.newest = max(known, default=0)
 
-    def _count(self, lines: _Lines, lasts: dict[bytes, bytes], stamps: StampReader, slot: int | None = None) -> None:
+    def _count(self, lines: _Lines, census: _Census, stamps: StampReader, slot: int | None = None) -> None:
         """Most blocks lie within one slot. Only for the others is each line's time read."""
-        firsts = dict(zip(reversed(lines.shapes), reversed(lines.entries), strict=True))
+        counts, firsts, lasts = census
         step = len(lines.entries) // SAMPLED_LINES + 1
         sampled = dict(zip(lines.entries[::step], lines.shapes[::step], strict=True))
         sampled.update((entry, shape) for ends in (firsts, lasts) for shape, entry in ends.items())
@@ -128,7 +154,7 @@ class LogTally:
             return
 
         requests = set()
-        for shape, count in Counter(lines.shapes).items():
+        for shape, count in counts.items():
             kind = self._kinds.get(shape.partition(b"\n")[0])
             if kind and kind.is_request:
                 requests.add(shape)
@@ -152,7 +178,7 @@ class LogTally:
             part.entries.append(entry)
             part.shapes.append(shape)
         for slot, part in parts.items():
-            self._count(part, dict(zip(part.shapes, part.entries, strict=True)), stamps, slot)
+            self._count(part, part.census(), stamps, slot)
 
     def _occurrences(self, shape: bytes, entry: bytes) -> Occurrences | None:
         """None if there is no room for another template."""

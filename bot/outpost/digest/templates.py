@@ -15,7 +15,8 @@ NAME_VARIANTS = 3  # so many paths, addresses or values in one place of alike li
 WORD_VARIANTS = 5  # and so many plain words
 
 TROUBLE = re.compile(
-    rb"(?i)err|warn|fatal|crit|panic|emerg|severe|fail|exception|refus|denied|reject|time[d ]*out|kill|unable|cannot"
+    rb"(?i)\berr|error|warn|fatal|crit|panic|emerg|severe|fail|exception|refus|denied|reject|time[d ]*out"
+    rb"|\bkill|unable|cannot"
     rb"|exhaust|exceed|invalid|unavailable|unreachable|out of |no space|too many|deadlock|read-only|expired|corrupt|"
     + b"|".join(word.encode(codec) for word in ("错误", "失败", "异常", "超时") for codec in ("utf-8", "gbk"))
 )
@@ -27,8 +28,9 @@ _SYSLOG_HOST = re.compile(rb"^ [\w.-]*[a-z\d] (?=[\w./@()-]+(?:\[\d+\])?: )")
 _WEEKDAY = re.compile(rb"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? $")
 _VARIABLE = re.compile(
     rb"\b(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? )?(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?= +\d)"
-    rb"|\b[a-f]{6,}\b(?<!facade)|(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.-]+|(?<=\d) [KMGT]i?B\b|(?<=\w)\?\w+=[^\s\"]*"
+    rb"|(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.-]+|(?<=\d) [KMGT]i?B\b|(?<=\w)\?\w+=[^\s\"]*"
 )
+_HEXADECIMAL = re.compile(rb"\b[a-fA-F]+\b")  # lines that differ only in these are counted as one shape
 _SEVERAL = re.compile(rb"\*(?:[ ,:/]*\*)+")
 _NAME = re.compile(rb"[/\\.@=*_'\"\[(:]")
 
@@ -56,7 +58,7 @@ def template_of(entry: bytes) -> Template:
 
 def _words(text: bytes) -> list[bytes]:
     masked = pattern_of(_VARIABLE.sub(b"0", text[:LINE_BYTES]))
-    return _SEVERAL.sub(b"*", masked).split()[:MAX_WORDS]
+    return _SEVERAL.sub(b"*", _HEXADECIMAL.sub(b"*", masked)).split()[:MAX_WORDS]
 
 
 def generalised(templates: Iterable[Template], apart: Collection[Template] = ()) -> dict[Template, Template]:

@@ -17,6 +17,7 @@ ROUTINE_CHARS = 170  # of such a line
 class _Section(NamedTuple):
     heading: str
     share: float  # of the room, before the others have had theirs
+    most: float = 1  # share of the room; what tells little need not fill it
 
 
 _SECTIONS: dict[str, _Section] = {
@@ -25,10 +26,10 @@ _SECTIONS: dict[str, _Section] = {
     "departing": _Section("REQUESTS that depart from the time before (status×count)", 0.2),
     "slower": _Section("SLOWER, by samples of the line's duration", 0.06),
     "stopped": _Section("STOPPED", 0.06),
-    "rare": _Section("RARE", 0.1),
-    "untimed": _Section("WITH NO TIME, so perhaps from outside the span", 0.04),
-    "steady": _Section("REQUESTS with nothing unusual (status×count)", 0.04),
-    "routine": _Section("ROUTINE, whatever its level", 0.08),
+    "rare": _Section("RARE", 0.1, most=0.5),
+    "untimed": _Section("WITH NO TIME, so perhaps from outside the span", 0.04, most=0.3),
+    "steady": _Section("REQUESTS with nothing unusual (status×count)", 0.04, most=0.25),
+    "routine": _Section("ROUTINE, whatever its level", 0.08, most=0.3),
 }
 _ORDER = list(_SECTIONS)
 
@@ -57,8 +58,8 @@ class Sections:
         left = room
         for name, section in _SECTIONS.items():
             left -= _move(waiting[name], shown[name], section.share * room)
-        for name in _SECTIONS:
-            left -= _move(waiting[name], shown[name], left)
+        for name, section in _SECTIONS.items():
+            left -= _move(waiting[name], shown[name], min(left, (section.most - section.share) * room))
         lines = []
         for name, section in _SECTIONS.items():
             more = len(waiting[name]) + self._unsent(name)
