@@ -8,8 +8,11 @@ from bot.outpost.digest import blocks, work
 from bot.outpost.digest.slots import Timetable
 from bot.outpost.digest.stamps import StampReader
 from bot.outpost.digest.tally import LogTally
+from bot.outpost.digest.task import prepare
 from bot.outpost.digest.templates import generalised, template_of
 from bot.outpost.digest.work import LogPart, LogReading
+from bot.outpost.parser import parse
+from bot.outpost.protocol import Request
 
 NOON = calendar.timegm((2025, 12, 30, 12, 0, 5))
 WRITTEN = NOON + 3 * 86400  # in the next year
@@ -148,3 +151,22 @@ def test_random_ids_make_one_pattern_and_slugs_one_route():
     rows, _ = tally.requests.rows(share=0)
     routes = {row.name: row.span.statuses for row in rows if row.kind == "route"}
     assert routes == {"GET /posts/latest": {"500": 1500}, "GET /posts/*": {"200": 1500}}
+
+
+@pytest.mark.parametrize("engines_time", [b"2025-12-30T10:00:00.123456789Z ", b"2025-12-30T18:00:00+08:00 "])
+def test_a_containers_lines_are_read_behind_the_engines_time(engines_time):
+    lines = [b'{"msg":"paid","user":"%s"}' % user for user in (b"kim", b"lou")]
+    lines += [b"Traceback (most recent call last):", b'  File "a.py", line 1', b"KeyError: 'x'", b"started"]
+    found = counts(blocks.of_a_container([engines_time + line + b"\n" for line in [b"hello", *lines[:2]]]))
+    assert found == {(b"hello",): (0, 1), (b"paid",): (0, 2)}
+    found = counts(blocks.of_a_container([b"".join(engines_time + line + b"\n" for line in [b"oh", *lines[2:]])]))
+    assert [template[-1] for template in found] == [b"'x'", b"started"]
+
+
+def test_the_command_for_a_container_or_a_unit_passes_the_policy(make):
+    planner = make(COMMAND_PRESETS="podman")._planner(Request("task", "digest"))
+    for source, expected in {"container:web-1": "podman logs", "journal:app@*": "journalctl"}.items():
+        job = prepare({"source": source, "start": NOON, "end": NOON + 60, "seconds": 1}, planner)
+        (pipeline,) = parse(job.command)
+        call = planner.check(pipeline.commands[0], "")
+        assert call.name == expected and call.words[-1] == source.partition(":")[2]

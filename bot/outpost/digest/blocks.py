@@ -18,6 +18,7 @@ LONGEST_LINE = 64 * 1024  # of a longer one that crosses blocks, only the start 
 LONGEST_TRACE = 400  # lines
 SEEKS_FROM = 16 * 1024 * 1024  # in a smaller file, lines may be in any order
 
+_WHOLE_SECOND = re.compile(rb"^\d{4}-\d\d-\d\dT[\d:]{8}(?!\.)", re.MULTILINE)
 _JOURNAL_ENTRY = re.compile(rb"\n(?=\S)")
 
 
@@ -91,6 +92,12 @@ def piped(wait_seconds: float) -> Iterator[bytes]:
                 return
             piece += more
         yield piece
+
+
+def of_a_container(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """The engine's own time is known by its nine decimals, which podman leaves out."""
+    for block in forward(pieces):
+        yield _WHOLE_SECOND.sub(rb"\g<0>.000000000", block)
 
 
 def unreversed(pieces: Iterable[bytes]) -> Iterator[bytes]:

@@ -65,7 +65,7 @@ class LogReading:
     def of_input(self, newest_first: bool) -> Iterator[None]:
         stamps = StampReader(time.time())
         pieces = blocks.piped(PIPE_WAIT_SECONDS)
-        for block in blocks.unreversed(pieces) if newest_first else blocks.forward(pieces):
+        for block in blocks.unreversed(pieces) if newest_first else blocks.of_a_container(pieces):
             middle = self._tally.add(block, stamps) if block else 0
             if middle and newest_first:
                 self._reached = middle
