@@ -163,7 +163,8 @@ def test_a_containers_lines_are_read_behind_the_engines_time(engines_time):
     assert [template[-1] for template in found] == [b"'x'", b"started"]
 
 
-def test_the_command_for_a_container_or_a_unit_passes_the_policy(make):
+def test_the_command_for_a_container_or_a_unit_passes_the_policy(make, monkeypatch):
+    monkeypatch.setattr("bot.outpost.installed.path_of", lambda name: f"/usr/bin/{name}")
     planner = make(COMMAND_PRESETS="podman")._planner(Request("task", "digest"))
     for source, expected in {"container:web-1": "podman logs", "journal:app@*": "journalctl"}.items():
         job = prepare({"source": source, "start": NOON, "end": NOON + 60, "seconds": 1}, planner)
