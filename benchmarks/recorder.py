@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.alerts import UNGATHERED
+from benchmarks.speed import UNPACED
 from bot.oncall.recorder import thinning
 from bot.oncall.recorder.recorder import keeper_of
 from bot.store import recordings
@@ -37,7 +37,7 @@ from bot.hosts.fleet import Fleet
 from tests.recording import PlayedHost
 hosts = {{f"web{{number}}": PlayedHost(f"web{{number}}") for number in range({HOSTS})}}
 Fleet.select = lambda self, wanted: list(hosts.values()) if wanted == "all" else [hosts.get(wanted, self.home)]
-{UNGATHERED}"""
+{UNPACED}"""
 
 
 @contextlib.asynccontextmanager

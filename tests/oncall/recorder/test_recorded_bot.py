@@ -45,14 +45,16 @@ async def test_an_operator_gets_the_past_the_status_and_the_map_and_an_analyst_n
     assert "no tool named host_history" in request["messages"][-1]["content"] and "app.log" not in str(request)
 
 
-async def test_with_no_recording_file_times_still_tell(stage):
+async def test_with_no_recording_file_times_still_tell_and_the_prompt_explains_actions_and_redis(stage):
     for name, hours_ago in (("then.conf", 5), ("long-ago.conf", 50)):
         (stage.logs / name).write_text("a = 1\n")
         os.utime(stage.logs / name, (time.time() - hours_ago * 3600,) * 2)
-    await stage.start()
+    await stage.start(COMMAND_ACTIONS="mkdir restarted", DATABASE_URL_CACHE=stage.values["REDIS_URL"] + "/1")
     await stage.ask("what happened", use("host_history", start="-6h", end="-4h", chart=True))
     (told,) = stage.model.outputs()
     assert "There is no recording of this span" in told and "no chart was sent" in told
     assert "then.conf changed" in told and "long-ago" not in told
     assert "Nothing was recorded on web-1" in "".join(stage.telegram.texts(OWNER))
+    request = str(stage.model.requests[0])
+    assert "is one read command, such as INFO memory" in request and "then it runs and you get its output" in request
     await stage.say("/status", "RECORD_SECONDS is 0")
