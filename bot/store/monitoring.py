@@ -58,6 +58,7 @@ class Trouble(BaseModel):
     """One subject of a check, such as a mount, that is past its limit or was lately."""
 
     rounds: int = 0  # in a row past the limit
+    since: float = 0  # the first of those
     firing: bool = False
     calm: int = 0  # rounds in a row in which it was clearly fine again
     grade: int = 0  # the highest since it fired

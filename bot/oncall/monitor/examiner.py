@@ -68,6 +68,7 @@ class Examiner:
     ) -> None:
         """`host` groups the alerts, and its silence covers them."""
         memory = await monitoring.memory_of(self.store, place)
+        memory.at = time.time()
         tunings = await monitoring.tunings_at(self.store, place.name, list(looks))
         cases = []
         newly_blind = []
@@ -79,14 +80,13 @@ class Examiner:
                 cases += [_Case(check, ruling, known) for ruling in judging.withdrawals(known)]
                 continue
             limit = tuning.limit if tuning else None
-            cases += [_Case(check, ruling, known) for ruling in judging.judge(check, seen, known, limit)]
+            cases += [_Case(check, ruling, known) for ruling in judging.judge(check, seen, known, memory.at, limit)]
             if known.troubles or known.blind_rounds:
                 memory.checks[name] = known
             if known.blind_rounds == judging.BLIND_ROUNDS and known.why_blind:
                 newly_blind.append(name)
         beginning = [case for case in cases if case.ruling.begins and _command_of(case)]
         await asyncio.gather(*(self._fetch_output(case, host) for case in beginning[:MAX_COMMANDS]))
-        memory.at = time.time()
         monitoring.remember(batch, place, memory)
         for listener in listeners:
             alerts = [_alert(place, host, case, listener.language) for case in cases]

@@ -18,7 +18,9 @@ class Ruling:
     begins: bool = False
 
 
-def judge(check: StandardCheck[Any], seen: Seen, memory: CheckMemory, limit: float | None = None) -> list[Ruling]:
+def judge(
+    check: StandardCheck[Any], seen: Seen, memory: CheckMemory, now: float, limit: float | None = None
+) -> list[Ruling]:
     """Also brings the memory up to date. `limit` takes the place of the check's usual one."""
     if isinstance(seen, Blind):
         return _judge_blind(seen, memory)
@@ -30,7 +32,7 @@ def judge(check: StandardCheck[Any], seen: Seen, memory: CheckMemory, limit: flo
     rulings = []
     for subject in sorted({*observations, *memory.troubles}):
         trouble = memory.troubles.setdefault(subject, Trouble())
-        if ruling := _advance(check, limit, trouble, subject, observations.get(subject)):
+        if ruling := _advance(check, limit, trouble, subject, observations.get(subject), now):
             rulings.append(ruling)
         if not trouble.firing and not trouble.rounds:
             del memory.troubles[subject]
@@ -50,14 +52,22 @@ def _judge_blind(blind: Blind, memory: CheckMemory) -> list[Ruling]:
 
 
 def _advance(
-    check: StandardCheck[Any], limit: float | None, trouble: Trouble, subject: str, observation: Observation | None
+    check: StandardCheck[Any],
+    limit: float | None,
+    trouble: Trouble,
+    subject: str,
+    observation: Observation | None,
+    now: float,
 ) -> Ruling | None:
     if observation and observation.value is None:
         return None
     if observation and _is_past(check, limit, observation, trouble.firing):
+        if not trouble.rounds:
+            trouble.since = now
         trouble.rounds += 1
         trouble.calm = 0
-        if not trouble.firing and trouble.rounds < check.rounds:
+        has_lasted = trouble.rounds >= check.rounds and now - trouble.since >= 60 * check.minutes
+        if not trouble.firing and not has_lasted:
             return None
         begins = not trouble.firing
         trouble.firing = True

@@ -73,5 +73,6 @@ class StandardCheck(Generic[View]):
     look: Callable[[View], Seen]
     limit: Limit | None = None  # with none, whatever it observes is trouble
     rounds: int = 1  # in a row, before it fires
+    minutes: float = 0  # for which those rounds must have lasted, however quickly they come
     calm: int = 1  # rounds in a row, before it is over
     once: bool = False  # it tells of an event, which has no end

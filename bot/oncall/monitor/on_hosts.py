@@ -15,6 +15,9 @@ from bot.store.samples import BusyProcess, Change, Filesystem, FolderSize, HostS
 
 RECENT_SAMPLES = 20  # before the present one
 RATE_STEP = 5  # samples. A disk is filling only if it grew in each such step, so one large copy is no trend
+SHORT_TREND_SECONDS = 900
+SHORT_TREND_REACH = 72  # a shorter one, from quick samples, foretells only so many times its own length
+QUEUE_PER_CORE = 4
 NO_ROOM_PERCENT = 99.5
 GAVE_UP_RESTARTS = 3
 EVIDENCE_LINES = 4
@@ -111,7 +114,8 @@ def filling(view: SampleView) -> Seen:
         by_bytes = _seconds_left(filesystem.free, byte_rate)
         by_inodes = _seconds_left(filesystem.inodes_free, inode_rate)
         seconds = min(by_bytes, by_inodes)
-        if seconds == math.inf:
+        watched = view.sample.at - view.earlier[-RECENT_SAMPLES].at
+        if seconds == math.inf or (watched < SHORT_TREND_SECONDS and seconds > SHORT_TREND_REACH * watched):
             continue
         if by_bytes <= by_inodes:
             free = size(filesystem.free or 0)
@@ -185,7 +189,11 @@ def memory(view: SampleView) -> Seen:
 
 
 def cpu_wait(view: SampleView) -> Seen:
-    return _pressure(view.sample, view.sample.cpu_pressure, "cpu")
+    """On a host that is merely fully used, some task waits all the time too. Only a long queue is trouble."""
+    sample = view.sample
+    if sample.cpu_pressure is not None and (sample.load or 0) < QUEUE_PER_CORE * (sample.cores or 1):
+        return []
+    return _pressure(sample, sample.cpu_pressure, "cpu")
 
 
 def memory_wait(view: SampleView) -> Seen:

@@ -36,17 +36,32 @@ OF_SAMPLE: Sequence[StandardCheck[SampleView]] = [
     StandardCheck("filling", Phrase("check_filling"), "warning", on_hosts.filling, _HOURS_LEFT, calm=10),
     StandardCheck("mount", Phrase("check_mount"), "warning", on_hosts.hung_mounts, rounds=3, calm=2),
     StandardCheck("oom", Phrase("check_oom"), "warning", on_hosts.oom_kills, calm=15),
-    StandardCheck("memory", Phrase("check_memory"), "warning", on_hosts.memory, _MEMORY, 5, 3),
-    StandardCheck("cpu_wait", Phrase("check_cpu_wait"), "warning", on_hosts.cpu_wait, _CPU_WAIT, 15, 3),
-    StandardCheck("memory_wait", Phrase("check_memory_wait"), "warning", on_hosts.memory_wait, _MEMORY_WAIT, 5, 3),
-    StandardCheck("io_wait", Phrase("check_io_wait"), "warning", on_hosts.io_wait, _IO_WAIT, 10, 3),
+    StandardCheck("memory", Phrase("check_memory"), "warning", on_hosts.memory, _MEMORY, rounds=3, minutes=5, calm=3),
+    StandardCheck(
+        "cpu_wait", Phrase("check_cpu_wait"), "warning", on_hosts.cpu_wait, _CPU_WAIT, rounds=3, minutes=15, calm=10
+    ),
+    StandardCheck(
+        "memory_wait",
+        Phrase("check_memory_wait"),
+        "warning",
+        on_hosts.memory_wait,
+        _MEMORY_WAIT,
+        rounds=3,
+        minutes=5,
+        calm=3,
+    ),
+    StandardCheck(
+        "io_wait", Phrase("check_io_wait"), "warning", on_hosts.io_wait, _IO_WAIT, rounds=3, minutes=10, calm=3
+    ),
     StandardCheck("reboot", Phrase("check_reboot"), "warning", on_hosts.reboot, once=True),
-    StandardCheck("clock", Phrase("check_clock"), "warning", on_hosts.clock, _CLOCK, 3, 3),
+    StandardCheck("clock", Phrase("check_clock"), "warning", on_hosts.clock, _CLOCK, rounds=3, calm=3),
     StandardCheck("unit_loop", Phrase("check_unit_loop"), "critical", on_hosts.looping_units, _RESTARTS),
     StandardCheck("unit_failed", Phrase("check_unit_failed"), "warning", on_hosts.failed_units),
     StandardCheck("container_loop", Phrase("check_container_loop"), "critical", on_hosts.looping_containers, _RESTARTS),
     StandardCheck("container_failed", Phrase("check_container_failed"), "warning", on_hosts.failed_containers),
-    StandardCheck("descriptors", Phrase("check_descriptors"), "warning", on_hosts.descriptors, _DESCRIPTORS, 2, 3),
+    StandardCheck(
+        "descriptors", Phrase("check_descriptors"), "warning", on_hosts.descriptors, _DESCRIPTORS, rounds=2, calm=3
+    ),
 ]
 OF_TARGET: Sequence[StandardCheck[Probed]] = [
     StandardCheck("target", Phrase("check_target"), "critical", on_targets.down, rounds=2),
@@ -57,9 +72,13 @@ OF_DATABASE: Sequence[StandardCheck[DatabaseFacts]] = [
 ]
 # Only while it answers.
 OF_SERVER: Sequence[StandardCheck[DatabaseFacts]] = [
-    StandardCheck("connections", Phrase("check_connections"), "warning", on_databases.connections, _CONNECTIONS, 2, 3),
+    StandardCheck(
+        "connections", Phrase("check_connections"), "warning", on_databases.connections, _CONNECTIONS, rounds=2, calm=3
+    ),
     StandardCheck("blocker", Phrase("check_blocker"), "warning", on_databases.blocker, _BLOCKING, calm=2),
-    StandardCheck("replication", Phrase("check_replication"), "warning", on_databases.replication, _LAG, 3, 3),
+    StandardCheck(
+        "replication", Phrase("check_replication"), "warning", on_databases.replication, _LAG, rounds=3, calm=3
+    ),
 ]
 
 BY_KIND: dict[PlaceKind, Sequence[StandardCheck[Any]]] = {

@@ -17,7 +17,16 @@ from bot.store.samples import BusyProcess, Change, Filesystem, FolderSize, HostS
 GB = 10**9
 DAY = 86400
 HOG = BusyProcess(pid=7, name="hog", unit="shop.service", cpu=180, memory=3 * GB, io=5e7)
-HEALTHY = {"cpu": 99, "memory": 80, "cpu_pressure": 60, "memory_pressure": 2, "io_pressure": 30, "oom_kills": 0}
+HEALTHY = {
+    "cpu": 99,
+    "memory": 80,
+    "cpu_pressure": 99,
+    "load": 5,
+    "cores": 2,
+    "memory_pressure": 2,
+    "io_pressure": 30,
+    "oom_kills": 0,
+}
 
 
 def disk(percent, inodes=1):
@@ -40,7 +49,7 @@ def news(name, seen_in_turn, limit=None):
     states = {}
     told = []
     for number, view in enumerate(seen_in_turn):
-        for ruling in judge(check, check.look(view), memory, limit):
+        for ruling in judge(check, check.look(view), memory, 60 * number, limit):
             if states.get(ruling.subject) != ruling.state:
                 told.append((number, ruling.state, words(ruling.observation)))
             states[ruling.subject] = ruling.state
@@ -66,10 +75,10 @@ FAULTS = [
     ("filling", [{"filesystems": disk(20, inodes=n)} for n in range(21)], "Out of inodes in about 1 h 20"),
     ("mount", [{"filesystems": [Filesystem(mount="/nfs", hung=True)]}] * 3, "does not answer"),
     ("oom", [{"changes": [Change(at=0, kind="oom", subject="java", amount=2)]}], "Likely: java\nhog[7]"),
-    ("memory", [{"memory": 97}] * 5, "hog[7] shop.service"),
-    ("cpu_wait", [{"cpu_pressure": 95}] * 15, "CPU 180%"),
-    ("memory_wait", [{"memory_pressure": 30}] * 5, "3 GB"),
-    ("io_wait", [{"io_pressure": 80}] * 10, "I/O 50 MB/s"),
+    ("memory", [{"memory": 97}] * 6, "hog[7] shop.service"),
+    ("cpu_wait", [{"cpu_pressure": 95, "load": 9, "cores": 2}] * 16, "CPU 180%"),
+    ("memory_wait", [{"memory_pressure": 30}] * 6, "3 GB"),
+    ("io_wait", [{"io_pressure": 80}] * 11, "I/O 50 MB/s"),
     ("reboot", [{}, {"uptime": 40, "changes": [Change(at=0, kind="reboot")]}], "up for 40 s"),
     ("clock", [{"clock_offset": -300}] * 3, "behind"),
     ("unit_loop", [{}, unit(1), unit(2), unit(3)], "exit-code 1"),
@@ -100,11 +109,20 @@ def test_a_busy_host_with_bursts_one_large_copy_and_one_restart_of_an_old_unit_r
     for minute in range(90):
         fields = {"filesystems": disk(40 + minute / 1000 + (25 if minute > 30 else 0) + minute % 7)}
         if minute % 4:
-            fields |= {"cpu_pressure": 99, "io_pressure": 90, "memory_pressure": 50, "memory": 98}
+            fields |= {"load": 20, "io_pressure": 90, "memory_pressure": 50, "memory": 98}
         if 40 < minute < 50:
             fields |= unit(57)
         rounds.append(fields)
     assert [check.name for check in OF_SAMPLE if news(check.name, views(*rounds))] == []
+
+
+def test_quick_samples_make_no_burst_lasting_and_foretell_only_what_is_near():
+    memory = CheckMemory()
+    check = BY_NAME["io_wait"]
+    (view,) = views({"io_pressure": 90})
+    assert not any(judge(check, check.look(view), memory, second) for second in range(100))
+    assert not news("filling", views(*({"at": n, "filesystems": disk(20 + n / 100)} for n in range(30))))
+    assert news("filling", views(*({"at": n, "filesystems": disk(20 + n)} for n in range(30))))
 
 
 @pytest.mark.parametrize("seed", range(5))
