@@ -110,6 +110,9 @@ async def test_an_untrusted_certificate_still_gives_its_subject_and_expiry(probe
     assert "shop.test" in result.stdout and result.stdout.endswith("fine") and "not valid" in result.failing
     expiry = datetime.fromisoformat(result.stdout.split("expires: ")[1][:20])
     assert abs(expiry - datetime.now(UTC) - timedelta(30)) < timedelta(hours=1)
+    found = result.data["certificate"]
+    assert found["end"] == expiry.timestamp() and found["fault"] in result.failing and result.data["status"] == 200
+    assert found["fault"] and "shop.test" in found["about"]
 
 
 async def test_a_trusted_certificate_fails_only_near_its_end(tmp_path, monkeypatch):

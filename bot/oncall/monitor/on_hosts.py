@@ -278,7 +278,7 @@ def _recent_restarts(view: SampleView, unit: TroubledUnit) -> int:
         if after is None:
             restarts = 0
         elif before is None:
-            restarts = 1
+            restarts = min(after, 1)
         elif after < before:
             restarts = after
         else:

@@ -81,7 +81,7 @@ FAULTS = [
     ("io_wait", [{"io_pressure": 80}] * 11, "I/O 50 MB/s"),
     ("reboot", [{}, {"uptime": 40, "changes": [Change(at=0, kind="reboot")]}], "up for 40 s"),
     ("clock", [{"clock_offset": -300}] * 3, "behind"),
-    ("unit_loop", [{}, unit(1), unit(2), unit(3)], "exit-code 1"),
+    ("unit_loop", [{}, unit(0), unit(1), unit(2), unit(3)], "exit-code 1"),
     ("unit_loop", [unit(5, "failed")], "now stays down"),
     ("unit_failed", [unit(0, "failed")], "exit-code 1"),
     ("container_loop", [unit(10, kind="container"), unit(16, kind="container")], "16"),
