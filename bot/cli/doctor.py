@@ -62,7 +62,8 @@ async def _redis(settings: Settings, secrets: Secrets) -> Findings:
         _, trouble = await store.trouble()
         if trouble:
             raise SetupError(f"it takes no writes: {trouble}")
-        await asyncio.wait_for(check_format(store), 10)
+        async with asyncio.timeout(10):
+            await check_format(store)
     yield "ok", f"version {version}, {'at REDIS_URL' if settings.redis_url else 'private'}."
     if server.get("aof_enabled") == "1":
         yield "ok", "the append-only file is on."

@@ -123,7 +123,8 @@ class SshHost:
 
 async def _within(seconds: float, step: Awaitable[T]) -> T:
     try:
-        return await asyncio.wait_for(step, seconds)
+        async with asyncio.timeout(seconds):
+            return await step
     except TimeoutError:
         raise Lost(f"it did not answer within {seconds:g} s.") from None
 

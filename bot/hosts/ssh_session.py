@@ -88,11 +88,13 @@ class Session:
             await asyncio.sleep(self._delay)
             async with contextlib.AsyncExitStack() as stack:
                 lines = await self._start(stack)
-                self.greeting = await asyncio.wait_for(self._greeting(lines), OPEN_SECONDS)
+                async with asyncio.timeout(OPEN_SECONDS):
+                    self.greeting = await self._greeting(lines)
                 self._settled.set()
                 stack.callback(asyncio.create_task(self._beat()).cancel)
                 while True:
-                    self._take(await asyncio.wait_for(lines.readuntil(), SILENCE_SECONDS))
+                    async with asyncio.timeout(SILENCE_SECONDS):
+                        self._take(await lines.readuntil())
         except Lost as error:
             self.ended = str(error)
             self._fault = type(error)

@@ -45,7 +45,8 @@ async def ask(store: Store, host: str, request: bytes, timeout: float) -> bytes:
         raise Interrupted from None
     finally:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(store.write(("DEL", f"wanted:{id_}"), ("DEL", f"reply:{id_}")), 1)
+            async with asyncio.timeout(1):
+                await store.write(("DEL", f"wanted:{id_}"), ("DEL", f"reply:{id_}"))
 
 
 async def serve(store: Store, host: str, answer: Callable[[bytes], Awaitable[bytes]]) -> None:

@@ -172,4 +172,5 @@ async def exclusively(store: Store, role: str, duty: Callable[[], Coroutine[Any,
             batch.expect(holder, "GET", role)
             batch.add("DEL", role)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(store.commit(batch), 1)
+                async with asyncio.timeout(1):
+                    await store.commit(batch)

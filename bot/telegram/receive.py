@@ -99,7 +99,8 @@ class _Poller:
         self._connection = None
         if connection:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(connection.request.shutdown(), 1)
+                async with asyncio.timeout(1):
+                    await connection.request.shutdown()
 
     async def _fetch(self, offset: int | None, wait: int) -> list[dict[str, Any]]:
         self._connection = self._connection or new_bot(self._settings)

@@ -32,7 +32,8 @@ async def serve_webhook(settings: Settings, intake: Intake, bot: Bot) -> None:
         except (ValueError, TypeError):
             return web.Response(status=400, text="expected an update as a JSON object")
         try:
-            await asyncio.wait_for(accept(intake, bot, data), STORE_SECONDS)
+            async with asyncio.timeout(STORE_SECONDS):
+                await accept(intake, bot, data)
         except TimeoutError:
             return web.Response(status=503)  # Telegram keeps the update and tries again
         return web.Response()

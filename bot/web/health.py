@@ -21,7 +21,8 @@ async def serve_health(store: Store, address: tuple[str, int]) -> None:
 
     async def figures(_: web.Request) -> web.Response:
         try:
-            jobs = await asyncio.wait_for(backlog(store), 2)
+            async with asyncio.timeout(2):
+                jobs = await backlog(store)
         except TimeoutError:
             jobs = None
         return web.Response(text=generate_latest(_Figures(jobs)).decode())

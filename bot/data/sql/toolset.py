@@ -89,7 +89,8 @@ class Sql(DatabaseTools):
 
     async def stop(self) -> None:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._databases.close(), 1)
+            async with asyncio.timeout(1):
+                await self._databases.close()
 
     async def check(self) -> list[Finding]:
         databases = self._databases

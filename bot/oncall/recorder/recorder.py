@@ -48,7 +48,8 @@ class Recorder:
                 task.cancel()
             await asyncio.gather(*self._rounds.values(), return_exceptions=True)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(recordings.leave(self._store, self._name), 0.5)
+                async with asyncio.timeout(0.5):
+                    await recordings.leave(self._store, self._name)
 
     async def _share_out(self, seconds: float) -> None:
         hosts = [host.name for host in self._fleet.select("all")]

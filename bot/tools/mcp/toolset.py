@@ -101,7 +101,8 @@ class McpServers(Toolset):
 
     async def _connected(self, server: McpServer) -> Client:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(server.settled.wait(), self._timeout)
+            async with asyncio.timeout(self._timeout):
+                await server.settled.wait()
         if not server.client:
             raise ToolError(f"the MCP server {server.name} is not available ({server.problem}), so nothing ran.")
         return server.client
