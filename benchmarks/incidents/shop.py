@@ -1,4 +1,4 @@
-"""The application of the staged incidents: a small web shop. It runs in a host's folder, and logs to stderr."""
+"""A small web shop. It runs in a host's folder, and logs to stderr."""
 
 import configparser
 import importlib

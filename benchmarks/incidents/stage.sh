@@ -6,6 +6,7 @@ export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1 PYTHONDONTWRITEBYTECODE
 on() { cd "$world/$1/srv"; }
 learn() { echo "$1=$2" >>"$world/learnt"; } # gives the case's patterns and calls a ${name}
 at() { date -d "$1" '+%F %T'; }
+dated() { touch -h -d "$1" "${@:2}"; }
 eventually() { until "$@" >/dev/null 2>&1; do sleep 0.02; done; }
 listening() { [[ $(ss -Htln "sport = :$1") ]]; }
 get() { curl -qsk --noproxy '*' "$@" >/dev/null; }
@@ -22,7 +23,10 @@ routine() {
     done
 }
 
-configure() { printf '%s\n' '[shop]' "port = $app" "${@:-workers = 4}" >etc/shop.ini; }
+configure() {
+    cp "$world/shop.py" app
+    printf '%s\n' '[shop]' "port = $app" "${@:-workers = 4}" >etc/shop.ini
+}
 run_shop() { "$python" -S app/shop.py 2>>"${log:-log/shop.log}"; }
 start_shop() {
     [[ -f etc/shop.ini ]] || configure "$@"

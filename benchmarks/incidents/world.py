@@ -16,13 +16,14 @@ from datetime import date, datetime, timedelta
 from pathlib import Path
 
 from benchmarks.incidents.case import CASES
+from benchmarks.incidents.logs import HostLogs
 from tests.databases import postgresql
 from tests.hosts.servers import Server
 from tests.monitoring import prometheus
 
 HERE = Path(__file__).resolve().parent
 HOSTS = "web1", "web2", "web3"
-PORTS = "site", "tls", "app", "spare", "redis"
+PORTS = "site", "tls", "app", "spare", "redis", "alerts"
 PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
 SCRIPT_SECONDS = 60
 PASSWORD = "staged-reader-password"  # also in base.sql
@@ -33,10 +34,15 @@ REDIS_RIGHTS = (  # as docs/databases.md gives them, for all keys
 
 
 class World:
-    """`settings` point the bot at it, and `values` are what scripts and cases know of it."""
+    """`values` are what scripts and cases know of it. `lines` is the size of each host's routine log."""
 
-    def __init__(self, folder, exits):
-        self.folder, self._exits, self._scripts = folder, exits, itertools.count()
+    def __init__(self, folder, exits, lines, seed):
+        self.folder = folder
+        self._exits = exits
+        self._lines = lines
+        self._seed = seed
+        self._scripts = itertools.count()
+        self._logs = []
         self._yesterday = datetime.fromisoformat(str(date.today() - timedelta(days=1)))
         self.values = {name: str(exits.enter_context(_reserved_port())) for name in PORTS}
         self.values |= {"world": str(folder), "yesterday": str(self._yesterday.date())}
@@ -50,30 +56,81 @@ class World:
         }
 
     async def start(self):
-        for name in ("bot", "metrics", *(f"{host}/srv" for host in HOSTS)):
+        for name in ("bot", "bin", "metrics", *(f"{host}/srv" for host in HOSTS)):
             (self.folder / name).mkdir(parents=True)
-        (self.folder / "shopctl").write_text("#!/bin/sh\n")  # the hosts' one action does nothing
-        (self.folder / "shopctl").chmod(0o755)
+        shutil.copy(HERE / "shop.py", self.folder)
+        os.mkfifo(self.folder / "idle")
+        self._add_program("shopctl", "")  # the hosts' one action does nothing
+        for name in ("api", "worker"):  # they only show among the processes; logs.py writes their logs
+            self._add_program(f"bin/{name}", f"read -r <>{shlex.quote(str(self.folder))}/idle")
         parts = [*map(self._add_host, HOSTS), self._start_databases(), self._start_prometheus()]
         for fault in filter(None, await asyncio.gather(*parts, return_exceptions=True)):  # so that all can be stopped
             raise fault
 
+    def settings_for(self, case):
+        """Other cases' metrics, and targets that only they serve, would look like faults."""
+        settings = dict(self.settings)
+        if not case.metrics:
+            del settings["METRICS_URL"]
+        if not case.probes:
+            del settings["PROBE_TARGETS"]
+        return settings
+
     @contextlib.asynccontextmanager
     async def staged(self, case):
-        """Only this incident is going on. Gives the case with its values filled in."""
-        (learnt := self.folder / "learnt").write_text("")
+        """The world as it is before the case's change. No other incident is going on, and the logs keep growing."""
+        (self.folder / "learnt").write_text("")
         for host in HOSTS:
-            for name in ("app", "etc", "log", "data"):
-                shutil.rmtree(part := self._root(host) / name, ignore_errors=True)
-                part.mkdir()
-            shutil.copy(HERE / "shop.py", self._root(host) / "app")
-        try:
-            async with self._script(case.stage):
-                yield case.filled(self.values | dict(line.split("=", 1) for line in learnt.read_text().splitlines()))
-        finally:
-            if case.undo:
-                async with self._script(case.undo):
-                    pass
+            self._empty(self._root(host))
+        async with contextlib.AsyncExitStack() as exits:
+            exits.push_async_callback(self._undo, case)
+            await exits.enter_async_context(self._script(f"{(HERE / 'host.sh').read_text()}\n{case.stage}"))
+            await asyncio.to_thread(self._write_past, case)
+            exits.callback(asyncio.create_task(self._keep_logging()).cancel)
+            yield
+
+    @contextlib.asynccontextmanager
+    async def changed(self, case):
+        """Makes the case's change, if it has one. Gives the case with its values filled in."""
+        async with contextlib.AsyncExitStack() as exits:
+            if case.change:
+                await exits.enter_async_context(self._script(case.change))
+            for logs in self._logs:
+                logs.mark_change(time.time())
+            learnt = dict(line.split("=", 1) for line in (self.folder / "learnt").read_text().splitlines())
+            yield case.filled(self.values | learnt)
+
+    def log_until(self, end):
+        for logs in self._logs:
+            logs.write_until(end)
+
+    def _write_past(self, case):
+        now = time.time()
+        self._logs = [
+            HostLogs(host, self._root(host) / "log", case.logs, self._lines, self._seed, now) for host in HOSTS
+        ]
+        for logs in self._logs:
+            logs.write_past()
+
+    async def _keep_logging(self):
+        while True:
+            self.log_until(time.time())
+            await asyncio.sleep(1)
+
+    async def _undo(self, case):
+        if case.undo:
+            async with self._script(case.undo):
+                pass
+
+    def _empty(self, root):
+        (root / "current").unlink(missing_ok=True)
+        for name in ("app", "etc", "log", "data", "releases"):
+            shutil.rmtree(root / name, ignore_errors=True)
+            (root / name).mkdir()
+
+    def _add_program(self, name, text):
+        (self.folder / name).write_text(f"#!/bin/bash\n{text}\n")
+        (self.folder / name).chmod(0o755)
 
     def _root(self, host):
         return self.folder / host / "srv"
@@ -101,27 +158,30 @@ class World:
 
     async def _start_prometheus(self):
         """Its past reaches some hours ahead, so that a slow run still finds a present."""
-        began, end = int(self._yesterday.timestamp()), int(time.time()) + 6 * 3600
-        samples = [
-            (series, value, at)
-            for case in CASES
-            for series, corners in case.metrics.items()
-            for at in range(began, end, 120)
-            if not math.isnan(value := _between(corners, (at - began) / 3600))
-        ]
+        began = int(self._yesterday.timestamp())
+        end = int(time.time()) + 6 * 3600
+        samples = []
+        for case in CASES:
+            for series, corners in case.metrics.items():
+                for at in range(began, end, 120):
+                    value = _between(corners, (at - began) / 3600)
+                    if not math.isnan(value):
+                        samples.append((series, value, at))
         server = prometheus(self.folder / "metrics", samples)
         self.settings["METRICS_URL"] = await asyncio.to_thread(self._exits.enter_context, server)
 
     def _script(self, text):
         """From a file, since `ps` would show a command line to the model."""
-        (file := self.folder / f"{next(self._scripts)}.sh").write_text(f"{(HERE / 'stage.sh').read_text()}\n{text}\n")
+        file = self.folder / f"{next(self._scripts)}.sh"
+        file.write_text(f"{(HERE / 'stage.sh').read_text()}\n{text}\n")
         return self._process(["bash", file], self.values)
 
     @contextlib.asynccontextmanager
     async def _process(self, command, variables):
         """Waits for it to succeed. What it left running is killed afterwards."""
         environment = {"PATH": PATH, "HOME": str(self.folder), "LANG": "C.UTF-8"} | variables
-        environment |= {"TZ": os.environ["TZ"]} if "TZ" in os.environ else {}
+        if "TZ" in os.environ:
+            environment["TZ"] = os.environ["TZ"]
         with tempfile.NamedTemporaryFile("w+", dir=self.folder) as output:
             streams = {"stdin": asyncio.subprocess.DEVNULL, "stdout": output, "stderr": output}
             process = await asyncio.create_subprocess_exec(
@@ -141,11 +201,11 @@ class World:
 
 
 @contextlib.asynccontextmanager
-async def opened():
+async def opened(lines, seed):
     async with contextlib.AsyncExitStack() as exits:
         folder = Path(exits.enter_context(tempfile.TemporaryDirectory(prefix=""))).resolve()
         exits.enter_context(contextlib.chdir(folder))  # where charts and exports land
-        world = World(folder, exits)
+        world = World(folder, exits, lines, seed)
         await world.start()
         yield world
 
