@@ -53,11 +53,12 @@ class LogChooser:
                 self._take(source, if_recent=is_pattern and len(names) > MAX_LOGS)
 
     def logs(self) -> dict[str, list[ChosenFile]]:
-        """Each with its rotated files, the newest first."""
+        """Each with its rotated files, the newest first. That one names it, since a dated log has no other name."""
         latest = sorted(self._logs, key=lambda name: -max(file.written for file in self._logs[name].values()))
         if len(latest) > MAX_LOGS:
             self.skipped.append(f"{len(latest) - MAX_LOGS} more logs, written less recently. Name them")
-        return {name: self._family(name) for name in latest[:MAX_LOGS]}
+        families = [self._family(name) for name in latest[:MAX_LOGS]]
+        return {files[0].source.real: files for files in families}
 
     def _family(self, original: str) -> list[ChosenFile]:
         files = self._logs[original]

@@ -44,8 +44,11 @@ def readable(line: bytes) -> bytes:
     record = record_in(line)
     if not record:
         return line
-    details = [name for name in record if name not in (*_TIMES, *_LEVELS, *_MESSAGES, *_ERRORS)]
-    return line[: traces.relay_end(line)] + _encoded([*_words(record), *_pairs(record, [*_ERRORS, *details])])
+    words = [*_words(record), *_pairs(record, [*_ERRORS])]
+    details = {name: record[name] for name in record if name not in (*_TIMES, *_LEVELS, *_MESSAGES, *_ERRORS)}
+    if details:  # they stay JSON, in which a credential is masked whole, whatever it holds
+        words.append(_text(details))
+    return line[: traces.relay_end(line)] + _encoded(words)
 
 
 def _words(record: dict[str, Any]) -> list[str]:
@@ -60,7 +63,7 @@ def _pairs(record: dict[str, Any], names: list[str]) -> list[str]:
         if record.get(name) in (None, ""):
             continue
         text = _text(record[name])
-        if " " in text and isinstance(record[name], str):  # or only the first word of a password would be masked
+        if " " in text and isinstance(record[name], str):
             text = json.dumps(text, ensure_ascii=False)
         pairs.append(f"{name}={text}")
     return pairs

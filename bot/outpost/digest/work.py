@@ -49,10 +49,12 @@ class LogReading:
         self._files = 0
         self._skipped: list[str] = []
         self._finished = False
+        self._written = 0.0  # when its newest file was
         self._reached = 0.0  # all that is later has been read
 
     def of_files(self, parts: list[LogPart]) -> Iterator[None]:
         """Reads a block at each step. The newest file is first."""
+        self._written = parts[0].written
         for part in parts:
             self._files += 1
             try:
@@ -104,9 +106,6 @@ class LogReading:
         is_whole = self._finished or 0 < oldest < timetable.start
         judge = Judge(self._name, timetable, oldest, before_seconds, is_whole)
         requests, more_routes = tally.requests.rows(judge.share)
-        skipped = list(self._skipped)
-        if tally.newest > time.time() + 600 and tally.slots[TOO_NEW]:
-            skipped.append(f"{tally.slots[TOO_NEW]:,} lines are dated in the future: is its zone not the host's?")
         summary = LogSummary(
             self._name,
             files=self._files,
@@ -118,11 +117,23 @@ class LogReading:
             ungrouped=tally.ungrouped,
             unfinished=not self._finished,
             whole=is_whole,
-            skipped=skipped,
+            skipped=self._skipped + self._doubts_of_its_zone(),
             requests=requests,
             more_routes=more_routes,
         )
         return summary, judge.patterns(tally)
+
+    def _doubts_of_its_zone(self) -> list[str]:
+        """A program may write UTC, with no zone, on a host that keeps local time."""
+        name = os.path.basename(self._name)
+        newest = self._tally.newest
+        if newest > time.time() + 600 and self._tally.slots[TOO_NEW]:
+            return [f"{name} has lines that are dated in the future. Its zone may not be the host's"]
+        hours = round((self._written - newest) / 1800) / 2
+        is_written_in_the_span = self._timetable.start <= self._written <= self._timetable.last
+        if is_written_in_the_span and 1 <= hours <= 14 and abs(self._written - newest - hours * 3600) < 60:
+            return [f"{name} was written {hours:g} h after its last line's time. It may be in another zone"]
+        return []
 
 
 def digest(

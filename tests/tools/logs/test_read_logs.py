@@ -74,6 +74,7 @@ async def test_a_line_with_no_zone_is_in_the_hosts_and_any_encoding_is_read(read
     (root / "wide.log").write_bytes(f"{local} \x1b[31m磁盘已满\x1b[0m\r\n".encode("utf-16"))
     (root / "syslog").write_bytes(b"\0" * 5000 + f"{at(60, '%b %e %H:%M:%S', 8 * 3600)} web1 kernel: oom\n".encode())
     (root / "ahead.log").write_text(f"{at(0, '%Y-%m-%d %H:%M:%S', 12 * 3600)} INFO from the future\n")
+    (root / "utc-2020-01-01.log").write_text(time.strftime("%Y-%m-%d %H:%M:%S INFO behind\n", time.gmtime()))
     (root / "pool.conf").write_text("size = 4\n")
     (root / "plain.log").write_text("a line without a clock\n")
     (root / "dump.log").write_bytes(b"a\0b\0" * 100)
@@ -81,6 +82,7 @@ async def test_a_line_with_no_zone_is_in_the_hosts_and_any_encoding_is_read(read
     for expected in ("数据库连接失败", " 磁盘已满\n", "kernel: oom", "dated in the future", "dump.log is not text"):
         assert expected in text
     assert text.count(f"1× {at(60, '%H:%M:%S')} ") == 4 and "size = 4" not in text
+    assert "utc-2020-01-01.log was written 8 h after its last line's time" in text
     assert "without a clock" in sections(text)["WITH"]
     matched = (await read("gbk.log", match="连接.*败")).text
     assert "连接失败" in matched and "玩家" not in matched
@@ -150,6 +152,7 @@ async def test_it_reads_only_what_a_command_may_and_masks_before_it_cuts(read, r
     key = "-----BEGIN PRIVATE KEY-----\n" + "hunter2A" * 8 + "\nhunter2==\n-----END PRIVATE KEY-----\n"
     cut = f"{at(5)} INFO {'word ' * 50} mysql://app:{'hunter2' * 8}@db/shop\n"
     huge = f"{at(4)} WARN body {'x' * 900_000}\n{at(3)} INFO after it\n"
+    cut += json.dumps({"time": at(5), "msg": "login", "pwd": "a\nhunter2"}) + "\n"
     (root / "app.log").write_text(cut + huge + f"{at(2)} INFO loaded\n{key}")
     for source in (".env", "link.log", "../outside.log", "up/*.log", "hard.log", "/proc/self/environ", "/proc/meminfo"):
         with pytest.raises(ToolError, match="nothing was read"):
