@@ -74,7 +74,7 @@ class DigestWriter:
         heading = f"Logs of {style.between(style.span.start, style.span.end)} on {end:%Y-%m-%d} (UTC{end:%z})"
         if self.match:
             heading += ", only the lines that match"
-        heading += ". Each pattern once: count, first–last, a real line."
+        heading += ". Each pattern once: count, first–last, and a real line with its own clock."
         remarks = "\n".join([*self._read(digests), *self._unread(digests, places)])
         room = max(LEAST_ROOM, ROOM - len(heading) - len(remarks.encode()))
         patterns = Sections(digests, coverage.short_names(digests.values()), style).text(room)
