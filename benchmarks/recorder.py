@@ -51,41 +51,50 @@ async def recorded(stage):
     return len(await stage.redis.keys("*:recording:*:state"))
 
 
-async def delays(stage, sender):
-    answers = []
-    notices = []
-    for number in range(ROUNDS):
+class TimedBot:
+    def __init__(self, stage, every):
+        self.stage = stage
+        self.every = every
+        self.settings = {"program": ("-c", WITH_HOSTS), "RECORD_SECONDS": every, "INVESTIGATIONS_PER_HOUR": 0}
+        self.answers = []
+        self.notices = []
+
+    async def start(self):
+        await self.stage.launch(ALERT_LISTEN=free_port(), **self.settings)
+        await until(lambda: self.stage.telegram.calls("getUpdates"))
+        while self.every and await recorded(self.stage) < HOSTS:
+            await asyncio.sleep(0.1)
+        self.sender = await Sender.new(self.stage)
+
+    async def time(self, number):
+        stage = self.stage
+        began = time.monotonic()
+        self.answers.append((await stage.say(f"q{number}", f"re: q{number}"))["at"] - began)
         await stage.settled()
         began = time.monotonic()
-        answers.append((await stage.say(f"q{number}", f"re: q{number}"))["at"] - began)
+        await self.sender.send(alert(f"Rule{number}x", instance=f"db-{number}"))
+        self.notices.append((await stage.shown(f"🔴 Rule{number}x"))["at"] - began)
         await stage.settled()
-        began = time.monotonic()
-        await sender.send(alert(f"Rule{number}x", instance=f"db-{number}"))
-        notices.append((await stage.shown(f"🔴 Rule{number}x"))["at"] - began)
+        await self.sender.send(alert(f"Rule{number}x", instance=f"db-{number}", lasted=1))
         await stage.settled()
-        await sender.send(alert(f"Rule{number}x", instance=f"db-{number}", lasted=1))
-    return answers, notices
+
+
+def figures(times):
+    return f"{1000 * statistics.median(times):.1f}, {1000 * statistics.quantiles(times, n=20)[-1]:.1f}"
 
 
 async def hosts():
+    """Two bots take turns, so that whatever else the machine does slows both."""
     print(f"{HOSTS} hosts; median and 95th percentile of {ROUNDS}, in ms")
-    for every in (0, EVERY):
-        async with staged() as stage:
-            settings = {"program": ("-c", WITH_HOSTS), "RECORD_SECONDS": every, "INVESTIGATIONS_PER_HOUR": 0}
-            bot = psutil.Process((await stage.launch(ALERT_LISTEN=free_port(), **settings)).pid)
-            await until(lambda: stage.telegram.calls("getUpdates"))
-            while every and await recorded(stage) < HOSTS:
-                await asyncio.sleep(0.1)
-            times = await delays(stage, await Sender.new(stage))
-            figures = [
-                f"{1000 * statistics.median(t):.1f}, {1000 * statistics.quantiles(t, n=20)[-1]:.1f}" for t in times
-            ]
-            spent = sum(bot.cpu_times()[:2])
-            await asyncio.sleep(2 * EVERY)
-            spent = sum(bot.cpu_times()[:2]) - spent
-            print(f"RECORD_SECONDS={every}: answer {figures[0]}; alert {figures[1]}; CPU {500 * spent:.0f} ms a round")
-            if every:
-                await replicas(stage, settings)
+    async with staged() as idle, staged() as recording:
+        bots = [TimedBot(idle, 0), TimedBot(recording, EVERY)]
+        await asyncio.gather(*(bot.start() for bot in bots))
+        for number in range(ROUNDS):
+            for bot in bots:
+                await bot.time(number)
+        for bot in bots:
+            print(f"RECORD_SECONDS={bot.every}: answer {figures(bot.answers)}; alert {figures(bot.notices)}")
+        await replicas(recording, bots[1].settings)
 
 
 async def replicas(stage, settings):

@@ -64,6 +64,7 @@ class Recorder:
         every = self._scribe.every
         phase = _draw(name) / 2**32
         await asyncio.sleep(min(every / 2, FIRST_SECONDS) * (1 + phase))
+        pause = every * (0.5 + phase)  # once, which spreads the hosts' later rounds over the whole period
         while True:
             began = time.monotonic()
             try:
@@ -73,7 +74,8 @@ class Recorder:
                 log.debug("%s has just been removed", name)
             except Exception:
                 log.exception("The round of %s failed", name)
-            await asyncio.sleep(max(every - (time.monotonic() - began), every / 10))
+            await asyncio.sleep(max(pause - (time.monotonic() - began), every / 10))
+            pause = every
 
     async def _make_room(self) -> None:
         """Samples give way before Redis is full, so that questions and alerts never wait for them."""
