@@ -14,6 +14,11 @@ def path_of(name: str) -> str | None:
     return shutil.which(name, path=search_path())
 
 
+def real_name(name: str) -> str:
+    """Of the program behind a link, as mawk may be behind awk."""
+    return os.path.basename(os.path.realpath(path_of(name) or name))
+
+
 def is_busybox(name: str) -> bool:
     path = path_of(name)
     busybox = path_of("busybox")

@@ -42,7 +42,6 @@ class Invocation:
     folder: str  # where its relative paths start; "" is the working folder
     needs_folder: bool
     around: HostView
-    coloured_input: bool = False  # what is piped to it may hold colour codes
     reader: Program | None = None  # the program that it is piped to
 
     @property
@@ -62,6 +61,11 @@ class Invocation:
     def expressions(self) -> str:
         """Its patterns and scripts, among the rest of what is not a file."""
         return " ".join([*self.options.spelt(), *self.texts])
+
+    @property
+    def patterns(self) -> list[str]:
+        """Those of grep, or the scripts of sed."""
+        return [*self.options.values("-e", "--regexp", "--expression"), *self.texts]
 
     def reading(self, sources: Sequence[CheckedPath]) -> "Invocation":
         """The same command on other files. With none, it reads its input."""

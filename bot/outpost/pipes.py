@@ -7,8 +7,6 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-GRACE = 0.3  # at the deadline the first program dies; the rest get this long to pass on what they hold
-
 
 @dataclass(frozen=True)
 class Ends:
@@ -17,8 +15,11 @@ class Ends:
     deadline: float
 
 
-async def piped(parts: Sequence[Callable[[Ends], Awaitable[int]]], ends: Ends) -> list[int]:
-    """Runs the parts side by side, each feeding the next. A part's pipe ends close when it is done, as in a shell."""
+async def piped(parts: Sequence[Callable[[Ends], Awaitable[int]]], ends: Ends, grace: float) -> list[int]:
+    """Runs the parts side by side, each feeding the next. A part's pipe ends close when it is done, as in a shell.
+
+    At the deadline the first part dies, and the rest get `grace` seconds more to pass on what they hold.
+    """
     if len(parts) == 1:
         return [await parts[0](ends)]
     pipes = [os.pipe() for _ in parts[1:]]
@@ -26,7 +27,7 @@ async def piped(parts: Sequence[Callable[[Ends], Awaitable[int]]], ends: Ends) -
     outputs = [*(writer for _, writer in pipes), ends.stdout]
     tasks: list[asyncio.Task[int]] = []
     for part, stdin, stdout in zip(parts, inputs, outputs, strict=True):
-        deadline = ends.deadline + GRACE if tasks else ends.deadline
+        deadline = ends.deadline + grace if tasks else ends.deadline
         task = asyncio.ensure_future(part(Ends(stdin, stdout, deadline)))
         own_ends = {stdin, stdout} - {ends.stdin, ends.stdout}
         task.add_done_callback(partial(_close, own_ends))

@@ -81,17 +81,13 @@ class Planner:
             return Cd(target)
         return Cd(folder, f"cd: {names[0]}: no such folder, or no permission")
 
-    def stages(self, calls: list[Invocation], coloured: bool = False) -> list[Stage]:
-        """For the commands of one pipeline. `coloured` says that what is piped into the first may hold colours."""
+    def stages(self, calls: list[Invocation]) -> list[Stage]:
+        """For the commands of one pipeline."""
         stages = []
         for index, call in enumerate(calls):
             reader = calls[index + 1].program if index + 1 < len(calls) else None
-            if call.stdin:
-                coloured = call.stdin.coloured
-            stage = PLANNERS[call.program.special](replace(call, reader=reader, coloured_input=coloured))
+            stage = PLANNERS[call.program.special](replace(call, reader=reader))
             stages.append(self._redirected(stage, call))
-            if call.program.special == "container" or any(source.coloured for source in stage.sources):
-                coloured = True
         return stages
 
     def _redirected(self, stage: Stage, call: Invocation) -> Stage:

@@ -20,6 +20,7 @@ from bot.sandbox.launcher import ChildCrowdedOut, ChildError, Launcher
 ENVIRONMENT = {"LANG": "C.UTF-8", "TERM": "dumb", "COLUMNS": "200", "HOME": "/nonexistent"}
 COMPLAINT_BYTES = 300  # kept of a failing program's stderr, though the line threw it away
 
+GRACE = 0.4  # seconds past the deadline for a pipeline's later commands, and half of it for a command's later steps
 KILLED = 128 + signal.SIGKILL
 UNHEARD = 128 + signal.SIGPIPE  # the next program had read enough, as head does
 TROUBLE = 2  # as grep and diff use it
@@ -77,7 +78,7 @@ class Runner:
         self.output.cannot_see(why)
 
     async def _pipeline(self, stages: list[Stage], ends: Ends) -> int:
-        statuses = await piped([partial(self._stage, stage, stage is stages[-1]) for stage in stages], ends)
+        statuses = await piped([partial(self._stage, stage, stage is stages[-1]) for stage in stages], ends, GRACE)
         return statuses[-1]
 
     async def _stage(self, stage: Stage, is_last: bool, ends: Ends) -> int:
@@ -125,7 +126,7 @@ class Runner:
 
     async def _chain(self, chain: Chain, complaints: _Complaints, ends: Ends) -> int:
         """The status of its last program, unless another of its steps failed."""
-        statuses = await piped([partial(self._step, step, complaints) for step in chain], ends)
+        statuses = await piped([partial(self._step, step, complaints) for step in chain], ends, GRACE / 2)
         programs = [index for index, step in enumerate(chain) if isinstance(step, RunProgram)]
         deciding = statuses.pop(programs[-1] if programs else -1)
         failed = [status for status in statuses if status not in (0, UNHEARD)]

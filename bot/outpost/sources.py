@@ -3,10 +3,12 @@
 import codecs
 import contextlib
 import gzip
+import io
 import lzma
 import os
 import stat
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO, NamedTuple, cast
 
@@ -16,13 +18,15 @@ from bot.outpost.secret_files import holds_private_key
 
 START_BYTES = 32_768
 END_BYTES = 8192
+BLOCK_BYTES = 1 << 18
 DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError)  # what reading a packed file can raise
 
 # A file's form says why its bytes are not yet lines of text. Each is known by the mark that such a file starts with.
 _MARKS = {
     b"\x1f\x8b": "gzip",
     b"\xfd7zXZ": "xz",
-    b"BZh91AY": "bzip2",
+    **{b"BZh%d1AY" % level: "bzip2" for level in range(1, 10)},
+    b"\x04\x22M\x18": "lz4",
     b"(\xb5/\xfd": "zstd",
     b"PK\x03\x04": "zip",
     codecs.BOM_UTF16_LE: "utf16",
@@ -115,6 +119,15 @@ def unpacking(file: BinaryIO, form: str) -> BinaryIO:
     if form == "xz":
         return cast(BinaryIO, lzma.LZMAFile(file))
     return file
+
+
+def line_blocks(stream: BinaryIO) -> Iterator[bytes]:
+    """Each ends with a line's end, unless the line is very long."""
+    while block := cast(io.BufferedIOBase, stream).read1(BLOCK_BYTES):
+        disk.stop_if_abandoned()
+        if not block.endswith(b"\n"):
+            block += stream.readline(BLOCK_BYTES)
+        yield block
 
 
 def unopened(sources: list[CheckedPath]) -> str:

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from bot.outpost import installed
+from bot.outpost.programs import cleaning
 from bot.outpost.protocol import Refused
 
 PAYMENTS = "10:00:01 ERROR 支付回调超时，订单已关闭\n"
@@ -49,7 +50,10 @@ async def test_grep_sees_the_text_of_packed_wide_and_coloured_logs(run, root):
     assert (await run("zcat -f app.log* | wc -l")).text == "55"
     for line in (
         "cat app.log.1.gz | zcat | wc -l",
+        "cat app.log* | grep -c /old",
+        "awk /ERROR/ app.log.1.gz | wc -l",
         "grep -c 磁盘 wide.log",
+        "cat app.log wide.log | grep -c 磁盘",
         "tail -n 1 wide.log | grep -c '^two 磁盘$'",
         "cat wide.log | iconv -f UTF-16 -t UTF-8 | grep -c one",
         "grep -c '^ERROR boom' colour.log",
@@ -57,17 +61,41 @@ async def test_grep_sees_the_text_of_packed_wide_and_coloured_logs(run, root):
         "awk '$1 == \"ERROR\"' colour.log | wc -l",
         r"grep -c '\[31m' colour.log",
     ):
-        assert (await run(line)).text == "1", line
+        assert (await run(line)).stdout == "1\n", line
+    assert (
+        await run("wc -l app.log.2.xz")
+    ).text == "50\n[1 compressed file(s), such as app.log.2.xz, were unpacked first.]"
+    assert "not as text" in (await run("tail -c 999 app.log.2.xz | grep -c ERROR")).text
+
+
+@pytest.mark.parametrize("scanned_bytes", [1000, cleaning.SCANNED_BYTES])
+async def test_no_line_hides_behind_a_stray_byte_or_a_colour_in_mid_file(run, root, monkeypatch, scanned_bytes):
+    monkeypatch.setattr(cleaning, "SCANNED_BYTES", scanned_bytes)
+    filler = b"INFO ok\n" * 6000
+    stray = b"WARN a\xffb caf\xe9 user=li \xe7\xa3\x81\n"
+    (root / "mid.log").write_bytes(filler + stray + b"\x1b[31mERROR\x1b[0m boom\n" + filler + b"unended")
+    for line in (
+        "grep a.b mid.log",
+        "grep -E '^WARN .{8} user=li .$' mid.log",
+        r"sed -n '/WARN.*user=\w\w/p' mid.log app.log",
+        r"cat mid.log | grep -P 'WARN .{3} [^ ]{4} '",
+        "awk '/WARN a.b/' mid.log",
+    ):
+        assert (await run(line)).stdout == stray.decode(errors="surrogateescape"), line
+    for line in ("grep -h 'ERROR boom' mid.log app.log", "grep -w ERROR < mid.log", "awk '$1 == \"ERROR\"' mid.log"):
+        assert (await run(line)).stdout == "ERROR boom\n", line
+    assert (await run("grep -c 'ERROR boom' mid.log app.log")).stdout == "mid.log:1\napp.log:0\n"
+    assert (await run("sed -n /^unended$/p mid.log app.log")).stdout == "unended\n"
+    assert (await run("awk 'NR == 1 {print FILENAME}' mid.log")).stdout == "mid.log\n"
 
 
 async def test_what_cannot_be_read_as_text_is_an_error(run, root):
-    (root / "old.bz2").write_bytes(bz2.compress(b"ERROR\n"))
+    (root / "old.bz2").write_bytes(bz2.compress(b"ERROR\n", 1))
     (root / "wide.log").write_bytes("one\ntwo\n".encode("utf-16"))
     for line, advice in {
-        "cat app.log* | grep -c ERROR": "zcat -f",
-        "awk /ERROR/ app.log.1.gz": "zcat -f",
-        "wc -l app.log.1.gz": "zcat -f",
-        "grep -c ERROR < app.log.1.gz": "zcat -f",
+        "awk /ERROR/ app.log*": "cat FILES",
+        "grep -c ERROR < app.log.1.gz": "cat FILES",
+        "cat old.bz2 app.log.1.gz": "only gzip and xz",
         "grep -c ERROR old.bz2": "only gzip and xz",
         "tail -n 1 wide.log app.log": "UTF-16",
     }.items():

@@ -74,10 +74,8 @@ class FollowedLine:
         if containers.is_logs(first):
             container = ContainerFollower(first, self._place(ContainerPlace), self._seconds)
             self._followers.append(container)
-            return [container.stage(), *self._planner.stages(later, coloured=True)]
-        stage = self._files(first)
-        coloured = any(source.coloured for source in stage.sources)
-        return [stage, *self._planner.stages(later, coloured)]
+            return [container.stage(), *self._planner.stages(later)]
+        return [self._files(first), *self._planner.stages(later)]
 
     def _files(self, call: Invocation) -> Stage:
         if call.stdin:
@@ -115,7 +113,7 @@ def _is_only_true(pipeline: Pipeline) -> bool:
 def _reading_new_lines(call: Invocation, file: LogFile | None) -> Chain:
     if rules.only_passes_on(call):
         return []
-    call = replace(call.reading([]), coloured_input=file is not None and file.source.coloured)
+    call = call.reading([])
     if call.program.special == "grep":
         return grep.on_input(call, file.name if file else "")
     return ordinary.steps(call)

@@ -97,7 +97,7 @@ def _script_counts_lines(call: Invocation) -> bool:
     if call.name == "awk":
         return any(map(awk_counts_lines, call.texts))
     if call.name == "sed":
-        return any(map(sed_counts_lines, [*call.options.values("-e", "--expression"), *call.texts]))
+        return any(map(sed_counts_lines, call.patterns))
     return False
 
 

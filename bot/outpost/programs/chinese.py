@@ -9,15 +9,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import BinaryIO
 
-from bot.outpost import disk
 from bot.outpost.invocation import Invocation
 from bot.outpost.output import CommandOutput
 from bot.outpost.protocol import Refused
-from bot.outpost.sources import DAMAGED, CheckedPath, open_checked, unpacking
+from bot.outpost.sources import DAMAGED, CheckedPath, line_blocks, open_checked, unpacking
 from bot.outpost.steps import Chain, RunFilter
 
 GBK = "gb18030"  # which holds all of GBK
-BLOCK_BYTES = 1 << 18
 
 WORD = re.compile("[\u3000-\u9fff\uff00-\uffef]+")
 _MEANS_SOMETHING_ELSE_IN_BYTES = re.compile(
@@ -62,22 +60,16 @@ def holds_in_gbk(source: CheckedPath, text: str) -> bool:
         return False
     try:
         with open_checked(source) as file:
-            return any(_block_holds(block, text) for block in _blocks(unpacking(file, source.form)))
+            return any(_block_holds(block, text) for block in line_blocks(unpacking(file, source.form)))
     except DAMAGED:  # the program will say so
         return False
 
 
 def _passing_on(text: str, stream: BinaryIO, _: CommandOutput) -> Iterator[bytes]:
-    for block in _blocks(stream):
+    for block in line_blocks(stream):
         if _block_holds(block, text):
             raise _refusal("the input")
         yield block
-
-
-def _blocks(stream: BinaryIO) -> Iterator[bytes]:
-    while block := stream.read(BLOCK_BYTES):
-        disk.stop_if_abandoned()
-        yield block + stream.readline(BLOCK_BYTES)
 
 
 def _block_holds(block: bytes, text: str) -> bool:

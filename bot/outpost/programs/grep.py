@@ -11,9 +11,9 @@ from typing import BinaryIO
 from bot.outpost.invocation import IN_BYTES, Invocation
 from bot.outpost.listing import Walked, WalkRules
 from bot.outpost.output import CommandOutput
-from bot.outpost.programs import chinese, ordinary, text
+from bot.outpost.programs import chinese, cleaning, ordinary, text
 from bot.outpost.sources import STANDARD_INPUT, CheckedPath
-from bot.outpost.steps import Chain, RunFilter, Stage
+from bot.outpost.steps import Chain, RunFilter, RunProgram, Stage
 
 FOLLOWING_LINKS = ("-R", "--dereference-recursive")
 RECURSIVE = ("-r", "--recursive", *FOLLOWING_LINKS)
@@ -42,9 +42,9 @@ def plan(call: Invocation) -> Stage:
     chains = []
     for is_ready, sources in groupby(call.sources, partial(_is_ready, call)):
         if is_ready:
-            chains.append(_searching(call.reading(list(sources))))
+            chains.append(_on_files(call.reading(list(sources))))
         else:
-            chains += [_on_prepared_file(call, source) for source in sources]
+            chains += [[*text.as_input(call, source), *on_input(call, source.name)] for source in sources]
     return Stage(chains, call.sources, search.blind, searches=True)
 
 
@@ -85,38 +85,38 @@ def resolve(call: Invocation) -> FileSearch:
 
 def on_input(call: Invocation, name: str = "") -> Chain:
     """Searches what is piped to it, and calls that `name` where grep would print a file's."""
-    chain: Chain = []
-    if call.coloured_input and text.hides_colours(call):
-        chain.append(text.uncolouring(call))
-    chain += _searching(call.reading([]))
+    call = call.reading([])
+    in_bytes = _in_bytes(call)
+    if in_bytes:
+        chain = cleaning.around(call, in_bytes)
+    else:
+        chain = [*chinese.guard(call), *cleaning.around(call, cleaning.searching(call))]
     if name and call.options.has(*PRINTING_NAMES):
         chain.append(RunFilter(partial(_named, name)))  # BusyBox's grep has no --label
     return chain
 
 
+def _on_files(call: Invocation) -> Chain:
+    search = _in_bytes(call)
+    if search:
+        return [search]
+    return [*chinese.guard(call), cleaning.searching(call)]
+
+
 def _is_ready(call: Invocation, source: CheckedPath) -> bool:
-    if source.form or source.guarded:
-        return False
-    return not (source.coloured and text.hides_colours(call))
+    return not (source.form or source.guarded or cleaning.is_needed(call, source))
 
 
-def _on_prepared_file(call: Invocation, source: CheckedPath) -> Chain:
-    converting = text.converting(call, source)
-    if converting:
-        return [*converting, *on_input(replace(call, coloured_input=source.coloured), source.name)]
-    return [text.uncolouring(call, [source]), *on_input(replace(call, coloured_input=False), source.name)]
-
-
-def _searching(call: Invocation) -> Chain:
-    in_bytes = _in_both_encodings(call) or _with_letters_in_bytes(call)
-    if in_bytes:
-        return [replace(in_bytes.step(), environment=IN_BYTES)]
-    return [*chinese.guard(call), text.searching(call)]
+def _in_bytes(call: Invocation) -> RunProgram | None:
+    reworded = _in_both_encodings(call) or _with_letters_in_bytes(call)
+    if not reworded:
+        return None
+    return replace(reworded.step(), environment=IN_BYTES)
 
 
 def _in_both_encodings(call: Invocation) -> Invocation | None:
     """None if it looks for no Chinese, or cannot look for it in GBK."""
-    patterns = _patterns(call)
+    patterns = call.patterns
     if not any(map(chinese.WORD.search, patterns)) or call.options.has(*NOT_IN_TWO_ENCODINGS):
         return None
     both = list(patterns)
@@ -135,13 +135,9 @@ def _with_letters_in_bytes(call: Invocation) -> Invocation | None:
     if not _RUN_OF_LETTERS.search(call.expressions) or _LETTERS_IN_BRACKETS.search(call.expressions):
         return None
     rest = _RUN_OF_LETTERS.sub("x", call.expressions)
-    if not (text.ANY_RUN.search(rest) and rest.isascii() and chinese.same_in_bytes(rest)):
+    if not (cleaning.ANY_RUN.search(rest) and rest.isascii() and chinese.same_in_bytes(rest)):
         return None
-    return _looking_for([_RUN_OF_LETTERS.sub(_LETTER_IN_BYTES, pattern) for pattern in _patterns(call)], call)
-
-
-def _patterns(call: Invocation) -> list[str]:
-    return [*call.options.values("-e", "--regexp"), *call.texts]
+    return _looking_for([_RUN_OF_LETTERS.sub(_LETTER_IN_BYTES, pattern) for pattern in call.patterns], call)
 
 
 def _looking_for(patterns: list[str], call: Invocation) -> Invocation:

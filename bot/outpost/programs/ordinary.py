@@ -1,22 +1,27 @@
 """A program that runs as it was written."""
 
 import re
+from dataclasses import replace
 
-from bot.outpost.invocation import Invocation
+from bot.outpost.invocation import IN_BYTES, Invocation
 from bot.outpost.policy import Program
-from bot.outpost.programs import chinese, text
+from bot.outpost.programs import chinese, cleaning, text
 from bot.outpost.protocol import Refused
 from bot.outpost.sources import CheckedPath
-from bot.outpost.steps import Chain, Stage
+from bot.outpost.steps import Chain, RunProgram, Stage
 
 
 def plan(call: Invocation) -> Stage:
+    converted = [source for source in call.sources if _needs_converting(call, source)]
+    _note_packed_files(call, converted)
+    if converted and call.name == "cat" and not call.options.given:
+        return plan_unpacking(call)
+    if converted and len(call.sources) == 1:  # several files could not be told apart in the input
+        return Stage([[*text.converting(call, converted[0]), *steps(call.reading([]))]], call.sources)
     return Stage([steps(call)], call.sources)
 
 
 def steps(call: Invocation) -> Chain:
-    if _needs_converting(call):
-        return [*text.converting(call, call.sources[0]), *steps(call.reading([]))]
     require_text(call)
     if any(source.guarded for source in call.sources):
         chain = _on_guarded_files(call)
@@ -31,12 +36,19 @@ def steps(call: Invocation) -> Chain:
     return chain
 
 
-def _needs_converting(call: Invocation) -> bool:
-    """One file in UTF-16 can be given as the input instead. Several could not be told apart there."""
-    if len(call.sources) != 1 or call.program.file_option:
-        return False
-    (source,) = call.sources
-    return source.form == "utf16" and not _reads_rightly(call, source)
+def _note_packed_files(call: Invocation, converted: list[CheckedPath]) -> None:
+    packed = [source for source in call.sources if source.packed]
+    if not packed:
+        return
+    some = f"{len(packed)} compressed file(s), such as {packed[0].name},"
+    if packed[0] in converted:
+        call.around.files.notes.append(f"{some} were unpacked first.")
+    elif call.options.has(*call.program.takes_any_with):
+        call.around.files.notes.append(f"{some} were read as bytes, and not as text.")
+
+
+def _needs_converting(call: Invocation, source: CheckedPath) -> bool:
+    return source.form in text.CONVERTERS and not call.program.file_option and not _reads_rightly(call, source)
 
 
 def require_text(call: Invocation) -> None:
@@ -65,24 +77,27 @@ def _on_guarded_files(call: Invocation) -> Chain:
 def _search(call: Invocation) -> Chain:
     chain = chinese.guard(call)
     if call.sources:
-        coloured = any(source.coloured for source in call.sources) and not _tells_files_apart(call)
-    else:
-        coloured = call.coloured_input
-    if coloured and text.hides_colours(call):
-        return [*chain, text.uncolouring(call, call.sources), text.searching(call.reading([]))]
-    return [*chain, text.searching(call)]
+        if _tells_files_apart(call) or not any(cleaning.is_needed(call, source) for source in call.sources):
+            return [*chain, cleaning.searching(call)]
+        chain.append(_joined(call))
+    return [*chain, *cleaning.around(call, cleaning.searching(call.reading([])))]
 
 
 def _tells_files_apart(call: Invocation) -> bool:
-    """Then its files cannot be joined into one input."""
-    return len(call.sources) > 1 and bool(call.options.has("-s") or re.search("FILENAME|FNR", call.expressions))
+    """Then its files cannot be given as its input."""
+    if re.search("FILENAME|input_filename", call.expressions):
+        return True
+    return len(call.sources) > 1 and (call.options.has("-s") or bool(re.search("FNR|nextfile", call.expressions)))
+
+
+def _joined(call: Invocation) -> RunProgram:
+    if len(call.sources) == 1:
+        return call.helper(["cat"], call.sources)
+    return replace(call.helper(["sed", "-n", "p"], call.sources), environment=IN_BYTES)  # it ends each last line
 
 
 def plan_unpacking(call: Invocation) -> Stage:
-    """zcat and xzcat. Each file is unpacked by what it is, and a plain one is passed on."""
+    """zcat, xzcat and cat. Each file is unpacked by what it is, and a plain one is passed on."""
     if not call.sources:
         return plan(call)
-    chains = []
-    for source in call.sources:
-        chains.append(text.converting(call, source) or [call.helper(["cat"], [source])])
-    return Stage(chains, call.sources)
+    return Stage([text.as_input(call, source) for source in call.sources], call.sources)
