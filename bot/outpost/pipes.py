@@ -2,10 +2,13 @@
 
 import asyncio
 import contextlib
+import fcntl
 import os
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+
+PIPE_BYTES = 1 << 18  # a filter in Python is slow with the usual quarter of this
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ async def piped(parts: Sequence[Callable[[Ends], Awaitable[int]]], ends: Ends, g
     """
     if len(parts) == 1:
         return [await parts[0](ends)]
-    pipes = [os.pipe() for _ in parts[1:]]
+    pipes = [_wide_pipe() for _ in parts[1:]]
     inputs = [ends.stdin, *(reader for reader, _ in pipes)]
     outputs = [*(writer for _, writer in pipes), ends.stdout]
     tasks: list[asyncio.Task[int]] = []
@@ -38,6 +41,13 @@ async def piped(parts: Sequence[Callable[[Ends], Awaitable[int]]], ends: Ends, g
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
+
+
+def _wide_pipe() -> tuple[int, int]:
+    reader, writer = os.pipe()
+    with contextlib.suppress(OSError, AttributeError):  # only Linux has it, and an account has a quota
+        fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
+    return reader, writer
 
 
 def _close(fds: set[int], _: object) -> None:

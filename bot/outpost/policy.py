@@ -44,6 +44,7 @@ class Program:
     if_it_fails: str = ""  # what its failure means for its output
     on_a_pipe: list[str] = field(default_factory=list)  # replaces `run` when no file is given
     on_busybox: list[str] = field(default_factory=list)  # replaces `run` where the program is BusyBox's
+    on_podman: list[str] = field(default_factory=list)  # and where the engine is podman, which lacks some fields
     file_option: str = ""  # comes before the file operand
     then: list[str] = field(default_factory=list)  # a fixed command that its output passes through
     starts: list[str] = field(default_factory=list)  # other programs that it may start

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 
 from bot.outpost import installed
 from bot.outpost.actions import KINDS, Argv, read_action, spell
+from bot.outpost.programs import journal
 
-JOURNALS = ("/var/log/journal", "/run/log/journal")
 MAX_CHOICES = 20  # of one action's, that are tried
 SUDO_SECONDS = 5
 _SAMPLES = {"{int}": "1", "{name}": "name"}
@@ -71,7 +71,7 @@ def _account() -> str:
 
 
 def _journal_fault(account: str) -> str:
-    folders = [folder for place in JOURNALS for folder in glob.glob(f"{place}/*/")]
+    folders = [folder for place in journal.FOLDERS for folder in glob.glob(f"{place}/*/")]
     if not folders or any(os.access(f"{folder}system.journal", os.R_OK) for folder in folders):
         return ""
     mend = f"sudo usermod -aG systemd-journal {shlex.quote(account)}"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from bot.outpost import disk, installed
-from bot.outpost.output import Capture, CommandOutput
+from bot.outpost.output import CommandOutput, up_to_a_break
 from bot.outpost.parser import Pipeline
 from bot.outpost.pipes import Ends, pipe_into, piped
 from bot.outpost.protocol import Refused, Response
@@ -181,12 +181,16 @@ class Runner:
 
     async def _program(self, step: RunProgram, complaints: _Complaints, ends: Ends) -> int:
         name = step.argv[0]
-        discarded = Capture(COMPLAINT_BYTES)
+        discarded = bytearray()
+
+        def keep_the_start(data: bytes) -> None:
+            discarded.extend(data[: COMPLAINT_BYTES - len(discarded)])
+
         with contextlib.ExitStack() as stack:
             if step.merges_stderr:
                 stderr = ends.stdout
             elif complaints.fd is None:
-                stderr = stack.enter_context(pipe_into(discarded.add))
+                stderr = stack.enter_context(pipe_into(keep_the_start))
             else:
                 stderr = complaints.fd
             try:
@@ -202,7 +206,7 @@ class Runner:
             self._fail(f"{name} was ended by a signal: {signal.strsignal(-status)}.")
             return 128 - status
         if status > 0:
-            self._judge(step, status, " ".join(discarded.text.split()), complaints.evident)
+            self._judge(step, status, _as_one_line(bytes(discarded)), complaints.evident)
         return status
 
     def _judge(self, step: RunProgram, status: int, complaint: str, evident: bool) -> None:
@@ -232,6 +236,12 @@ class Runner:
             sandbox=step.sandbox,
             timeout=self._timeout,
         )
+
+
+def _as_one_line(complaint: bytes) -> str:
+    if len(complaint) == COMPLAINT_BYTES:
+        complaint = up_to_a_break(complaint) + b" [cut]"
+    return " ".join(complaint.decode(errors="surrogateescape").split())
 
 
 def _seconds_left(ends: Ends) -> float:

@@ -10,6 +10,7 @@ import stat
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import BinaryIO, NamedTuple, cast
 
 from bot.outpost import disk
@@ -17,7 +18,6 @@ from bot.outpost.protocol import Refused
 from bot.outpost.secret_files import holds_private_key
 
 START_BYTES = 32_768
-END_BYTES = 8192
 BLOCK_BYTES = 1 << 18
 DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError)  # what reading a packed file can raise
 
@@ -60,7 +60,6 @@ class CheckedPath:
     guarded: bool = False  # a kernel file that a confined program may not read, such as /proc/PID/wchan
     closed: bool = False  # missing, or closed to this user
     form: str = ""
-    coloured: bool = False  # its start or its end has colour codes
 
     @property
     def packed(self) -> bool:
@@ -81,25 +80,30 @@ def inspect(name: str, real: str, public: bool) -> CheckedPath:
         raise Unreadable(f"{name} is a hard link, whose other name could be a secret's, so it is not readable.")
     with open(os.open(real, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
         start = file.read(START_BYTES) or b""
-        end = os.pread(file.fileno(), END_BYTES, max(len(start), found.st_size - END_BYTES))
     form = next((form for mark, form in _MARKS.items() if start.startswith(mark)), "")
     if form:
         start = _as_text(start, form)
-        end = b""
     if holds_private_key(start):
         raise Unreadable(f"{name} holds a private key, so it is never readable.")
-    return CheckedPath(name, real, Identity.of(found), form=form, coloured=b"\x1b[" in start + end)
+    return CheckedPath(name, real, Identity.of(found), form=form)
 
 
 def _as_text(start: bytes, form: str) -> bytes:
-    with contextlib.suppress(zlib.error, lzma.LZMAError):
-        if form == "gzip":
-            return zlib.decompressobj(wbits=31).decompress(start, START_BYTES)
-        if form == "xz":
-            return lzma.LZMADecompressor().decompress(start, START_BYTES)
     if form == "utf16":
         return start.replace(b"\0", b"")
-    return b""
+    text = b""
+    if form in UNPACKED:
+        with contextlib.suppress(*DAMAGED):  # it is only the file's start
+            for block in _blocks(unpacking(io.BytesIO(start), form), START_BYTES):
+                text += block
+                if len(text) >= START_BYTES:
+                    break
+    return text
+
+
+def _blocks(stream: BinaryIO, size: int) -> Iterator[bytes]:
+    """Each as soon as it is there."""
+    return iter(partial(cast(io.BufferedIOBase, stream).read1, size), b"")
 
 
 def open_checked(source: CheckedPath) -> BinaryIO:
@@ -123,7 +127,7 @@ def unpacking(file: BinaryIO, form: str) -> BinaryIO:
 
 def line_blocks(stream: BinaryIO) -> Iterator[bytes]:
     """Each ends with a line's end, unless the line is very long."""
-    while block := cast(io.BufferedIOBase, stream).read1(BLOCK_BYTES):
+    for block in _blocks(stream, BLOCK_BYTES):
         disk.stop_if_abandoned()
         if not block.endswith(b"\n"):
             block += stream.readline(BLOCK_BYTES)

@@ -29,7 +29,12 @@ def confine(sandbox: dict[str, Any], standing_rules: Iterable[landlock.PathRule]
             if landlock.abi():
                 landlock.restrict(sandbox, standing_rules)
             _drop_capabilities()
-            seccomp.install(sandbox["network"], sandbox["unix_sockets"], writes=bool(sandbox["write"]))
+            seccomp.install(
+                network=sandbox["network"],
+                unix_sockets=sandbox["unix_sockets"],
+                writes=bool(sandbox["write"]),
+                kernel_log="/dev/kmsg" in sandbox["read"],
+            )
     except OSError as error:
         raise RuntimeError(f"the child process could not be confined, so nothing ran ({error})") from None
 

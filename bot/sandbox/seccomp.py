@@ -15,7 +15,7 @@ ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}  # as in linux/aud
 # name:x86_64:aarch64, from the kernel's unistd.h. A dash means that the architecture has no such call.
 SOCKETS = "socket:41:198 socketpair:53:199"
 SIGNALS = "kill:62:129 tgkill:234:131"  # allowed only to itself: that is how gawk ends on a closed pipe
-KERNEL_LOG = "syslog:103:116"  # allowed only to read it, as BusyBox's dmesg does
+KERNEL_LOG = "syslog:103:116"  # allowed only to read it, as BusyBox's dmesg does, and only with /dev/kmsg
 TIMESTAMPS = "utime:132:- utimes:235:- futimesat:261:- utimensat:280:88"
 FORBIDDEN = """
     chmod:90:- fchmod:91:52 fchmodat:268:53 fchmodat2:452:452 chown:92:- fchown:93:55 lchown:94:- fchownat:260:54
@@ -62,7 +62,7 @@ def available() -> bool:
     return kernel.LINUX and os.uname().machine in ARCHITECTURES and sys.maxsize >= 1 << 32
 
 
-def install(network: bool, unix_sockets: bool, writes: bool) -> None:
+def install(*, network: bool, unix_sockets: bool, writes: bool, kernel_log: bool) -> None:
     if not available():
         return
     families: list[int] = [socket.AF_NETLINK]  # which ss needs
@@ -73,7 +73,7 @@ def install(network: bool, unix_sockets: bool, writes: bool) -> None:
 
     code = forbidding(writes)
     code += _allowing_only(SIGNALS, [os.getpid()])
-    code += _allowing_only(KERNEL_LOG, [SYSLOG_READ_ALL, SYSLOG_SIZE_BUFFER])
+    code += _allowing_only(KERNEL_LOG, [SYSLOG_READ_ALL, SYSLOG_SIZE_BUFFER] if kernel_log else [])
     code += _allowing_only(SOCKETS, families)
     code += _packed([ALLOW])
     buffer = ctypes.create_string_buffer(code)

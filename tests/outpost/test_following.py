@@ -1,3 +1,4 @@
+import bz2
 import gzip
 import io
 import os
@@ -184,3 +185,42 @@ def test_a_containers_lines_are_taken_by_whole_seconds_that_are_over():
     output = CommandOutput()
     assert list(follower._new_lines(io.BytesIO(lines), output)) == [b"one\n", b"two\n"]
     assert (follower.place(), output.blind) == (ContainerPlace(new_year + 2), "Error: gone")
+
+
+@pytest.mark.parametrize("line", ["grep ERROR app.log", "cat app.log* | grep ERROR"])
+async def test_a_rotated_file_that_only_a_program_unpacks_is_read_to_its_end(follow, root, monkeypatch, line):
+    log = root / "app.log"
+    news = await follow(line)
+    append(log, "ERROR last\n")
+    (root / "app.log.2.bz2").write_bytes(bz2.compress(log.read_bytes()))
+    (root / "app.log.1.bz2").write_bytes(bz2.compress(b"ERROR between\n"))
+    (root / "app.log.3.bz2").write_bytes(bz2.compress(b"ERROR -----BEGIN PRIVATE KEY-----\nERROR\n"))
+    log.write_text("ERROR first\n")
+    found = await news()
+    assert (sorted(found.stdout.splitlines()), found.blind) == (["ERROR between", "ERROR first", "ERROR last"], "")
+    assert (await news()).text == "(no output)"
+    monkeypatch.setitem(logs.UNPACKERS, "bzip2", ["absent"])
+    (root / "app.log.4.bz2").write_bytes(bz2.compress(log.read_bytes()))
+    log.write_text("")
+    assert "absent is not installed" in (await news()).blind
+
+
+async def test_a_log_that_was_empty_is_finished_in_the_folder_for_old_ones(follow, root):
+    (root / "app.log").write_text("")
+    (root / "archive").mkdir()
+    news = await follow("cat app.log")
+    (root / "archive/app.log.1").write_text("copied and truncated\n")
+    assert (await news()).text == "copied and truncated"
+
+
+async def test_a_log_that_is_emptied_with_no_copy_is_told_of_but_not_at_each_rewriting(follow, root):
+    log = root / "app.log"
+    news = await follow("grep ERROR app.log")
+    told = []
+    for step in ("INFO a\n", "INFO bb\n", "grow", "INFO c\n", "stay"):
+        if step == "grow":
+            append(log, "INFO more\n")
+        elif step != "stay":
+            log.write_text(step)
+        told.append("no copy of it was found" in (await news()).blind)
+    assert told == [True, False, False, True, False]

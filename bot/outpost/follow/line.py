@@ -83,7 +83,7 @@ class FollowedLine:
         if call.program.special == "grep":
             call = grep.resolve(call).call
         try:
-            follower = LogFollower(call.sources, self._place(FilesPlace), call.around, self._seconds)
+            follower = LogFollower(call, self._place(FilesPlace), self._seconds)
         except OSError as error:
             raise Refused(f"a log changed while its place was being found: {error}") from None
         self._followers.append(follower)

@@ -10,6 +10,7 @@ from bot.outpost.sources import DAMAGED, CheckedPath, open_checked, unpacking
 SAMPLE_BYTES = 256
 LAST_LINE_BYTES = 1 << 16  # how far back the end of the last whole line is looked for
 REWRITTEN_BYTES = 1 << 16  # a file up to this size that changes but does not grow was written afresh
+UNPACKERS = {"bzip2": ["bzip2", "-dc"], "zstd": ["zstd", "-dc"], "lz4": ["lz4", "-dc"]}
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,9 @@ class FileMark:
     tail: int = 0  # checksum of the last
     finished: bool = False  # nothing came after the offset
 
+    def began_with(self, first_bytes: bytes) -> bool:
+        return zlib.crc32(first_bytes[: self.offset]) == self.head
+
     def after(self, offset: int, first: bytes, last: bytes) -> "FileMark":
         return replace(self, offset=offset, head=zlib.crc32(first), tail=zlib.crc32(last))
 
@@ -37,6 +41,11 @@ class LogFile:
     source: CheckedPath
     status: os.stat_result
     live: bool
+
+    @property
+    def sealed(self) -> bool:
+        """Only a program can unpack it, so which log it holds is not known until it is read."""
+        return self.source.form in UNPACKERS
 
     def start(self) -> FileMark:
         status = self.status
@@ -73,24 +82,23 @@ class LogFile:
             return False
         if mark.live and self.live and mark.finished and self.status.st_size == mark.size <= REWRITTEN_BYTES:
             return False
-        return self._starts_as(mark) and self._ends_as(mark)
+        return mark.began_with(self.first_bytes) and self._ends_as(mark)
 
     def is_copy_of(self, mark: FileMark) -> bool:
-        if mark.offset == 0 or (self.live and self.source.real == mark.path) or not self._starts_as(mark):
+        if mark.offset == 0 or (self.live and self.source.real == mark.path) or not mark.began_with(self.first_bytes):
             return False
         # A copy can be shorter, if the log was read again before it was truncated.
         return self.source.packed or self.status.st_size < mark.offset or self._ends_as(mark)
 
     @disk.Remembered
     def first_bytes(self) -> bytes:
+        if self.sealed:
+            return b""
         try:
             with open_checked(self.source) as file:
                 return unpacking(file, self.source.form).read(SAMPLE_BYTES)
         except DAMAGED:
             return b""
-
-    def _starts_as(self, mark: FileMark) -> bool:
-        return zlib.crc32(self.first_bytes[: mark.offset]) == mark.head
 
     def _ends_as(self, mark: FileMark) -> bool:
         return zlib.crc32(self._bytes_before(mark.offset, SAMPLE_BYTES)) == mark.tail

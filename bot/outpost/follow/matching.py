@@ -29,6 +29,17 @@ class Matching:
             if file not in self.starts:
                 self._begin(file, continued)
 
+    def changed_since_last_run(self, file: LogFile) -> bool:
+        return file.status.st_mtime_ns >= self.looked_at - rotation.CLOCK_NANOSECONDS
+
+    def claim(self, first_bytes: bytes) -> FileMark | None:
+        """The lost mark that belongs in a file that begins so."""
+        for mark in self.lost:
+            if mark.offset and mark.began_with(first_bytes):
+                self.lost.remove(mark)
+                return mark
+        return None
+
     def _find_itself(self, mark: FileMark, files: list[LogFile]) -> bool:
         for file in files:
             if file not in self.starts and file.continues(mark):
@@ -74,7 +85,7 @@ class Matching:
         """A file that no mark led to."""
         if any(_is_being_made_from(file, original) for original in continued):
             return  # it is matched once the original has been truncated or removed
-        if file.live or file.status.st_mtime_ns >= self.looked_at - rotation.CLOCK_NANOSECONDS:
+        if file.live or self.changed_since_last_run(file) or (file.sealed and self.lost):
             self.starts[file] = file.start()
         else:
             self.starts[file] = file.end()

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from bot.outpost import disk
-from bot.outpost.follow.marks import FileMark, LogFile
+from bot.outpost.follow.marks import UNPACKERS, FileMark, LogFile
 from bot.outpost.invocation import HostView
 from bot.outpost.sources import UNPACKED, CheckedPath, Unreadable
 
@@ -15,12 +15,13 @@ MAX_ROTATED = 10  # the newest of each log's rotated files are followed too
 CLOCK_NANOSECONDS = 10**9  # file systems round the time of a change
 
 _DATE = r"\d{4}-?\d\d-?\d\d[\d_.T-]*"
+_ARCHIVE = re.compile(r"(?i)(old|archived?|rotated?|backup|bak|history)[_-]?(logs?|dir|s)?")
 _SUFFIX = re.compile(rf"(\.\d{{1,3}}|\.old|[._-]{_DATE})$|[._-]{_DATE}(?=\.[a-z]+$)")
 
 
 def before_rotation(path: str) -> str:
     """app.log, for app.log.1, app.log-20260301.gz or app-2026-03-01.log."""
-    return _SUFFIX.sub("", re.sub(r"\.(gz|xz)$", "", path), count=1)
+    return _SUFFIX.sub("", re.sub(r"\.(gz|xz|bz2|zst|lz4)$", "", path), count=1)
 
 
 def family(named: list[CheckedPath], around: HostView) -> list[LogFile]:
@@ -35,14 +36,23 @@ def family(named: list[CheckedPath], around: HostView) -> list[LogFile]:
 
     rotated = defaultdict(list)
     for folder in sorted({os.path.dirname(path) for path in names}):
-        for path in _paths_in(folder, around):
-            if path not in names and before_rotation(path) in names:
-                rotated[before_rotation(path)].append(path)
+        for path in _with_its_archives(folder, around):
+            original = os.path.join(folder, os.path.basename(before_rotation(path)))
+            if path not in names and original in names and before_rotation(path) != path:
+                rotated[original].append(path)
     for original, paths in rotated.items():
         for path in sorted(paths, key=_modified, reverse=True)[:MAX_ROTATED]:
             if file := _checked(names[original], path, around):
                 files.append(file)
     return files
+
+
+def _with_its_archives(folder: str, around: HostView) -> Iterator[str]:
+    """The paths in a folder, and in those of its folders that are named as logrotate's olddir tends to be."""
+    for path in _paths_in(folder, around):
+        yield path
+        if _ARCHIVE.fullmatch(os.path.basename(path)) and _is_plain_folder(path):
+            yield from _paths_in(path, around)
 
 
 def strays(mark: FileMark, around: HostView) -> Iterator[LogFile]:
@@ -95,7 +105,7 @@ def _checked(name: str, path: str, around: HostView) -> LogFile | None:
 
 
 def _opened(name: str, source: CheckedPath, live: bool) -> LogFile | None:
-    if not source.identity or source.form not in ("", *UNPACKED):
+    if not source.identity or source.form not in ("", *UNPACKED, *UNPACKERS):
         return None
     try:
         return LogFile(name, source, os.stat(source.real), live)

@@ -4,6 +4,7 @@ The reader is not shown colour codes, so they are taken out. In UTF-8 a . matche
 by a character that no text uses, and is put back in the output.
 """
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -22,7 +23,8 @@ ANY_RUN = re.compile(r"(\.|\[\^[^]]*\]|\\S)\\?[*+]")
 
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
 _ABOUT_COLOURS = re.compile(r"(?i)\x1b|\\x1b|\\033|\\e|\[[\d;]+m|\[:cntrl:\]")
-_ONLY_WORDS = re.compile(r"[^\W\d]{2,}(\\?\|[^\W\d]{2,})*")
+_WORD = r"(?:[^\W\d]{2,}|\w{4,})"  # that is no part of a colour code
+_ONLY_WORDS = re.compile(rf"{_WORD}(?:\\?\|{_WORD})*")
 _WHOLE_WORDS_OR_LINES = ("-w", "-x", "--word-regexp", "--line-regexp")
 _ANY_CHARACTER = re.compile(r"(?<!\\)\.|\[\^|\\[SWD]")
 
@@ -41,29 +43,29 @@ def searching(call: Invocation) -> RunProgram:
 
 def around(call: Invocation, search: RunProgram) -> Chain:
     """The steps for a search that reads its input."""
-    stray_bytes = search.environment != IN_BYTES and _meets_stray_bytes(call)
-    chain: Chain = [RunFilter(partial(_cleaned, _hides_colours(call), stray_bytes)), search]
-    if stray_bytes:
-        chain.append(RunFilter(_restored))
-    return chain
+    colours = _meets_colours(call)
+    if search.environment != IN_BYTES and _meets_stray_bytes(call):
+        return [RunFilter(partial(_cleaned, colours, True)), search, RunFilter(_restored)]
+    if colours:
+        return [RunFilter(partial(_cleaned, colours, False)), search]
+    return [search]
 
 
 def is_needed(call: Invocation, source: CheckedPath) -> bool:
     """Whether a file must be given to a search as its input, so that it can be cleaned on the way."""
-    if source.coloured and _hides_colours(call):
-        return True
     meets_colours = _meets_colours(call)
     meets_stray_bytes = _meets_stray_bytes(call)
     if not source.identity or not (meets_colours or meets_stray_bytes):
         return False
     try:
         with open_checked(source) as file:
-            content = file.read(SCANNED_BYTES)
+            is_large = os.fstat(file.fileno()).st_size > SCANNED_BYTES
+            content = file.read(START_BYTES if is_large else SCANNED_BYTES)
     except OSError:  # the program will say why
         return False
     if _is_binary(content[:START_BYTES]):
         return False
-    if len(content) == SCANNED_BYTES or (meets_colours and _COLOUR.search(content)):
+    if is_large or (meets_colours and _COLOUR.search(content)):
         return True
     return meets_stray_bytes and not _is_utf8(content)
 
@@ -73,16 +75,12 @@ def _is_binary(start: bytes) -> bool:
     return len(re.findall(rb"\0+", start)) > 1 + start.count(b"\n") // 2
 
 
-def _hides_colours(call: Invocation) -> bool:
-    return not _ABOUT_COLOURS.search(call.expressions)
-
-
 def _meets_colours(call: Invocation) -> bool:
     """A colour code stands between words, so it cannot hide one that is looked for by itself."""
     only_words = call.program.special == "grep" and all(map(_ONLY_WORDS.fullmatch, call.patterns))
     if only_words and not call.options.has(*_WHOLE_WORDS_OR_LINES):
         return False
-    return _hides_colours(call)
+    return not _ABOUT_COLOURS.search(call.expressions)
 
 
 def _meets_stray_bytes(call: Invocation) -> bool:

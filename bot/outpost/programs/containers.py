@@ -34,8 +34,7 @@ def logs(call: Invocation) -> RunProgram:
 
 
 def _step(call: Invocation) -> RunProgram:
-    engine, *arguments = call.argv()
-    if engine == "docker" and not _is_podmans_script():
+    if call.start[0] == "docker" and not _is_podmans_script():
         sockets = ["/var/run/docker.sock", f"/run/user/{os.getuid()}/docker.sock"]
         return replace(call.step(), environment=_address("DOCKER_HOST", sockets))
     sockets = [f"/run/user/{os.getuid()}/podman/podman.sock", "/run/podman/podman.sock"]
@@ -47,6 +46,7 @@ def _step(call: Invocation) -> RunProgram:
         )
     # Even as a client it wants these two folders to exist.
     environment |= {"HOME": "/", "XDG_RUNTIME_DIR": f"/run/user/{os.getuid()}"}
+    _, *arguments = call.argv(call.program.on_podman)
     return replace(call.step(["podman", "--remote", *arguments]), environment=environment)
 
 

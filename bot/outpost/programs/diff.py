@@ -8,10 +8,9 @@ from bot.outpost.invocation import Invocation
 from bot.outpost.listing import Walked, WalkRules
 from bot.outpost.programs import ordinary
 from bot.outpost.protocol import Refused
-from bot.outpost.sources import CheckedPath, open_checked
+from bot.outpost.sources import BLOCK_BYTES, CheckedPath, open_checked
 from bot.outpost.steps import Chain, Stage, printing
 
-BLOCK_BYTES = 1 << 20
 NAMED_IN_A_NOTE = 5
 ABOUT_FOLDERS = ("-r", "--recursive", "-x", "--exclude", "-N", "--new-file")
 NOTHING = CheckedPath(os.devnull, os.devnull, kernel=True)

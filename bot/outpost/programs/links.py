@@ -10,7 +10,7 @@ from bot.outpost.output import CommandOutput
 from bot.outpost.programs import ordinary
 from bot.outpost.steps import Stage, text_filter
 
-_LINKS = re.compile(r"/proc/\d+/(cwd|exe|root|fd/?|fd/\d+)")
+_LINKS = re.compile(r"/proc/(\d+|self|thread-self)/(cwd|exe|root|fd/?|fd/\d+)")
 
 
 def plan(call: Invocation) -> Stage:

@@ -25,6 +25,7 @@ class _Wanted:
     """A file must meet all that is set, as with lsof -a."""
 
     pids: list[str]
+    commands: tuple[str, ...]  # the starts of their names
     paths: list[str]
     deleted: bool
     sockets: bool
@@ -36,11 +37,12 @@ class _Wanted:
 
 def plan(call: Invocation) -> Stage:
     names = [text for text in call.texts if text not in ("+L1", "+D", "+d")]
-    if any(name.startswith("+") for name in names) or not (call.texts or call.options.has("-i", "-p")):
+    if any(name.startswith("+") for name in names):
         raise Refused(f"lsof: this form is not allowed. {call.program.hint}")
     protocol, _, port = "".join(call.options.values("-i")).lower().partition(":")
     wanted = _Wanted(
         pids=[pid for value in call.options.values("-p") for pid in value.split(",")],
+        commands=tuple(call.options.values("-c")),
         paths=[os.path.realpath(call.around.files.reach(name, call.folder)) for name in names],
         deleted="+L1" in call.texts,
         sockets=call.options.has("-i"),
@@ -67,6 +69,8 @@ def _lsof(wanted: _Wanted, _: Iterable[str], output: CommandOutput) -> Iterator[
 
 
 def _meets(wanted: _Wanted, file: OpenFile, socket: OpenSocket | None) -> bool:
+    if wanted.commands and not file.command.startswith(wanted.commands):
+        return False
     if wanted.deleted and (not file.target.endswith(" (deleted)") or file.target.startswith("/memfd:")):
         return False
     path = file.target.removesuffix(" (deleted)")

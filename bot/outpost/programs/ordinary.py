@@ -14,7 +14,8 @@ from bot.outpost.steps import Chain, RunProgram, Stage
 def plan(call: Invocation) -> Stage:
     converted = [source for source in call.sources if _needs_converting(call, source)]
     _note_packed_files(call, converted)
-    if converted and call.name == "cat" and not call.options.given:
+    only_joins = call.name == "cat" and not call.options.given
+    if only_joins and (converted or any(source.guarded for source in call.sources)):
         return plan_unpacking(call)
     if converted and len(call.sources) == 1:  # several files could not be told apart in the input
         return Stage([[*text.converting(call, converted[0]), *steps(call.reading([]))]], call.sources)

@@ -22,7 +22,7 @@ _WCHAN = re.compile(r"\bwchan(:\d+)?")
 
 
 def plan(call: Invocation) -> Stage:
-    if not _WCHAN.search(call.expressions):
+    if not any(map(_WCHAN.search, [*call.options.values("-o", "-O", "--format"), *call.texts])):
         if call.options.has("-l"):
             call.around.files.notes.append("WCHAN is blank in ps -l; ps -eo pid,stat,wchan,comm shows it.")
         return ordinary.plan(call)
