@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import math
 import time
 from collections.abc import Awaitable
 from dataclasses import asdict, replace
@@ -94,6 +95,7 @@ class SshHost:
             self._session.task.cancel()
         folder = Inventory(self._settings.pocketops_home).folder(self.name)
         session = Session(self.name, folder, _turn_at(self.entry.via))
+        self._next_attempt = math.inf  # an asker may learn of its end before this callback has run
         session.task.add_done_callback(lambda _: self._back_off(session))
         self._session = session
         return session
