@@ -140,11 +140,11 @@ def _hung_mounts() -> set[str]:
     stuck = [worker.path for worker in _abandoned(STUCK_SECONDS) if worker.path]
     if not stuck:
         return set()
-    mounts = _mount_points()
+    mounts = mount_points()
     return {max((mount for mount in mounts if is_below(path, mount)), key=len, default=path) for path in stuck}
 
 
-def _mount_points() -> list[str]:
+def mount_points() -> list[str]:
     """All but the root: a thread that waits there tells of its own path only."""
     points = []
     with contextlib.suppress(OSError), open("/proc/self/mounts", errors="surrogateescape") as table:

@@ -211,6 +211,10 @@ async def test_a_log_that_was_empty_is_finished_in_the_folder_for_old_ones(follo
     news = await follow("cat app.log")
     (root / "archive/app.log.1").write_text("copied and truncated\n")
     assert (await news()).text == "copied and truncated"
+    append(root / "app.log", "once\n")
+    assert (await news()).text == "once"
+    shutil.copy(root / "app.log", root / "archive/app.log-20260301")
+    assert (await news()).new_lines == 0
 
 
 async def test_a_log_that_is_emptied_with_no_copy_is_told_of_but_not_at_each_rewriting(follow, root):

@@ -46,7 +46,7 @@ async def test_a_hung_mount_holds_one_thread_and_only_what_leads_into_it(make, r
         return readlink(path)
 
     monkeypatch.setattr(os, "readlink", hanging)
-    monkeypatch.setattr(disk, "_mount_points", lambda: [str(root)])
+    monkeypatch.setattr(disk, "mount_points", lambda: [str(root)])
     monkeypatch.setattr(disk, "STUCK_SECONDS", 0)
     commands = make(COMMAND_ROOTS=f"{root},{other}", COMMAND_ACTIONS="ls")
     try:

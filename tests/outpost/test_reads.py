@@ -21,6 +21,9 @@ async def test_a_processs_files_locks_and_wait_are_seen(run, root):
         fcntl.flock(held, fcntl.LOCK_EX)
         for line, expected in {
             f"lsof -p {holder.pid}": f"cat {holder.pid} 1 {root}/usage\n",
+            "lsof -c cat": f"cat {holder.pid} 1 {root}/usage\n",
+            "ls -l /proc/*/fd | grep usage": f"/proc/{holder.pid}/fd/1 -> {root}/usage\n",
+            f"cat /proc/{holder.pid}/limits /proc/{holder.pid}/io": "rchar: ",
             "lsof -t usage": f"{holder.pid}\n",
             "lslocks": f" {os.getpid()} FLOCK WRITE holds {root}/usage\n",
             f"ls -l /proc/{holder.pid}/fd": f"/fd/1 -> {root}/usage\n",
@@ -31,6 +34,7 @@ async def test_a_processs_files_locks_and_wait_are_seen(run, root):
             assert expected in (await run(line)).stdout, line
         waits_on = Path(f"/proc/{holder.pid}/wchan").read_text()
         assert (await run(f"cat /proc/{holder.pid}/wchan")).stdout == f"{waits_on}\n"
+        assert (await run(f"ps -o wchan= -p {holder.pid}")).stdout.strip() == (waits_on.strip("0") or "-")
         rows = (await run(f"ps -o pid,comm,wchan:32,stat -p {holder.pid}")).stdout.split()
     assert rows[2] == "WCHAN" and rows[6] == (waits_on.strip("0") or "-")
 

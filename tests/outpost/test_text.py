@@ -1,6 +1,7 @@
 """A search gives the true count or an error, whatever form the log has."""
 
 import bz2
+import gzip
 import lzma
 import shutil
 
@@ -104,6 +105,12 @@ async def test_what_cannot_be_read_as_text_is_an_error(run, root):
     assert "old.bz2" in (await run("grep -r ERROR")).blind
     (root / "cut.gz").write_bytes((root / "app.log.1.gz").read_bytes()[:20])
     assert "gzip failed" in (await run("grep -c ERROR cut.gz 2>/dev/null")).blind
+
+
+async def test_a_key_is_seen_in_any_member_of_a_packed_file(run, root):
+    (root / "two.gz").write_bytes(gzip.compress(b"hello\n") + gzip.compress(b"-----BEGIN PRIVATE KEY-----\nabcd\n"))
+    with pytest.raises(Refused, match="holds a private key"):
+        await run("zcat two.gz")
 
 
 async def test_a_stage_that_fails_unseen_is_said(run):

@@ -57,6 +57,11 @@ def _connect(family, kind, address):
         client.connect(address)
 
 
+def _size_the_kernels_log(_):
+    if ctypes.CDLL(None).klogctl(10, None, 0) < 0:
+        raise PermissionError
+
+
 ATTEMPTS = {
     "read": _read,
     "list": os.listdir,
@@ -68,6 +73,7 @@ ATTEMPTS = {
     "execute": lambda path: subprocess.run([path], check=True),
     "signal": lambda pid: os.kill(pid, 0),
     "leave its group": lambda _: os.setpgid(0, 0),
+    "kernel log": _size_the_kernels_log,
     "tcp": lambda port: _connect(socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", port)),
     "udp": lambda port: _connect(socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", port)),
     "unix": lambda path: _connect(socket.AF_UNIX, socket.SOCK_STREAM, path),

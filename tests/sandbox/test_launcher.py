@@ -191,6 +191,7 @@ async def test_the_kernel_confines_a_function(launcher, place):
         ("execute", "/usr/bin/true"),
         ("signal", neighbour),
         ("leave its group", None),
+        ("kernel log", None),
     ]
     assert [attempt for attempt in attempts if await can(*attempt)] == []
     assert not await can("read", f"/proc/{neighbour}/environ", Sandbox(read=["/proc"]))

@@ -95,7 +95,11 @@ def _is_being_made_from(file: LogFile, original: LogFile) -> bool:
     path = file.source.real
     if file.source.packed and os.path.splitext(path)[0] == original.source.real:
         return True
-    is_named_so = path.startswith(original.source.real) or rotation.before_rotation(path) == original.source.real
+    is_named_so = (
+        file.name == original.name  # a rotated file that no wildcard met goes by its log's name
+        or path.startswith(original.source.real)
+        or rotation.before_rotation(path) == original.source.real
+    )
     if not original.live or not is_named_so or not file.first_bytes:
         return False
     return original.first_bytes.startswith(file.first_bytes)

@@ -62,7 +62,7 @@ def strays(mark: FileMark, around: HostView) -> Iterator[LogFile]:
     for paths in (beside, below):
         for path in paths:
             with contextlib.suppress(OSError):
-                disk.approach(path)
+                disk.approach(os.path.dirname(path))
                 status = os.lstat(path)
                 is_recent = status.st_mtime_ns >= mark.modified - CLOCK_NANOSECONDS
                 is_related = status.st_ino == mark.inode or is_named_after(path, mark.path)
@@ -71,8 +71,8 @@ def strays(mark: FileMark, around: HostView) -> Iterator[LogFile]:
 
 
 def _is_plain_folder(path: str) -> bool:
-    disk.approach(path)
-    return os.path.isdir(path) and not os.path.islink(path) and not os.path.ismount(path)
+    disk.approach(os.path.dirname(path))
+    return not os.path.islink(path) and os.path.isdir(path)
 
 
 def is_named_after(path: str, original: str) -> bool:
@@ -81,10 +81,13 @@ def is_named_after(path: str, original: str) -> bool:
 
 
 def _paths_in(folder: str, around: HostView) -> list[str]:
+    """Without mounts, which are no part of the log's rotation, and may be hung."""
     try:
-        return [os.path.join(folder, name) for name in around.listing.names_in(folder, "/")]
+        paths = [os.path.join(folder, name) for name in around.listing.names_in(folder, "/")]
     except OSError:
         return []
+    mounts = set(disk.mount_points())
+    return [path for path in paths if path not in mounts]
 
 
 def _modified(path: str) -> int:

@@ -78,7 +78,12 @@ def _on_guarded_files(call: Invocation) -> Chain:
 def _search(call: Invocation) -> Chain:
     chain = chinese.guard(call)
     if call.sources:
-        if _tells_files_apart(call) or not any(cleaning.is_needed(call, source) for source in call.sources):
+        if not any(cleaning.is_needed(call, source) for source in call.sources):
+            return [*chain, cleaning.searching(call)]
+        if _tells_files_apart(call):
+            call.around.files.notes.append(
+                f"{call.name} read its files as they are, so a colour code or a stray byte could hide a line."
+            )
             return [*chain, cleaning.searching(call)]
         chain.append(_joined(call))
     return [*chain, *cleaning.around(call, cleaning.searching(call.reading([])))]
