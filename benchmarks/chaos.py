@@ -28,10 +28,9 @@ from tests.stage import Stage, until
 from tests.stand_ins.model import Step
 from tests.stand_ins.telegram import Refusal
 
-QUESTIONS = int(sys.argv[2]) if sys.argv[2:] else 1000
 CHATS, PER_SECOND = range(101, 151), 4
-ALERTS, ALERT_CHAT, ON_CALL = QUESTIONS // 5, 100, (98, 99)
-SILENCE_SECONDS = QUESTIONS // PER_SECOND // 3
+ALERT_CHAT, ON_CALL = 100, (98, 99)
+QUESTIONS = 1000
 # So many incidents would otherwise share one notice, and there would be few pages to lose.
 NO_STORMS = "import bot, bot.oncall.incidents.grouping as grouping; grouping.BURST = 10**6; bot.main()"
 LOSSES = "lost", "lost alerts", "lost pages"
@@ -39,7 +38,10 @@ CALLS = [("query_db", {"sql": "select count(*) from orders"}), ("run_command", {
 
 
 class Chaos:
-    def __init__(self, stage, seed):
+    def __init__(self, stage, seed, questions=QUESTIONS):
+        self.questions = questions
+        self.alerts = questions // 5
+        self.silence_seconds = questions // PER_SECOND // 3
         self.stage, self.dice = stage, random.Random(seed)
         self.asked = {chat: [] for chat in CHATS}
         self.faults = Counter()
@@ -67,7 +69,7 @@ class Chaos:
             raise Refusal(429, "Too Many Requests", retry_after=1) if status == 429 else Refusal(502, "Bad Gateway")
 
     async def ask(self):
-        for number in range(QUESTIONS):
+        for number in range(self.questions):
             chat = CHATS[number % len(CHATS)] if number % 2 else self.dice.choice(CHATS)
             self.asked[chat].append(number)
             self.stage.telegram.write(chat, f"q{number}")
@@ -79,12 +81,12 @@ class Chaos:
     async def prepare(self):
         for person in ON_CALL:
             await self.stage.say("/oncall me", "On call", user=person)
-        self.silence_ends = time.monotonic() + SILENCE_SECONDS
-        await self.stage.say(f"/silence Planned {SILENCE_SECONDS}s", "silenced", user=ALERT_CHAT)
+        self.silence_ends = time.monotonic() + self.silence_seconds
+        await self.stage.say(f"/silence Planned {self.silence_seconds}s", "silenced", user=ALERT_CHAT)
 
     async def post(self, path):
         """As Alertmanager does: again, to any process, until one has taken it."""
-        for number in range(ALERTS):
+        for number in range(self.alerts):
             raised = alert(f"Alarm{number}x", instance=f"web-{number // 4}")
             if number % 20 == 0:
                 raised = alert("Planned", instance=f"Alarm{number}x")
@@ -96,7 +98,7 @@ class Chaos:
                         break
                 self.faults["alert: not taken"] += 1
                 await asyncio.sleep(0.2)
-            await asyncio.sleep(self.dice.expovariate(2 * PER_SECOND * ALERTS / QUESTIONS))
+            await asyncio.sleep(self.dice.expovariate(2 * PER_SECOND * self.alerts / self.questions))
 
     async def disturb(self, bots, asking):
         while not asking.done():
@@ -135,7 +137,7 @@ class Chaos:
             found["out of order"] += sum(later <= earlier for earlier, later in itertools.pairwise(order))
             found["messages"] += len(messages)
             found["repeated messages"] += len(messages) - len(set(messages))
-        found["lost alerts"] = ALERTS - len(set(re.findall(r"Alarm\d+x", shown)))
+        found["lost alerts"] = self.alerts - len(set(re.findall(r"Alarm\d+x", shown)))
         incidents = set(re.findall(r"#(\d+) · critical", shown))
         found["incidents"] = len(incidents)
         for person in ON_CALL:
@@ -148,10 +150,10 @@ class Chaos:
         return found
 
 
-async def main(seed):
+async def main(seed=1, questions=QUESTIONS):
     with tempfile.TemporaryDirectory() as folder:
         async with Stage(Path(folder)) as stage:
-            chaos, began = Chaos(stage, seed), time.monotonic()
+            chaos, began = Chaos(stage, seed, questions), time.monotonic()
             bots = [await chaos.launch(0), await chaos.launch(1)]
             path = (await Sender.new(stage, ALERT_CHAT)).url.rpartition("/")[2]
             await chaos.prepare()
@@ -163,7 +165,7 @@ async def main(seed):
             with contextlib.suppress(TimeoutError):  # reminders go on
                 await stage.settled()
             figures = chaos.figures()
-            print(f"{QUESTIONS} questions, {len(CHATS)} chats, seed {seed}, {time.monotonic() - began:.0f} s")
+            print(f"{questions} questions, {len(CHATS)} chats, seed {seed}, {time.monotonic() - began:.0f} s")
             for name, count in [*sorted(chaos.faults.items()), *figures.items()]:
                 print(f"{count:6}  {name}")
             if failed := any(
@@ -174,4 +176,4 @@ async def main(seed):
 
 
 if __name__ == "__main__":
-    sys.exit(asyncio.run(main(int(sys.argv[1]) if sys.argv[1:] else 1)))
+    sys.exit(asyncio.run(main(*map(int, sys.argv[1:]))))
