@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MAX_NAMED = 40  # hosts in the prompt
+FEW_HOSTS = 6  # of so few, each is a peer of every other
 MAX_KINDS = 8  # lines in the prompt on what hosts allow
 
 
@@ -79,6 +80,14 @@ class Fleet(Toolset):
             if found:
                 return found[0] if len(found) == 1 else None
         return None
+
+    def peers_of(self, names: Sequence[str]) -> list[str]:
+        """The others in their groups, the smallest group first. In a small fleet, all the others."""
+        groups = [members for members in self._groups().values() if set(members) & set(names)]
+        peers = [name for members in sorted(groups, key=len) for name in members]
+        if len(self.remote()) < FEW_HOSTS:
+            peers += [*self._remote, self.home.name]
+        return [name for name in dict.fromkeys(peers) if name not in names]
 
     async def ask(self, wanted: str | None, request: Request, context: Context) -> Result:
         """For tools only. Everything else reaches a host through the toolbox."""

@@ -149,10 +149,12 @@ async def record_hosts(parts: ChatParts) -> None:
 
 
 def _origins(parts: ChatParts) -> Origins:
-    name_of = parts.machine.fleet.name_of
+    fleet = parts.machine.fleet
     return {
         "message": QuestionsOnCall(parts.messenger, partial(recollection.untold, parts.store), parts.store),
-        "investigation": Investigation(parts.store, parts.secrets, parts.settings.timezone, name_of),
+        "investigation": Investigation(
+            parts.store, parts.secrets, parts.settings.timezone, fleet.name_of, fleet.peers_of
+        ),
     }
 
 

@@ -14,7 +14,7 @@ from bot.hosts.several import some
 from bot.oncall.incidents.wording import gravest_first
 from bot.store.incidents import Incident
 
-MAX_HOSTS = 6
+MAX_HOSTS = 6  # with their peers
 LOGS_LEAD_SECONDS = 15 * 60  # an alert fires some minutes after its fault began
 CHANGES_LEAD_SECONDS = 3 * 3600  # and a change may take hours to tell
 LONGEST_SECONDS = 24 * 3600
@@ -30,17 +30,24 @@ class Briefing:
 
 
 async def gather(
-    incident: Incident, known_name: Callable[[str], str | None], run: Callable[[Call], Awaitable[Step]]
+    incident: Incident,
+    known_name: Callable[[str], str | None],
+    peers_of: Callable[[Sequence[str]], list[str]],
+    run: Callable[[Call], Awaitable[Step]],
 ) -> Briefing:
-    """`run` has the investigation's rights. Alerts that name none of the bot's hosts get no briefing."""
+    """`run` has the investigation's rights. Alerts that name only hosts unknown to the bot get no briefing."""
     members = gravest_first(list(incident.members.values()))
     named = [known_name(host) for member in members for host in member.hosts]
     hosts = list(dict.fromkeys(filter(None, named)))
+    if not named:  # the trouble may be anywhere, and a small fleet can be looked at whole
+        hosts = peers_of([])
     if not hosts:
         return Briefing()
     current = [member for member in members if member.is_open] or members
     age = max(0, time.time() - min(member.since for member in current))
     asked = {"host": ",".join(hosts[:MAX_HOSTS]), "brief": True}
+    if peers := peers_of(hosts)[: max(0, MAX_HOSTS - len(hosts))]:
+        asked["peers"] = ",".join(peers)
     calls = [
         _call("host_history", start=_ago(age + CHANGES_LEAD_SECONDS), **asked),
         _call("read_logs", source="all", start=_ago(age + LOGS_LEAD_SECONDS), **asked),

@@ -1,6 +1,6 @@
 """The origin of a turn that looks into an incident. All that it does goes into the incident's timeline."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
@@ -30,6 +30,7 @@ class Investigation(Origin):
     secrets: Secrets
     timezone: ZoneInfo
     known_name: Callable[[str], str | None]  # of the host that a label is about
+    peers_of: Callable[[Sequence[str]], list[str]]
 
     calls_at_once = 2  # leaves some of the chat's slots for a question
     reason_on_card = False  # the reason is its findings, which a card would cut short
@@ -50,7 +51,9 @@ class Investigation(Origin):
             findings.return_allowance(batch, incident.id)
             incidents.remark(batch, start.chat, incident.id, Happening(kind="skipped"))
             return None
-        found = await briefing.gather(incident, self.known_name, start.run)
+        found = briefing.Briefing()
+        if start.context.person.operates:
+            found = await briefing.gather(incident, self.known_name, self.peers_of, start.run)
         past = await dossier.past(self.store, incident, self.timezone)
         facts = await dossier.facts(self.store, incident, self.timezone, self.known_name)
         text = "\n".join([*found.remarks, *past, task(item.language, facts)])

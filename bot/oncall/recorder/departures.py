@@ -9,6 +9,7 @@ from bot.store.samples import Measure, Period
 
 SPREADS = 4  # how many times the usual scatter a departure exceeds
 LULL = 2  # values at the usual level that do not end a departure
+LEAST_SAMPLES = 8  # with fewer, nothing is known of the usual
 FALL = 0.25  # of the usual
 _BETTER_LOW = ("pressure", "iowait", "steal", "load")  # a fall in these tells of no fault
 
@@ -42,8 +43,14 @@ def usual_values(level: str, periods: Sequence[Period], earlier: Sequence[Period
     return inside[: len(inside) // 2 + 1]
 
 
+def knows_the_usual(periods: Sequence[Period], earlier: Sequence[Period]) -> bool:
+    return sum(period.samples for period in (*earlier, *periods)) >= LEAST_SAMPLES
+
+
 def departures(periods: Sequence[Period], earlier: Sequence[Period]) -> list[Departure]:
     """One for each level that departed, the furthest first."""
+    if not knows_the_usual(periods, earlier):
+        return []
     levels = dict.fromkeys(level for period in periods for level in period.levels)
     found = [_departure(level, periods, usual_values(level, periods, earlier)) for level in levels]
     return sorted(filter(None, found), key=lambda departure: -departure.size)

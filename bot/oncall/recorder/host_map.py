@@ -52,10 +52,23 @@ def _facts(host: HostMap) -> list[str]:
     for facet, items in facets.items():
         names = list(filter(_ITEM.fullmatch, items))
         if names:
-            facts.append(f"{facet} {_fitting(names)}")
+            facts.append(f"{facet} {_fitting(_by_folder(names))}")
     if host.container:
         facts.insert(0, "a container, so you see it and not its host")
     return facts
+
+
+def _by_folder(items: list[str]) -> list[str]:
+    """A folder is named once, as in /etc/shop/{app.yaml,pool.conf}."""
+    groups: dict[str, list[str]] = defaultdict(list)
+    for item in items:
+        is_path = item.startswith("/") and " " not in item
+        groups[item.rpartition("/")[0] + "/" if is_path else item].append(item)
+    shown = []
+    for folder, paths in groups.items():
+        names = ",".join(path.removeprefix(folder) for path in paths)
+        shown.append(f"{folder}{{{names}}}" if len(paths) > 1 else paths[0])
+    return shown
 
 
 def _fitting(items: list[str]) -> str:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 from bot.display.blocks import clip, well_formed
 from bot.hosts.output import decode
 from bot.masking import Secrets
+from bot.outpost.recording.edits import SECTION, indent
 from bot.store.samples import Change, FolderSize, HostMap, Moment, Sample, Unseen, Whole
 
 TEXT_CHARS = 140
@@ -15,6 +16,7 @@ MAX_DEPTH = 8
 MAX_VALUES = 30_000
 MAX_CONTEXT_CHARS = 4000
 MAX_EDITS = 100
+HEADING_CHARS = 40
 
 Shape = TypeVar("Shape", bound=BaseModel)
 PartName = Literal["packages", "files", "links", "units", "unit_runs", "containers", "container_runs", "ports"]
@@ -137,7 +139,24 @@ class _Cleaner:
     def _last_line(self, lines: list[str]) -> str:
         """Masked together with those before it, since a secret's name may stand on another line than its value."""
         together = "\n".join(line[:MAX_CONTEXT_CHARS] for line in lines)
-        return self.text(self._secrets.mask(together).rpartition("\n")[2])
+        *above, line = self._secrets.mask(together).split("\n")
+        if headings := _headings(above, line):
+            return f"{self.text(line)}  (in {self.text(' > '.join(headings))})"
+        return self.text(line)
+
+
+def _headings(above: list[str], line: str) -> list[str]:
+    """The section and the blocks that a line stands in, since a file may hold one setting several times."""
+    headings = []
+    depth = indent(line)
+    for earlier in reversed(above):
+        is_section = SECTION.fullmatch(earlier)
+        if is_section or (earlier.strip() and indent(earlier) < depth):
+            depth = indent(earlier)
+            headings.append(clip(earlier.strip(' \t:{"-|>'), HEADING_CHARS))
+        if is_section:
+            break
+    return [heading for heading in reversed(headings) if heading]
 
 
 def _decoded(value: Any, depth: int = 0) -> Any:

@@ -8,17 +8,23 @@ from typing import Literal
 from zoneinfo import ZoneInfo
 
 from bot.display.blocks import clip
+from bot.hosts.several import some
 from bot.oncall.recorder.changes import cause_of_gap
-from bot.oncall.recorder.departures import Departure, departures
+from bot.oncall.recorder.departures import Departure, departures, knows_the_usual
 from bot.oncall.recorder.past import HostPast
 from bot.oncall.recorder.thinning import gauge_of, named
-from bot.store.samples import BusyProcess, Change, Unseen
+from bot.store.samples import BusyProcess, Change, Measure, Unseen
 
 MAX_DEPARTURES = 7
 MAX_TROUBLES = 12
 MAX_REPEATS = 3  # of changes to one thing; the last ones are shown
-MAX_PACKAGES = 8
+MAX_TOGETHER = 8  # packages or ports that are named in one line
+TOGETHER_SECONDS = 300
+MAX_OTHER_USERS = 10
+HIGH = 80  # percent of the CPU or the memory, at which its users matter even if it is usual
 WRONG_CLOCK = 2  # seconds
+Resource = Literal["cpu", "memory", "io"]
+_USERS: dict[Resource, int] = {"cpu": 4, "memory": 2, "io": 2}  # how many are described
 _ALWAYS_TOLD = ("cpu", "load", "memory", "swap", "net_in", "net_out")
 _GAPS = {
     "unreachable": "the host did not answer",
@@ -38,6 +44,7 @@ _UNSEEN: dict[Unseen, str] = {
     "files": "some files under the roots (closed, hung or too many)",
     "folders": "the sizes of some folders",
 }
+_BATCHED = ("package", "port")
 # Where not all changes fit, the first kinds here are the last to go.
 _WORTH = (
     *("reboot", "oom", "gap", "link", "file", "unit", "container"),
@@ -57,19 +64,23 @@ class Narrator:
     past: HostPast
     zone: ZoneInfo
     longest_pause: float
+    brief: bool = False  # then it names the top users only of what departed or is high
 
     def story(self, room: int) -> Story:
         past = self.past
-        departed = [self._departure(each) for each in departures(past.periods, past.earlier)]
+        found = departures(past.periods, past.earlier)
+        departed = [self._departure(each) for each in found]
         troubles = self._troubles()
         gaps = self._open_gap()
         lines = [*self._coverage(), *gaps, *self._unseen()]
         lines += _section("Departures from the usual", departed, MAX_DEPARTURES, room // 4)
         lines += _section("In trouble", troubles, MAX_TROUBLES, room // 6)
-        background = _section("Top users", self._users(), 12, room // 4)
+        background = _section("Top users", self._users(self._resources(found)), 12, room // 3)
         if past.periods:
             background.append(clip(self._levels(), room // 8))
-        if past.periods and not departed:
+        if past.periods and not knows_the_usual(past.periods, past.earlier):
+            lines.append("There are too few samples to tell what is usual.")
+        elif past.periods and not departed:
             lines.append("No level departed from the usual.")
         changed = self._changes(room - sum(len(line) + 1 for line in lines + background) - 100)
         if changed:
@@ -171,18 +182,29 @@ class Narrator:
                 parts.append(f"{gauge_of(level).title} {amount(level, median)}/{amount(level, peak)}")
         return f"Levels (median/peak): {', '.join(parts)}."
 
-    def _users(self) -> list[str]:
+    def _resources(self, found: list[Departure]) -> list[Resource]:
+        """Those whose users are worth naming."""
+        if not self.brief:
+            return list(_USERS)
+        levels = [departure.level for departure in found]
+        levels += [level for level in ("cpu", "memory", "disk_busy") if self._peak(level).peak >= HIGH]
+        return [by for by in _USERS if any(gauge_of(level).user == by for level in levels)]
+
+    def _peak(self, level: str) -> Measure:
+        measures = [period.levels[level] for period in self.past.periods if level in period.levels]
+        return max(measures, key=lambda measure: measure.peak, default=Measure(mean=0, peak=0, at=0))
+
+    def _users(self, resources: list[Resource]) -> list[str]:
         if self.past.samples:
-            return [*self._users_of("cpu", 4), *self._users_of("memory", 2), *self._users_of("io", 2)]
+            return [line for by in resources for line in self._users_of(by, _USERS[by])]
         lines = []
         for level in ("cpu", "memory", "disk_write"):
-            measures = [period.levels[level] for period in self.past.periods if level in period.levels]
-            highest = max(measures, key=lambda measure: measure.peak, default=None)
-            if highest and highest.who:
+            highest = self._peak(level)
+            if highest.who and gauge_of(level).user in resources:
                 lines.append(f"{gauge_of(level).title}: {highest.who}, at the peak of {self.when(highest.at)}")
         return lines
 
-    def _users_of(self, by: Literal["cpu", "memory", "io"], most: int) -> list[str]:
+    def _users_of(self, by: Resource, most: int) -> list[str]:
         """Half are those that used most in all, and half those that used most at once."""
         seen: dict[str, list[tuple[float, BusyProcess]]] = defaultdict(list)
         for sample in self.past.samples:
@@ -192,7 +214,8 @@ class Narrator:
         in_all = sorted(uses, key=lambda name: -sum(uses[name]))
         at_once = sorted(uses, key=lambda name: -max(uses[name]))
         lines = []
-        for name in list(dict.fromkeys([*in_all[: most // 2], *at_once]))[:most]:
+        ranked = list(dict.fromkeys([*in_all[: most // 2], *at_once]))
+        for name in ranked[:most]:
             at, process = max(seen[name], key=lambda sighting: getattr(sighting[1], by))
             if by == "cpu":
                 peak = f"CPU: {name} {process.cpu:.0f}% of a core"
@@ -202,6 +225,9 @@ class Narrator:
                 peak = f"I/O: {name} {size(process.io or 0)}/s"
             during = self._between(seen[name][0][0], seen[name][-1][0])
             lines.append(f"{peak} at {self.when(at)}, seen {during}, pid {process.pid}: {clip(process.line, 90)}")
+        if by == "cpu" and ranked[most:]:  # on a busy host, the one that is sought may not be among the first
+            others = [f"{seen[name][0][1].name} {max(uses[name]):.0f}%" for name in in_all if name in ranked[most:]]
+            lines.append(f"CPU, others at their peaks: {some(others, MAX_OTHER_USERS)}")
         return lines
 
     def _changes(self, room: int) -> list[str]:
@@ -209,15 +235,14 @@ class Narrator:
         shown = []
         left_out: dict[str, int] = defaultdict(int)
         repeats: dict[tuple[str, str], int] = defaultdict(int)
-        for change in sorted(self.past.changes, key=_worth):
-            line = self._change(change)
-            is_package = change.kind == "package"
-            thing = (change.kind, "" if is_package else change.subject)
+        for change, *others in _batches(sorted(self.past.changes, key=_worth)):
+            line = self._batch([change, *others]) if others else self._change(change)
+            thing = (change.kind, "" if change.kind in _BATCHED else change.subject)
             repeats[thing] += 1
             if len(line) > room and change.lines:
                 line = self._change(change.model_copy(update={"lines": ["… its lines do not fit"]}))
-            if len(line) > room or repeats[thing] > (MAX_PACKAGES if is_package else MAX_REPEATS):
-                left_out[change.kind] += 1
+            if len(line) > room or repeats[thing] > MAX_REPEATS:
+                left_out[change.kind] += 1 + len(others)
                 continue
             room -= len(line) + 3
             shown.append((change.at, f"- {line}"))
@@ -230,6 +255,24 @@ class Narrator:
     def _change(self, change: Change) -> str:
         when = self._between(change.since or change.at, change.at)
         return "\n    ".join([f"{when} {what_changed(change)}", *change.lines])
+
+    def _batch(self, changes: list[Change]) -> str:
+        when = self._between(min(change.since or change.at for change in changes), changes[0].at)
+        named = [f"{change.subject} {_how(change)}" for change in changes]
+        return f"{when} {len(changes)} {changes[0].kind}s: {some(named, MAX_TOGETHER)}"
+
+
+def _batches(changes: list[Change]) -> list[list[Change]]:
+    """The packages of one upgrade are told in one line, and so are ports. Each kind comes with its latest first."""
+    batches: list[list[Change]] = []
+    for change in changes:
+        lead = batches[-1][0] if batches else None
+        is_alike = lead and lead.kind == change.kind and change.kind in _BATCHED and lead.subject and change.subject
+        if lead and is_alike and lead.at - change.at <= TOGETHER_SECONDS:
+            batches[-1].append(change)
+        else:
+            batches.append([change])
+    return batches
 
 
 def what_changed(change: Change) -> str:

@@ -20,6 +20,7 @@ from bot.oncall.recorder.story import Narrator, Story
 
 ONE_HOST_CHARS = 5000
 ALL_HOSTS_CHARS = 9000
+BRIEF_CHARS = 4500
 BRIEF_SECONDS = 5
 MAX_TOLD = 6  # hosts in full; of the others, their main line
 
@@ -30,7 +31,7 @@ class HostHistory(Toolset):
         self._archive = archive
         self._chart = chart
         self._zone = zone
-        self._tool = tool_of(self.host_history).without("brief")
+        self._tool = tool_of(self.host_history).without("brief").without("peers")
 
     def tools(self, context: Context) -> Sequence[Tool]:
         return [self._fleet.offer(self._tool)] if context.person.operates else []
@@ -48,6 +49,7 @@ class HostHistory(Toolset):
         end: str | None = None,
         chart: bool = False,
         brief: bool = False,  # for a briefing, which has less time and room
+        peers: str = "",  # and gives the main lines of these hosts
     ) -> Result:
         """What happened on a host, even one that is down: unusual CPU, memory, disk or network and the processes
         behind it, and changes to configuration, releases, packages and units, logins and sudo. start, end: -6h or
@@ -55,9 +57,12 @@ class HostHistory(Toolset):
         span = read_span(start, end, self._zone)
         hosts = self._fleet.select(host)
         seconds = BRIEF_SECONDS if brief else ASK_SECONDS
-        pasts = await asyncio.gather(*(self._archive.whole(each, span, len(hosts), seconds) for each in hosts))
-        shared_room = ONE_HOST_CHARS if brief else ALL_HOSTS_CHARS
-        result = await asyncio.to_thread(self._told, pasts, context.language, shared_room)
+        others = [each for each in self._fleet.select(peers) if each not in hosts] if peers else []
+        pasts, pasts_of_peers = await asyncio.gather(
+            asyncio.gather(*(self._archive.whole(each, span, len(hosts), seconds) for each in hosts)),
+            asyncio.gather(*(self._archive.whole(each, span, len(others), seconds) for each in others)),
+        )
+        result = await asyncio.to_thread(self._told, pasts, pasts_of_peers, context.language, brief)
         if not chart:
             return result
         try:
@@ -67,19 +72,30 @@ class HostHistory(Toolset):
             return replace(result, text=f"{result.text}\nAlso, {error}", notice=notice)
         return replace(result, text=f"{result.text}\nA chart was sent.", files=[drawn.picture])
 
-    def _told(self, pasts: Sequence[HostPast], language: str, shared_room: int) -> Result:
+    def _told(self, pasts: Sequence[HostPast], peers: Sequence[HostPast], language: str, brief: bool) -> Result:
+        shared_room = BRIEF_CHARS if brief else ALL_HOSTS_CHARS
         room = min(ONE_HOST_CHARS, shared_room // min(len(pasts), MAX_TOLD))
         pause = longest_pause(self._archive.every)
-        stories = {past.host: Narrator(past, self._zone, pause).story(room) for past in pasts}
+        stories = {past.host: Narrator(past, self._zone, pause, brief).story(room) for past in pasts}
+        of_peers = [_in_brief(past.host, Narrator(past, self._zone, pause).story(room)) for past in peers]
+        if of_peers:
+            of_peers.insert(0, "== Other hosts, by their main lines ==")
         start = datetime.fromtimestamp(pasts[0].span.start, self._zone)
         end = datetime.fromtimestamp(pasts[0].span.end, self._zone)
         heading = f"From {start:%Y-%m-%d %H:%M:%S} to {end:%Y-%m-%d %H:%M:%S}, {self._zone}."
         unrecorded = [past.host for past in pasts if not past.periods]
         return Result(
-            "\n".join([heading, *_sections(stories)]),
+            "\n".join([heading, *_sections(stories), *of_peers]),
             places=[Place(name, text=story.text, summary=story.summary) for name, story in stories.items()],
             notice=say(language, "history_unrecorded", hosts=some(unrecorded)) if unrecorded else "",
         )
+
+
+def _in_brief(host: str, story: Story) -> str:
+    if story.is_quiet:
+        return f"{host}: nothing departed or changed."
+    main = story.summary or story.text.partition("\n")[0]
+    return f"{host}: " + main.replace("\n", "\n  ")
 
 
 def _sections(stories: dict[str, Story]) -> list[str]:

@@ -4,12 +4,12 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from bot.outpost.digest import fields
-from bot.outpost.digest.records import SLICES, RequestRow, Traffic
+from bot.outpost.digest.records import SLICES, RequestRow, Sender, Traffic
 from bot.outpost.digest.stamps import StampReader
 from bot.outpost.patterns import LINE_BYTES, pattern_of, shortened
 
@@ -20,6 +20,7 @@ SHOWN_ROUTES = 8
 SHOWN_UPSTREAMS = 6
 EXACT_BEFORE = 10_000  # requests; the rest of the time before is sampled, since only its shares are shown
 SAMPLING_STEP = 7
+MAX_SENDERS = 40  # that are counted for a route
 OTHERS = b"(others)"
 BEFORE = -1  # stands for every slot before the span
 
@@ -28,6 +29,11 @@ _NAMED_LATENCY = re.compile(rb'\b(?:rt|request_time|duration|latency|time)[=:] ?
 _BARE_LATENCY = re.compile(rb'[ "=](\d{1,6}\.\d{3,6})(?![^ ",])')
 _NAMED_UPSTREAM = re.compile(rb'\b(?:upstream(?:_addr)?|ua|us?p)[=:] ?"?([\w./-]+:[\w./-]+|(?<==)[a-z][\w.-]+)')
 _BARE_UPSTREAM = re.compile(rb'[ "=](\d+\.\d+\.\d+\.\d+:\d+|unix:[\w./-]+)')
+_CLIENT = re.compile(rb"(?:\S{1,80} )??(\d+\.\d+\.\d+\.\d+|[\da-f]*:[\da-f:]+) \S+ \S+ \[")
+_AGENT = re.compile(rb' \S+ "[^"]*" "([^"]*)"')
+_VERSION = re.compile(rb"v\d{1,2}(\.\d{1,2})?")
+_CLIENT_FIELDS = ("remote_addr", "client_ip", "client", "ip")
+_AGENT_FIELDS = ("http_user_agent", "user_agent", "userAgent")
 _STATUS_FIELDS = ("status", "status_code", "statusCode")
 _PATH_FIELDS = ("request_uri", "uri", "path", "url", "route", "request")
 _UPSTREAM_FIELDS = ("upstream_addr", "upstream")
@@ -39,6 +45,8 @@ class Hit(NamedTuple):
     status: bytes
     upstream: bytes
     milliseconds: float | None
+    client: bytes
+    agent: bytes
 
 
 def hit_in(line: bytes) -> Hit | None:
@@ -54,7 +62,12 @@ def hit_in(line: bytes) -> Hit | None:
     elif bare := _BARE_LATENCY.search(rest):
         milliseconds = float(bare[1]) * 1000
     upstream = _NAMED_UPSTREAM.search(rest) or _BARE_UPSTREAM.search(rest)
-    return Hit(request[1], request[2], upstream[1] if upstream else b"", milliseconds)
+    client = _CLIENT.match(line, 0, LINE_BYTES)
+    return Hit(request[1], request[2], _caught(upstream), milliseconds, _caught(client), _caught(_AGENT.match(rest)))
+
+
+def _caught(found: re.Match[bytes] | None) -> bytes:
+    return found[1] if found else b""
 
 
 def _hit_of(record: dict[str, Any]) -> Hit | None:
@@ -70,7 +83,8 @@ def _hit_of(record: dict[str, Any]) -> Hit | None:
         if number := re.fullmatch(rb"\d{1,9}(\.\d+)?", _first(record, [name])):
             milliseconds = float(number[0]) * factor
             break
-    return Hit(target, status, _first(record, _UPSTREAM_FIELDS).strip(b"-"), milliseconds)
+    upstream = _first(record, _UPSTREAM_FIELDS).strip(b"-")
+    return Hit(target, status, upstream, milliseconds, _first(record, _CLIENT_FIELDS), _first(record, _AGENT_FIELDS))
 
 
 def _first(record: dict[str, Any], names: Iterable[str]) -> bytes:
@@ -81,8 +95,11 @@ def _first(record: dict[str, Any], names: Iterable[str]) -> bytes:
 
 
 @lru_cache(maxsize=4096)
-def _route_of(shape: bytes) -> bytes:
-    return b"/".join(pattern_of(shape).split(b"/")[: ROUTE_PARTS + 1])[:120]
+def _route_of(target: bytes) -> bytes:
+    parts = target.split(b"/")[: ROUTE_PARTS + 1]
+    first = pattern_of(parts[0] + b"/")  # the slash keeps the space after the method
+    rest = [part if _VERSION.fullmatch(part) else pattern_of(part) for part in parts[1:]]
+    return (first + b"/".join(rest))[:120]
 
 
 @lru_cache(maxsize=4096)
@@ -97,23 +114,41 @@ class _Counts:
     latencies: dict[int, Counter[float]] = field(default_factory=lambda: defaultdict(Counter))
     first_failure: float = 0
     last_failure: float = 0
-    failure: bytes = b""
+    examples: dict[bytes, bytes] = field(default_factory=dict)  # by the status's first digit
+    longest: float = 0
+    slowest: bytes = b""
+    clients: Counter[bytes] = field(default_factory=Counter)
+    agents: Counter[bytes] = field(default_factory=Counter)
 
-    def note_failure(self, moment: float, line: bytes) -> None:
+    def note(self, hit: Hit, line: bytes) -> None:
+        """Of a request in the span."""
+        if hit.status[:1] not in self.examples:
+            self.examples[hit.status[:1]] = shortened(fields.readable(line))
+        if hit.milliseconds and hit.milliseconds > self.longest:
+            self.longest = hit.milliseconds
+            self.slowest = shortened(fields.readable(line))
+        _count_sender(self.clients, hit.client)
+        _count_sender(self.agents, hit.agent)
+
+    def note_failure(self, moment: float) -> None:
         if not self.first_failure or moment < self.first_failure:
             self.first_failure = moment
-        if moment >= self.last_failure:
-            self.last_failure = moment
-            self.failure = shortened(fields.readable(line))
+        self.last_failure = max(self.last_failure, moment)
 
     def absorb(self, other: "_Counts") -> None:
         for slot, statuses in other.statuses.items():
             self.statuses[slot].update(statuses)
         for slot, latencies in other.latencies.items():
             self.latencies[slot].update(latencies)
-        if other.failure:
-            self.note_failure(other.first_failure, other.failure)
-            self.note_failure(other.last_failure, other.failure)
+        if other.first_failure:
+            self.note_failure(other.first_failure)
+            self.note_failure(other.last_failure)
+        if other.longest > self.longest:
+            self.longest = other.longest
+            self.slowest = other.slowest
+        self.examples.update(other.examples)
+        self.clients.update(other.clients)
+        self.agents.update(other.agents)
 
     @property
     def total(self) -> int:
@@ -151,8 +186,11 @@ class RequestTally:
                 counts.statuses[slot][hit.status] += step
                 if hit.milliseconds is not None:
                     counts.latencies[slot][_rounded(hit.milliseconds)] += step
-                if hit.status >= b"500" and slot != BEFORE:
-                    counts.note_failure(stamps.time_of(line), line)
+                if slot == BEFORE:
+                    continue
+                counts.note(hit, line)
+                if hit.status >= b"500":
+                    counts.note_failure(stamps.time_of(line))
 
     def rows(self, share: float) -> tuple[list[RequestRow], int]:
         """The telling rows, and how many routes they leave out. `share` is the span's length over the time before."""
@@ -162,6 +200,22 @@ class RequestTally:
         upstreams = _ranked(_row("upstream", name, counts, share) for name, counts in self._upstreams.items())
         rows = [_row("all", b"", self._all, share), *upstreams[:SHOWN_UPSTREAMS], *routes[:SHOWN_ROUTES]]
         return rows, len(routes[SHOWN_ROUTES:])
+
+
+def _count_sender(senders: Counter[bytes], name: bytes) -> None:
+    """When there is no room the rarest go, so that one that floods is counted however late it comes."""
+    if len(senders) >= MAX_SENDERS:
+        for rare, _ in senders.most_common()[MAX_SENDERS // 2 :]:
+            del senders[rare]
+    if 1 < len(name) <= LINE_BYTES // 4:
+        senders[name] += 1
+
+
+def _busiest(senders: Counter[bytes]) -> Sender | None:
+    if not senders:
+        return None
+    name, count = senders.most_common(1)[0]
+    return Sender(name.decode(errors="surrogateescape"), count)
 
 
 def _among(counted: dict[bytes, _Counts], name: bytes) -> _Counts:
@@ -204,30 +258,43 @@ def _row(kind: Literal["all", "route", "upstream"], name: bytes, counts: _Counts
     before = counts.traffic([BEFORE])
     usual = before.count * share
     is_slower = span.count >= 10 and before.p95 is not None and (span.p95 or 0) > 3 * before.p95 + 20
-    other_number = bool(share) and (span.count > 3 * usual + 20 or span.count < usual / 3 - 10)
+    is_busier = bool(share) and span.count > 3 * usual + 20
+    other_number = is_busier or span.count < usual / 3 - 10
+    failing = _failing_status(span, before)
+    example = b""
+    if failing:
+        example = counts.examples[failing[:1].encode()]
+    elif is_slower:
+        example = counts.slowest
+    elif is_busier:
+        example = counts.examples[next(iter(span.statuses))[:1].encode()]
     slices = [counts.traffic([slot]) for slot in range(SLICES)] if is_slower or other_number else []
-    return RequestRow(
+    row = RequestRow(
         kind,
         name.decode(errors="surrogateescape"),
         span,
         before,
         usual,
-        departs=is_slower or other_number or _fails_more(span, before),
+        departs=is_slower or other_number or bool(failing),
         first_failure=counts.first_failure,
         last_failure=counts.last_failure,
-        failure=counts.failure.decode(errors="surrogateescape"),
+        example=example.decode(errors="surrogateescape"),
         slices=[each.count for each in slices if other_number],
         slice_p95s=[each.p95 or 0 for each in slices if is_slower],
     )
+    if is_busier or failing.startswith("4"):
+        return replace(row, client=_busiest(counts.clients), agent=_busiest(counts.agents))
+    return row
 
 
-def _fails_more(span: Traffic, before: Traffic) -> bool:
+def _failing_status(span: Traffic, before: Traffic) -> str:
+    """The commonest of the errors that have become more frequent, if any has."""
     for status, count in span.statuses.items():
         expected = span.count * before.statuses.get(status, 0) / max(1, before.count)
         least = 2 if status >= "500" else 10
         if status >= "400" and count > 3 * expected + least:
-            return True
-    return False
+            return status
+    return ""
 
 
 def _ranked(rows: Iterable[RequestRow]) -> list[RequestRow]:

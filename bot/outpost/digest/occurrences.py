@@ -11,6 +11,7 @@ from bot.outpost.patterns import LINE_BYTES, shortened
 
 SAMPLES_IN_A_SLICE = 8
 SAMPLES_BEFORE = 200
+MERGED_SAMPLES = 5000  # room for those of many templates, or the time before would stand for the first alone
 
 _DURATION = re.compile(
     rb"(?<![\w.])(\d{1,12}(?:\.\d+)?) ?(ms|s|sec|seconds)\b"
@@ -32,9 +33,7 @@ class Occurrences:
     first: float = 0  # in the span
     earliest: float = 0  # in it or before it
     last: float = 0
-    timings: dict[int, list[SampledDuration]] = field(
-        default_factory=dict
-    )  # samples by slice; -1 has those from before
+    timings: dict[int, list[SampledDuration]] = field(default_factory=dict)  # by slice; -1 has those from before
     slowest: bytes = b""
     longest: float = 0
 
@@ -58,7 +57,7 @@ class Occurrences:
         self.slots.update(other.slots)
         self._seen(other.example, other.first, other.earliest, other.last)
         for slot, timings in other.timings.items():
-            self.timings[slot] = [*self.timings.get(slot, []), *timings][:SAMPLES_BEFORE]
+            self.timings[slot] = [*self.timings.get(slot, []), *timings][:MERGED_SAMPLES]
         if other.longest > self.longest:
             self.longest = other.longest
             self.slowest = other.slowest

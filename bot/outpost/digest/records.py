@@ -61,6 +61,14 @@ class Traffic:
 
 
 @dataclass(frozen=True)
+class Sender:
+    """A client's address, or a user agent."""
+
+    name: str
+    count: int  # at least
+
+
+@dataclass(frozen=True)
 class RequestRow:
     kind: Literal["all", "route", "upstream"]
     name: str
@@ -70,7 +78,9 @@ class RequestRow:
     departs: bool  # from the time before: in its statuses, its latency or its number
     first_failure: float = 0  # a status from 500
     last_failure: float = 0
-    failure: str = ""  # a real line
+    example: str = ""  # a real line, of the kind that departs
+    client: Sender | None = None  # the busiest, if there are more requests or more are refused
+    agent: Sender | None = None
     slices: list[int] = field(default_factory=list)
     slice_p95s: list[float] = field(default_factory=list)  # only if it has become slower
 

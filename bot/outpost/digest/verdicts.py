@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import median
 
-from bot.outpost.digest.occurrences import Occurrences
+from bot.outpost.digest.occurrences import Occurrences, SampledDuration
 from bot.outpost.digest.records import SLICES, LogPattern, PatternVerdict
 from bot.outpost.digest.slots import UNTIMED, Timetable
 from bot.outpost.digest.tally import LogTally
@@ -36,7 +36,9 @@ class Judge:
     def patterns(self, tally: LogTally) -> list[LogPattern]:
         # A new name in a known line, such as another upstream, would be lost among the usual names.
         risen = {key for key, seen in tally.templates.items() if seen.count >= 2 * FEW and self._has_risen(seen)}
-        tally.generalise(apart=risen if len(risen) <= 4 * FEW else ())
+        # So would one kind of job that has stopped or slowed.
+        ailing = {key for key, seen in tally.templates.items() if self._has_stopped(seen) or _slow_samples(seen)}
+        tally.generalise(apart=_if_few(risen) | _if_few(ailing))
         judged = (self._pattern(template, seen) for template, seen in tally.templates.items())
         return [pattern for pattern in judged if pattern.count or pattern.verdict == "stopped"]
 
@@ -67,7 +69,7 @@ class Judge:
             return "new"
         if self._has_surged(seen):
             return "surged"
-        if self.is_whole and _has_stopped(seen):
+        if self._has_stopped(seen):
             return "stopped"
         if seen.count <= FEW and seen.before <= 2 * FEW:
             return "rare"
@@ -96,27 +98,41 @@ class Judge:
             in_a_slice = median(seen.slices[max(0, min(self.timetable.slot_of(self.oldest), SLICES - 1)) :])
         return in_a_slice > 0 and max(seen.slices) > 3 * in_a_slice * max(1, HOUR / seconds) + 4 * FEW
 
+    def _has_stopped(self, seen: Occurrences) -> bool:
+        """It came steadily, and has now been absent for over twice its longest pause."""
+        if not self.is_whole or len(seen.slots) < 4 or seen.count + seen.before < 4 * FEW:
+            return False
+        slots = [slot for slot in range(-SLICES, SLICES) if seen.slots[slot]]
+        if len(slots) < 4:
+            return False
+        pause = max(later - earlier for earlier, later in pairwise(slots))
+        silence = SLICES - 1 - slots[-1]
+        missed = silence * sum(seen.slots[slot] for slot in slots) / (slots[-1] - slots[0] + 1)
+        return silence >= 2 * pause and missed >= 2 * FEW
 
-def _has_stopped(seen: Occurrences) -> bool:
-    """It came steadily, and has now been absent for over twice its longest pause."""
-    slots = [slot for slot in range(-SLICES, SLICES) if seen.slots[slot]]
-    if len(slots) < 4 or seen.count + seen.before < 4 * FEW:
-        return False
-    pause = max(later - earlier for earlier, later in pairwise(slots))
-    silence = SLICES - 1 - slots[-1]
-    missed = silence * sum(seen.slots[slot] for slot in slots) / (slots[-1] - slots[0] + 1)
-    return silence >= 2 * pause and missed >= 2 * FEW
+
+def _if_few(templates: set[Template]) -> set[Template]:
+    """Where many have changed alike, they say more as one pattern."""
+    return templates if len(templates) <= 4 * FEW else set()
+
+
+def _slow_samples(seen: Occurrences) -> list[SampledDuration]:
+    """Of the first duration in its lines. None, unless they are far more than the time before would suggest."""
+    before = sorted(timing.took for timing in seen.timings.get(-1, []))
+    if len(before) < 2 * FEW:
+        return []
+    within = [timing for slot, timings in seen.timings.items() if slot >= 0 for timing in timings]
+    limit = max(2 * before[len(before) * 9 // 10], 4 * median(before), 1)
+    slow = [timing for timing in within if timing.took > limit]
+    expected = len(within) * sum(took > limit for took in before) / len(before)
+    if len(slow) < max(FEW + 3 * expected, len(within) / 6):
+        return []
+    return slow
 
 
 def _if_slower(pattern: LogPattern, seen: Occurrences) -> LogPattern:
-    """Goes by samples of the first duration in its lines."""
-    before = sorted(timing.took for timing in seen.timings.get(-1, []))
-    within = [timing for slot, timings in seen.timings.items() if slot >= 0 for timing in timings]
-    if len(before) < 2 * FEW:
-        return pattern
-    limit = max(2 * before[len(before) * 9 // 10], 4 * median(before), 1)
-    slow = [timing for timing in within if timing.took > limit]
-    if len(slow) < max(FEW, len(within) / 6):
+    slow = _slow_samples(seen)
+    if not slow:
         return pattern
     return replace(
         pattern,
@@ -124,5 +140,5 @@ def _if_slower(pattern: LogPattern, seen: Occurrences) -> LogPattern:
         example=seen.slowest.decode(errors="surrogateescape"),
         began=min(timing.at for timing in slow),
         took=median(timing.took for timing in slow),
-        usually_took=median(before),
+        usually_took=median(timing.took for timing in seen.timings[-1]),
     )

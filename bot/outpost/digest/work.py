@@ -28,7 +28,7 @@ SENT: dict[PatternVerdict, int] = {
     "stopped": 5,
     "rare": 30,
     "untimed": 20,
-    "routine": 20,
+    "routine": 40,
 }
 
 

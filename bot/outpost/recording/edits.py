@@ -3,6 +3,7 @@
 import difflib
 import hashlib
 import os
+import re
 import stat
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ MAX_KEPT_BYTES = 4_000_000  # for a root; past it a file has only its hash
 MAX_CHANGED_LINES = 6  # on each side
 MAX_DIFFERING_LINES = 400  # past these, between the first and the last difference, lines are compared as sets
 MAX_CONTEXT_LINES = 6
+SECTION = re.compile(r"\[[^\n=]{1,60}\]\s*")  # of an INI or a TOML file
 
 
 @dataclass(frozen=True)
@@ -127,18 +129,21 @@ def _in_context(lines: list[str], place: int) -> list[str]:
     if looks_like_part_of_a_key(lines[place]):
         return ["***"]
     chosen = [place]
-    depth = _indent(lines[place])
+    depth = indent(lines[place])
     for earlier in range(place - 1, -1, -1):
         line = lines[earlier]
-        is_above = bool(line.strip()) and _indent(line) < depth
+        is_above = bool(line.strip()) and indent(line) < depth
         if is_above:
-            depth = _indent(line)
+            depth = indent(line)
         if is_above or place - earlier <= 2:
             chosen.append(earlier)
         if len(chosen) > MAX_CONTEXT_LINES or (depth == 0 and place - earlier >= 2):
             break
+    sections = [earlier for earlier in range(place) if SECTION.fullmatch(lines[earlier])]
+    if sections and sections[-1] < chosen[-1]:
+        chosen.append(sections[-1])
     return [lines[each][:LINE_CHARS] for each in reversed(chosen)]
 
 
-def _indent(line: str) -> int:
+def indent(line: str) -> int:
     return len(line) - len(line.lstrip())

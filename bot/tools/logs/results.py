@@ -1,7 +1,7 @@
 """From the hosts' replies to a result: one text for the model, and for each host its own with its main lines."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -12,7 +12,7 @@ from bot.display.blocks import clip
 from bot.display.texts import say
 from bot.hosts.several import some
 from bot.outpost.digest.records import HostDigest
-from bot.tools.logs import coverage, traffic
+from bot.tools.logs import briefs, coverage, traffic
 from bot.tools.logs.sections import Sections
 from bot.tools.logs.style import DigestStyle
 
@@ -32,6 +32,8 @@ class DigestWriter:
     style: DigestStyle
     match: str
     language: str
+    brief: bool = False
+    peers: Collection[str] = ()  # hosts that are read only to compare with
 
     def result(self, answers: Sequence[Place]) -> Result:
         digests: dict[str, HostDigest] = {}
@@ -39,7 +41,7 @@ class DigestWriter:
         for place in answers:
             try:
                 if not place.error:
-                    digests[place.name] = _DIGEST.validate_python(place.data)
+                    digests[place.name] = self._kept(place.name, _DIGEST.validate_python(place.data))
                 places.append(place)
             except ValidationError:
                 places.append(Place(place.name, error="its reply was no digest. Run `pocketops hosts update`."))
@@ -60,6 +62,11 @@ class DigestWriter:
             notices.append(say(self.language, "logs_partly", hosts=some(blind)))
         return Result(text, places=places, host=host, notice=" ".join(notices))
 
+    def _kept(self, host: str, digest: HostDigest) -> HostDigest:
+        if host in self.peers:
+            return briefs.of_a_peer(digest)
+        return briefs.of_a_host(digest) if self.brief else digest
+
     def _place(self, place: Place, digest: HostDigest) -> Place:
         return Place(
             place.name,
@@ -75,18 +82,27 @@ class DigestWriter:
         if self.match:
             heading += ", only the lines that match"
         heading += ". Each pattern once: count, first–last, and a real line with its own clock."
+        if peers := [host for host in digests if host in self.peers]:
+            heading += f" Of {some(peers)}, only what departs from the time before."
         remarks = "\n".join([*self._read(digests), *self._unread(digests, places)])
         room = max(LEAST_ROOM, ROOM - len(heading) - len(remarks.encode()))
         patterns = Sections(digests, coverage.short_names(digests.values()), style).text(room)
-        return "\n".join([heading, patterns or "No lines in the span.", remarks])
+        return "\n".join([heading, patterns or self._nothing(digests), remarks])
+
+    def _nothing(self, digests: Mapping[str, HostDigest]) -> str:
+        has_lines = any(log.lines for digest in digests.values() for log in digest.logs)
+        return "Nothing departs." if has_lines else "No lines in the span."
 
     def _read(self, digests: Mapping[str, HostDigest]) -> list[str]:
         hosts = list(digests)
         if len(hosts) == 1:
             return [f"Read: {coverage.read(digests[hosts[0]], self.style)}"]
-        described = hosts if len(hosts) <= DESCRIBED_HOSTS else hosts[:1]
+        described = [host for host in hosts if host not in self.peers]
+        if len(described) > DESCRIBED_HOSTS:
+            described = described[:1]
+        others = [host for host in hosts if host not in described]
         lines = [f"Read on {host}: {coverage.read(digests[host], self.style)}" for host in described]
-        totals = [f"{host} {sum(log.lines for log in digests[host].logs):,}" for host in hosts[len(described) :]]
+        totals = [f"{host} {sum(log.lines for log in digests[host].logs):,}" for host in others]
         if totals:
             lines.append(f"Lines read on the others: {some(totals, 30)}")
         return lines

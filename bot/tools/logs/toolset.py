@@ -25,7 +25,7 @@ class Logs(Toolset):
         self._zone = settings.timezone
         self._seconds = settings.tool_timeout * READING_SHARE
         self._mask = mask
-        self._tool = tool_of(self.read_logs).without("brief")
+        self._tool = tool_of(self.read_logs).without("brief").without("peers")
 
     def tools(self, context: Context) -> Sequence[Tool]:
         return [self._fleet.offer(self._tool)] if context.person.operates else []
@@ -39,6 +39,7 @@ class Logs(Toolset):
         end: str | None = None,
         match: str | None = None,
         brief: bool = False,  # for a briefing, which cannot wait long
+        peers: str = "",  # and compares with these hosts
     ) -> Result:
         """Digest logs of any size, rotated files too: each pattern once, what is new or surged first; statuses and
         latency by route. source: a path, glob or folder, all, journal, journal:UNIT or container:NAME. start, end:
@@ -51,8 +52,10 @@ class Logs(Toolset):
         request = Request("task", "digest", arguments=asdict(order))
         wait = BRIEF_WAIT_SECONDS if brief else None
         hosts = self._fleet.select(host)
-        places = await asyncio.gather(*(self._ask(each.name, request, context, wait) for each in hosts))
-        writer = DigestWriter(DigestStyle(span, self._zone, self._mask), order.match, context.language)
+        others = [each.name for each in self._fleet.select(peers) if each not in hosts] if peers else []
+        names = [each.name for each in hosts] + others
+        places = await asyncio.gather(*(self._ask(name, request, context, wait) for name in names))
+        writer = DigestWriter(DigestStyle(span, self._zone, self._mask), order.match, context.language, brief, others)
         return await asyncio.to_thread(writer.result, places)
 
     async def _ask(self, host: str, request: Request, context: Context, wait: float | None) -> Place:

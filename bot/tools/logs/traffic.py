@@ -6,6 +6,7 @@ from bot.outpost.digest.records import LogSummary, RequestRow, Traffic
 from bot.tools.logs.style import DigestStyle, amount
 
 MAX_STATUSES = 6
+EXAMPLES = 2  # of routes that depart
 STEADY_ROUTES = 4  # that are listed though nothing has changed for them
 
 
@@ -18,9 +19,14 @@ def departures(label: str, log: LogSummary, style: DigestStyle) -> list[str]:
         if row.kind == "upstream" and upstream_departs:
             lines.append(f"  upstream {style.line(row.name)}: {_row(row, style)}")
     routes = [row for row in rows if row.kind == "route"]
-    lines += [f"  {style.line(row.name)}: {_row(row, style)}" for row in routes if row.departs]
-    if total.failure:
-        lines.append(f"  the last 5xx: {style.line(total.failure)}")
+    exemplified = [row for row in routes if row.example][:EXAMPLES]
+    for row in routes:
+        if row.departs:
+            lines.append(f"  {style.line(row.name)}: {_row(row, style)}")
+        if row in exemplified:
+            lines.append(f"    such as: {style.line(row.example)}")
+    if not exemplified and (examples := [row.example for row in log.requests if row.example]):
+        lines.append(f"  such as: {style.line(examples[0])}")
     if steady := [row for row in routes if not row.departs]:
         lines.append(f"  other routes: {_in_brief(steady, log.more_routes, style)}")
     if not upstream_departs and (upstreams := [row for row in rows if row.kind == "upstream"]):
@@ -55,6 +61,10 @@ def _row(row: RequestRow, style: DigestStyle) -> str:
         parts.append(f"5xx {style.between(row.first_failure, row.last_failure)}")
     if row.slices:
         parts.append(f"usually {amount(row.usual)} requests, {style.slices(row.slices)}")
+    if row.client and row.kind != "upstream":
+        parts.append(f"top client {style.line(row.client.name, 50)} {row.client.count:,}×")
+    if row.agent and row.kind != "upstream":
+        parts.append(f"top agent {style.line(row.agent.name, 80)} {row.agent.count:,}×")
     if row.slice_p95s and row.kind == "all":
         parts.append(f"p95 {style.slices(row.slice_p95s)}")
     if row.before.count and (row.departs or row.kind == "all"):

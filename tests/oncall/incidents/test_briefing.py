@@ -50,8 +50,14 @@ async def test_it_is_bounded_in_hosts_time_and_size_and_says_what_it_left(monkey
     def known(label):
         return label if label.startswith("web") else None
 
-    assert await briefing.gather(incident("elsewhere"), known, run) == briefing.Briefing()
-    found = await briefing.gather(incident("elsewhere", *(f"web{n}" for n in range(8))), known, run)
+    def peers_of(hosts):
+        return ["db1"]
+
+    nameless = incident("web1")
+    nameless.members["web1"].hosts = []
+    assert '"host": "db1"' in (await briefing.gather(nameless, known, peers_of, run)).steps[1].call.arguments
+    assert await briefing.gather(incident("elsewhere"), known, peers_of, run) == briefing.Briefing()
+    found = await briefing.gather(incident("elsewhere", *(f"web{n}" for n in range(8))), known, peers_of, run)
     history, logs = found.steps
     assert history.output.failed and "no result within" in history.output.text
     assert json.loads(logs.call.arguments)["host"] == "web0,web1,web2,web3,web4,web5"
@@ -59,5 +65,6 @@ async def test_it_is_bounded_in_hosts_time_and_size_and_says_what_it_left(monkey
     text = logs.output.text
     assert text.startswith("NEW") and text.endswith("last") and len(text.encode()) < 7000 and logs.output.truncated
 
-    old = await briefing.gather(incident("web1", age=10**7), known, run)
+    old = await briefing.gather(incident("web1", age=10**7), known, peers_of, run)
+    assert json.loads(old.steps[1].call.arguments)["peers"] == "db1"
     assert "-1440m" in old.steps[1].call.arguments and "began before" in old.remarks[0]

@@ -125,3 +125,14 @@ def test_the_map_merges_alike_hosts_and_is_bounded():
     unlike = {f"h{host}": HostMap(logs=[f"/var/log/{host}/{log}.log" for log in range(40)]) for host in range(100)}
     assert len(map_text(unlike)) < MAX_CHARS + 200 and "Not all is said here" in map_text(unlike)
     assert map_text({}) == ""
+
+
+def test_a_briefing_spends_no_room_on_what_tells_nothing():
+    upgrade = [Change(at=100 + n, kind="package", subject=f"lib{n}", before="1", after="2") for n in range(10)]
+    told = Narrator(past_of(hour(), upgrade), UTC, 125, brief=True).story(5000).text
+    assert "00:01:40 to 00:01:49 10 packages: lib9 1 -> 2, lib8" in told and "Top users" not in told
+    assert "pid 7" in Narrator(past_of(hour(spike=[5])), UTC, 125, brief=True).story(5000).text
+    assert "too few samples" in story(past_of(hour(spike=[2])[:3])).text
+    assert "/etc/shop/{a.conf,b.conf}" in map_text(
+        {"a": HostMap(configuration=["/etc/shop/a.conf", "/etc/shop/b.conf"])}
+    )

@@ -61,7 +61,7 @@ async def test_changes_are_found_against_the_stored_stock_and_what_was_skipped_h
     later = survey(
         files={"items": {"/a/x.conf": "2"}, "skipped": ["/b"]}, packages={"items": {"curl": "8"}}, ports=many
     )
-    added = [["db:", "  password: |", "    correct horse"], ["pool = 9"]]
+    added = [["db:", "  password: |", "    correct horse"], ["[db]", "pool = 9"]]
     later["edits"] = {"/a/x.conf": {"before": "1", "removed": [["pool = 5"]], "added": added, "more": 0}}
     host.reply = {"survey": later}
     await scribe.record(host)
@@ -72,7 +72,9 @@ async def test_changes_are_found_against_the_stored_stock_and_what_was_skipped_h
         ("/a/z.conf", "1", ""),
         ("curl", "7", "8"),
     }
-    assert [each.lines for each in changes if each.lines] == [["- pool = 5", "+ ***", "+ pool = 9"]]
+    assert [each.lines for each in changes if each.lines] == [
+        ["- pool = 5", "+ ***  (in db > password)", "+ pool = 9  (in [db])"]
+    ]
     assert sorted(each.amount for each in changes if each.kind == "port") == [0] * 40 + [10]
 
 

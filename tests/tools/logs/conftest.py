@@ -32,7 +32,7 @@ async def read(root, tmp_path, monkeypatch):
             hosts.append(LocalHost(name, Outpost(local_config(settings_of(folder, values or {}), []), launcher)))
         chosen = settings_of(root, {})
         fleet = Fleet(chosen, Secrets(chosen), hosts[0])
-        fleet.select = lambda name: [host for host in hosts if name in (None, host.name)]
+        fleet.select = lambda name: [host for host in hosts if name is None or host.name in name.split(",")]
         context = Context(Person(1, "owner"), uploads=uploads)
         (tool,) = Logs(fleet, chosen, Secrets(chosen).mask).tools(context)
         assert "brief" not in tool.parameters["properties"]

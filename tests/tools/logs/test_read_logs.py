@@ -186,3 +186,36 @@ async def test_bad_arguments_name_their_cause_and_a_deadline_is_said(read, root,
     monkeypatch.setattr("bot.tools.logs.toolset.BRIEF_WAIT_SECONDS", 0)
     with pytest.raises(ToolError, match="did not answer within"):
         await read("app.log", brief=True)
+
+
+async def test_a_briefing_has_the_routine_errors_and_what_departs_on_peers(read, root, tmp_path):
+    routine = [every(60, "INFO tick {n}"), every(60, "ERROR favicon is missing")]
+    write(root / "app.log", *routine, every(10, "ERROR pool is exhausted", 300))
+    write(tmp_path / "two/app.log", *routine, every(60, "ERROR no robots"), every(10, "WARN disk is slow", 300))
+    text = (await read("app.log", others={"db1": tmp_path / "two"}, host="web1", peers="db1", brief=True)).text
+    assert "[web1; not db1]" in text and "[db1; not web1]: " in text and "disk is slow" in text
+    assert "favicon" in sections(text)["ROUTINE"] and "tick" not in text and "robots" not in text
+
+
+async def test_kinds_of_jobs_are_judged_apart_and_a_mix_that_never_changed_is_routine(read, root):
+    took = {"mail": 20, "thumbs": 30, "invoice": 40, "report": 900, "export": 2000, "purge": 25, "sync": 50}
+    jobs = [(ago, kind) for ago in range(20000, 0, -20) for kind in took if kind != "sync" or ago > 1800]
+    (root / "jobs.log").write_text(
+        "".join(f"{at(ago)} job {ago} {kind} done in {took[kind]} ms\n" for ago, kind in jobs)
+    )
+    found = sections((await read("jobs.log")).text)
+    assert "SLOWER" not in "".join(found) and "sync" in found["STOPPED"]
+
+
+async def test_a_flood_names_its_client_and_shows_a_line_of_its_route(read, root):
+    lines = []
+    for ago in range(8000, 0, -2):
+        stamp = at(ago, "%d/%b/%Y:%H:%M:%S +0000")
+        status = 500 if ago % 100 == 0 else 200
+        lines.append(f'10.1.{ago % 250}.7 - - [{stamp}] "GET /v1/items/{ago} HTTP/1.1" {status} 5 "-" "Firefox"')
+        if ago < 600:
+            lines.append(f'203.0.113.9 - - [{stamp}] "GET /v2/search?q=a HTTP/1.1" 200 5 "-" "crawler/2"')
+    (root / "access.log").write_text("\n".join(lines))
+    text = (await read("access.log", start=at(1600), end=at(0))).text
+    assert "top client 203.0.113.9 299×; top agent crawler/2 299×" in text and "GET /v1/items/*" in text
+    assert "GET /v2/search: " in text and "such as: 203.0.113.9" in text and '" 500 ' not in text
