@@ -43,11 +43,14 @@ class Assistant:
         now = datetime.now(self.settings.timezone)
         return Question(dated(self.secrets.mask_known(whole), now, speaker), tuple(images), notice)
 
-    async def loop(self, context: Context, history: History, model: Model, run: Run, emit: Emit) -> Loop:
+    async def loop(
+        self, context: Context, history: History, model: Model, run: Run, emit: Emit, needless: Sequence[str] = ()
+    ) -> Loop:
         system = system_prompt(await self.toolbox.prompt(context))
-        specs = [tool.spec for tool in self.toolbox.offered(context).values() if tool.listed]
+        tools = self.toolbox.offered(context).values()
+        specs = [tool.spec for tool in tools if tool.listed and tool.name not in needless]
         limits = Limits(self.settings.max_rounds, self.settings.turn_timeout, self.settings.llm_context_tokens)
-        first_tools = [tool.name for tool in self.toolbox.offered(context).values() if tool.runs_first]
+        first_tools = [tool.name for tool in tools if tool.runs_first]
         return Loop(history, model, specs, run, system, limits, emit, first_tools)
 
 

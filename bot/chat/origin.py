@@ -69,6 +69,7 @@ class Failure:
 
 class Origin(ABC):
     calls_at_once: int | None = None
+    needless_tools: Sequence[str] = ()  # the model is not told of them, which saves their tokens in every round
     reason_on_card = True  # if not, what the model wrote with a proposed action is a message of its own
     warning_seconds: float = 0  # how long before an approval's expiry `approval_expiring` is called; 0 is never
 

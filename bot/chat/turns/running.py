@@ -123,7 +123,8 @@ class RunningTurn:
                 return await self._end(batch, "no_question")
             await self._mark_asked(batch)
 
-        loop = await self._assistant.loop(context, self._history, self._model(context), tools.run, emit)
+        needless = self._origin.needless_tools
+        loop = await self._assistant.loop(context, self._history, self._model(context), tools.run, emit, needless)
         outcome = await loop.run()
         if isinstance(outcome, Waiting):
             return await self._park(outcome, context)

@@ -33,6 +33,7 @@ class Investigation(Origin):
     peers_of: Callable[[Sequence[str]], list[str]]
 
     calls_at_once = 2  # leaves some of the chat's slots for a question
+    needless_tools = ("export_query", "copy_query", "save_report", "create_watch", "remember")
     reason_on_card = False  # the reason is its findings, which a card would cut short
     warning_seconds = 300
 

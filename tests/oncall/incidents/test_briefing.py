@@ -24,6 +24,7 @@ async def test_the_first_request_holds_the_hosts_logs_and_changes_and_a_failure_
 
     sent = stage.model.seen()
     assert "pool</b> is exhausted" in sent and "pool.conf" in sent and "hunter2" not in sent
+    assert "create_watch" not in json.dumps(stage.model.requests[0]["tools"])
     assert "web-1: New in shop.log" in failure["text"] and "<b>pool</b> is exhausted" in failure["text"]
     assert "pool.conf" in failure["text"] and "order" not in failure["text"] and "hunter2" not in failure["text"]
     await stage.tap(failure, "Steps")
@@ -53,6 +54,9 @@ async def test_it_is_bounded_in_hosts_time_and_size_and_says_what_it_left(monkey
     def peers_of(hosts):
         return ["db1"]
 
+    boxed = incident("web1")
+    boxed.members["web1"].alert.labels = {"container": "shop-1"}
+    assert "container:shop-1" in (await briefing.gather(boxed, known, peers_of, run)).steps[2].call.arguments
     nameless = incident("web1")
     nameless.members["web1"].hosts = []
     assert '"host": "db1"' in (await briefing.gather(nameless, known, peers_of, run)).steps[1].call.arguments
