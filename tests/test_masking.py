@@ -48,6 +48,8 @@ a:1:{s:8:"password";s:7:"§";}
 {User:ann Password:§}
 User(name=ann, password=§)
 requirepass §
+"shop" "§"¶"stats" ""
+/etc/pgbouncer/users.txt:2:"shop" "§"
 masterauth "§"
 CONFIG SET requirepass §
 user app on >§ ~* +@all

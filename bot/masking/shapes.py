@@ -71,6 +71,10 @@ _WITH_AN_AT = [
         r"jdbc:oracle:\w{1,10}:\w{1,64}/(?P<secret>[^\s@]{1,200})@",
     )
 ]
+# PgBouncer's list of users, also after grep's or diff's prefix. A plain word or a path there is more often no password.
+_QUOTED_PAIR = re.compile(
+    r"""(?m)(?:^[-+;]?|^[^\s"]{1,200}:)"[\w.@-]{1,64}" "(?![A-Za-z]{1,200}"|/)(?P<secret>[^\s"]{6,200})"(?: "")?\r?$"""
+)
 _PRIVATE_KEY = re.compile(
     rf"{_KEY_BEGINS}(?P<secret>(?:(?!-----(?:BEGIN|END) )(?s:.))*+(?=-----END )"
     r"|(?:[\w+/=\\\r\n]|[ \t]++(?=\S{40}))*+)"  # if its end was cut off, as far as it looks like a key
@@ -147,6 +151,8 @@ def _worth_trying(text: str, lower_text: str) -> list[re.Pattern[str]]:
         patterns += _IN_LONG_WORDS
     if "@" in text:
         patterns += _WITH_AN_AT
+    if '" "' in text:
+        patterns.append(_QUOTED_PAIR)
     if _ANY_WORD.search(lower_text):
         patterns += {pattern for word, pattern in _BY_WORD.items() if word in lower_text}
     return patterns
