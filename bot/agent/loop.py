@@ -55,10 +55,11 @@ class Loop:
             async with asyncio.timeout(self.limits.seconds):
                 while True:
                     turn = split_turns(self.history.messages)[-1]
+                    last = turn[-1]
                     if calls := self._due(turn):
                         if waiting := await self._run_calls(calls):
                             return waiting
-                    elif isinstance(last := turn[-1], Reply):
+                    elif isinstance(last, Reply):
                         return Answered(last.text, last.cut)
                     elif cut := self._bound_met(turn):
                         break

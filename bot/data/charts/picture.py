@@ -63,7 +63,8 @@ def png(chart: Plan, kind: str, title: str, font_folders: list[str], known: dict
     if heading:
         figure.suptitle(heading, fontsize=13)
     figure.set_size_inches(WIDTH, height + 0.3 * len(heading.splitlines()))
-    figure.savefig(file := io.BytesIO(), format="png", dpi=DPI)
+    file = io.BytesIO()
+    figure.savefig(file, format="png", dpi=DPI)
     return file.getvalue()
 
 
