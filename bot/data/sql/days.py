@@ -8,7 +8,7 @@ cuts time into days or hours is refused, with its rewrite, unless it converts ea
 from collections.abc import Sequence
 from typing import NoReturn
 
-from bot.data.sql import zones
+from bot.data.sql import other_days, zones
 from bot.data.sql.driver import Driver, ServerDriver, Target
 from bot.data.sql.gate import QueryRefused
 from bot.data.sql.lookup import Lookup, NamedTable, TableColumn
@@ -33,18 +33,23 @@ _REWRITES = {
 
 def settle(statement: Statement, lookup: Lookup, connection: Driver, target: Target, calls_stored_code: bool) -> str:
     """Returns the zone of the times that will come as they are stored, if that is not the team's."""
+    team = target["timezone"]
+    other_days.remark_on_numbers(statement, team, connection.remarks)
     if "timezone" in target["options"] or statement.word(0) == "show":  # the owner has chosen the session's zone
         return ""
     reached = lookup.reached(statement)
     if not _concerns_time(statement, reached):
         return ""
-    team = target["timezone"]
     session = zones.session_offset(connection, target["engine"], team)
     if session is None:
         return ""
     gap = zones.seconds(zones.offset(team)) - zones.seconds(session)
     local_is_teams = target["engine"] == "sqlite" and zones.is_sqlites_local(connection, team)
     times = _times_in(statement, lookup, gap, local_is_teams)
+    other_days.remark_on_texts(statement, reached, team, connection.remarks)
+    for view in reached:
+        if _may_hold_servers_days(view, statement, lookup, gap):
+            connection.remarks["sql_view_days"] = f"{view.name} (UTC{session})"
     if isinstance(connection, ServerDriver) and not calls_stored_code and not _needs_servers_zone(times, reached):
         if not connection.set_zone(team):
             _refuse_other_season(statement, team)
@@ -54,11 +59,12 @@ def settle(statement: Statement, lookup: Lookup, connection: Driver, target: Tar
     for term in terms(statement):
         if counts_servers_days(times, term):
             _refuse(statement, term, team, session)
-    readers = [statement, *(table.body for table in reached if table.body)]
     for view in reached:
         if view.body:
-            others = [reader for reader in readers if reader is not view.body]
-            _check_view(view, _times_in(view.body, lookup, gap, local_is_teams), others, team, session)
+            times_of_view = _times_in(view.body, lookup, gap, local_is_teams)
+            suspect = _servers_days_in(times_of_view, _readers_of(view, statement, lookup))
+            if suspect:
+                _refuse(view.body, suspect, team, session, view.name)
     if converts(times, range(len(statement.tokens))) or (statement.dialect == "sqlite" and not times.without_zone):
         return ""
     return f"UTC{session}"
@@ -71,11 +77,25 @@ def _times_in(statement: Statement, lookup: Lookup, gap: int, local_is_teams: bo
     return Times(statement, _columns_without_zone(tables), with_zone, gap, local_is_teams, dates)
 
 
-def _check_view(view: NamedTable, times: Times, readers: list[Statement], team: str, session: str) -> None:
-    """Refuses a view that chooses rows by the server's today, or whose column of the server's days is read."""
+def _may_hold_servers_days(view: NamedTable, statement: Statement, lookup: Lookup, gap: int) -> bool:
+    """A definition may be hidden from the account. A materialized view has the days of whoever refreshed it."""
+    if view.definition == "":
+        return True
+    if not view.is_materialized or not view.body:
+        return False
+    times = _times_in(view.body, lookup, gap, local_is_teams=False)
+    return bool(_servers_days_in(times, _readers_of(view, statement, lookup)))
+
+
+def _readers_of(view: NamedTable, statement: Statement, lookup: Lookup) -> list[Statement]:
+    return [statement, *(table.body for table in lookup.reached(statement) if table.body and table is not view)]
+
+
+def _servers_days_in(times: Times, readers: list[Statement]) -> Sequence[int]:
+    """The term, if any, by which a view chooses rows by the server's today or gives its readers the server's days."""
     body = times.statement
     if converts(times, range(len(body.tokens))):  # its author has seen to the zone
-        return
+        return ()
     takes_all = any(reader.has_star for reader in readers)
     read = {fold(name) for reader in readers for name in reader.names}
     named = list(named_terms(body))
@@ -83,9 +103,7 @@ def _check_view(view: NamedTable, times: Times, readers: list[Statement], team: 
     for term in terms(body):
         if uses_today(body, term) and not any(term[0] in each.term for each in named):
             suspects.append(term)
-    for suspect in suspects:
-        if counts_servers_days(times, suspect):
-            _refuse(body, suspect, team, session, view.name)
+    return next((suspect for suspect in suspects if counts_servers_days(times, suspect)), ())
 
 
 def _refuse(statement: Statement, term: Sequence[int], team: str, session: str, view: str = "") -> NoReturn:
@@ -120,7 +138,8 @@ def _concerns_time(statement: Statement, reached: list[NamedTable]) -> bool:
         return True
     if any(table.definition is not None for table in reached):
         return True
-    return any("time" in column.kind or column.stamped_in_utc for table in reached for column in table.columns)
+    columns = [column for table in reached for column in table.columns]
+    return any("time" in column.kind or column.stamped_in_utc or column.holds_bare_times for column in columns)
 
 
 def _has_zone(table: NamedTable, column: TableColumn) -> bool:

@@ -24,7 +24,8 @@ select c.oid, nspname, relname, pg_table_is_visible(c.oid),
     select kin from up where up.oid = c.oid union select kin from down where down.oid = c.oid)),
   (select string_agg(attname, '/') from pg_rewrite r
     join pg_depend on classid = 'pg_rewrite'::regclass and objid = r.oid and refobjid <> ev_class
-    join pg_attribute on attrelid = refobjid and attnum = refobjsubid where ev_class = c.oid)
+    join pg_attribute on attrelid = refobjid and attnum = refobjsubid where ev_class = c.oid),
+  relkind = 'm'
 from named join pg_class c using (oid) join pg_namespace n on n.oid = relnamespace
 """
 POSTGRES_COLUMNS = """
@@ -54,6 +55,8 @@ where table_schema = %s and character_maximum_length is not null and table_name 
 MYSQL_OWN = ("sys", "mysql", "information_schema", "performance_schema")
 SQLITE_ROWS = 5  # in which the form of a column's times is looked for
 SQLITE_UTC = re.compile(r"current_timestamp|datetime\('now'\)", re.I)
+SQLITE_BARE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+")
+SQLITE_LOCAL = re.compile("time zone|local ?time|时区|北京时间|本地时间", re.I)  # in a default or a comment
 SQLITE_ZONED = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+ ?(Z|[-+]\d\d:\d\d)")  # its functions turn such a time into UTC
 
 
@@ -66,6 +69,7 @@ class TableColumn:
     stamped_in_utc: bool = False  # SQLite fills it with the time, or reads its times as UTC
     is_key: bool = False  # it is part of a PostgreSQL table's primary key
     exact_kind: str = ""  # MySQL's type with its length
+    holds_bare_times: bool = False  # SQLite has times in it as text, in a zone that nothing names
 
 
 @dataclass
@@ -76,6 +80,7 @@ class NamedTable:
     is_default: bool = True  # the name finds it without its schema
     is_plain: bool = False  # a few of its rows cost next to nothing
     definition: str | None = None  # of a view; empty if the account may not see it
+    is_materialized: bool = False
     kin: Collection[str] = ()  # the parents and children whose rows it shares
     depends_on: Collection[str] = ()  # the columns that a view reads, where the server says so
     columns: list[TableColumn] = field(default_factory=list)
@@ -153,7 +158,7 @@ def marks(values: Collection[str], mark: str = "%s") -> str:
 def _postgres(fetch: Fetch, names: list[str]) -> list[NamedTable]:
     tables = {}
     for row in fetch(POSTGRES_TABLES.format(names=marks(names)), *names):
-        oid, schema, name, visible, plain, definition, kin, depends_on = row
+        oid, schema, name, visible, plain, definition, kin, depends_on, materialized = row
         tables[oid] = NamedTable(
             "postgres",
             schema,
@@ -161,6 +166,7 @@ def _postgres(fetch: Fetch, names: list[str]) -> list[NamedTable]:
             is_default=visible == "t",
             is_plain=plain == "t",
             definition=definition,
+            is_materialized=materialized == "t",
             kin=kin.split("/"),
             depends_on=depends_on.split("/") if depends_on else (),
         )
@@ -206,16 +212,18 @@ def _sqlite(fetch: Fetch, names: list[str]) -> Iterator[NamedTable]:
         columns = fetch("select cid, name, type, dflt_value, hidden from pragma_table_xinfo(?) where hidden <> 1", name)
         for position, column, kind, default, generated in columns:
             made_from = _names_in_column(sql, position) if generated else ()
-            stamped = bool(SQLITE_UTC.fullmatch(default or ""))
-            if table.is_plain and not generated and not stamped and "blob" not in kind.lower():
-                stamped = _holds_zoned_times(fetch, table, column)
-            table.columns.append(TableColumn(column, kind.lower(), True, made_from, stamped))
+            texts = []
+            if table.is_plain and not generated and "blob" not in kind.lower():
+                texts = _first_texts(fetch, table, column)
+            stamped = bool(SQLITE_UTC.fullmatch(default or "")) or any(map(SQLITE_ZONED.fullmatch, texts))
+            bare = not stamped and not SQLITE_LOCAL.search(sql) and any(map(SQLITE_BARE.fullmatch, texts))
+            table.columns.append(TableColumn(column, kind.lower(), True, made_from, stamped, holds_bare_times=bare))
         yield table
 
 
-def _holds_zoned_times(fetch: Fetch, table: NamedTable, column: str) -> bool:
+def _first_texts(fetch: Fetch, table: NamedTable, column: str) -> list[str]:
     rows = fetch(f"select substr({table.quote(column)}, 1, 40) from {table.written} limit {SQLITE_ROWS}")
-    return any(isinstance(start, str) and SQLITE_ZONED.fullmatch(start) for (start,) in rows)
+    return [start for (start,) in rows if isinstance(start, str)]
 
 
 def _names_in_column(create_table: str, position: int) -> list[str]:

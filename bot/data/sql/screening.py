@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bot.data.sql import days, neighbours
 from bot.data.sql.driver import Driver, ServerDriver, Target
+from bot.data.sql.hiding.documents import with_masked_documents
 from bot.data.sql.hiding.functions import refuse_readers
 from bot.data.sql.hiding.patterns import HidingRules
 from bot.data.sql.hiding.rewrite import without_hidden
@@ -32,7 +33,7 @@ def screen(sql: str, connection: Driver, target: Target) -> Screened:
     rules = HidingRules(target["hide"], target["show"])
     if engine == "duck":
         hide_uploaded_credentials(statement, connection, rules)
-        return Screened(sql, statement.aliases)
+        return Screened(with_masked_documents(sql, engine, rules), statement.aliases)
 
     if target["schemas"]:
         neighbours.refuse_neighbours(statement, target["schemas"], connection.fetch)
@@ -50,7 +51,7 @@ def screen(sql: str, connection: Driver, target: Target) -> Screened:
     if rewritten.masked:
         connection.remarks["sql_masked_values"] = ", ".join(rewritten.masked)
     stored_zone = days.settle(statement, lookup, connection, target, calls_stored_code=bool(called))
-    return Screened(rewritten.sql, statement.aliases, stored_zone)
+    return Screened(with_masked_documents(rewritten.sql, engine, rules), statement.aliases, stored_zone)
 
 
 def _checked_routines(statement: Statement, lookup: Lookup, connection: Driver) -> list[Routine]:

@@ -205,3 +205,5 @@ async def test_an_uploads_credentials_are_hidden_too(path):
         for sql in "select #2 as p from uploads.staff", "from query_table('uploads.staff') s (a, b)":
             with pytest.raises(ToolError, match="hidden column"):
                 await databases.query(sql, "uploads", context)
+        spread = """select value from json_each('{"colour": "teal", "db_pass": "hunter2x"}')"""
+        assert (await databases.query(spread, "uploads", context)).rows == [['"teal"'], ['"***"']]

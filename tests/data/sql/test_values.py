@@ -311,6 +311,31 @@ async def test_a_day_is_the_teams_day_or_is_refused_with_its_rewrite(postgres, m
             assert latest.rows == [["2026-05-02 17:00:00"]] and latest.remarks == {"sql_stored_zone": "UTC+00:00"}
 
 
+async def test_days_that_may_not_be_the_teams_are_remarked_on(postgres, maria, tmp_path):
+    postgres.run("""create table sales as select now() as at, 1777654800 as ts;
+        create materialized view by_day as select at::date as d, count(*) as n from sales group by 1""")
+    maria.run("""create view unread as select curdate() as d;
+        create user unseeing identified by 'x'; grant select on shop.* to unseeing""")
+    with closing(sqlite3.connect(tmp_path / "a.db")) as db:
+        db.executescript("create table sales as select '2026-05-01 17:00:00' as at, '2026-05-01' as day")
+        db.executescript("create table told (at text /* local time */); insert into told select at from sales")
+    urls = {"PG": postgres.url(READER), "MY": maria.url("unseeing:x"), "LITE": tmp_path / "a.db"}
+    async with opened(TIMEZONE="Asia/Shanghai", **{f"DATABASE_URL_{name}": url for name, url in urls.items()}) as dbs:
+        for name, sql, remarks in [
+            ("pg", "select d, n from by_day", {"sql_view_days": "by_day (UTC+00:00)"}),
+            ("pg", "select sum(n) from by_day", {}),
+            ("pg", "select ts - ts % 86400 from sales", {"sql_epoch_days": "+28800"}),
+            ("pg", "select (ts + 28800) / 86400, extract(epoch from now() - at) / 86400 from sales", {}),
+            ("my", "select unix_timestamp() div 86400", {"sql_epoch_days": "+28800"}),
+            ("my", "select d from unread", {"sql_view_days": "unread (UTC+00:00)"}),
+            ("lite", "select count(*) from sales group by date(at)", {"sql_text_days": "at"}),
+            ("lite", "select count(*) from sales where at >= '2026-05-01'", {"sql_text_days": "at"}),
+            ("lite", "select date(at, '+8 hours'), date(day), at from sales", {}),
+            ("lite", "select date(at) from told", {}),
+        ]:
+            assert (await dbs.query(sql, name, OWNER)).remarks == remarks, sql
+
+
 async def test_a_function_with_its_owners_rights_is_refused_however_postgresql_reaches_it(postgres):
     postgres.run("""
     create function sweep(int default 0) returns int language sql security definer as 'select 1';

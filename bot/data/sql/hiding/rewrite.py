@@ -8,7 +8,8 @@ import re
 from dataclasses import dataclass, field
 
 from bot.data.sql.gate import READ_ONLY, QueryRefused
-from bot.data.sql.hiding.patterns import HOW_TO_OPEN, HidingRules
+from bot.data.sql.hiding.documents import refuse_hidden_keys
+from bot.data.sql.hiding.patterns import HOW_TO_OPEN
 from bot.data.sql.hiding.secrecy import ALL_QUERIES, ROW_IDS, Secrecy, names_a_row, reaches_unnamed_columns
 from bot.data.sql.hiding.swaps import Swap, swapped
 from bot.data.sql.statement import Statement, fold
@@ -18,7 +19,6 @@ RAW = re.compile(
     r"(table|schema|database)_to_xml\w*|pg_toast\w*|sqlite_(dbpage|stat[34])|innodb_ft_index_\w+"
     r"|stats_(buckets|top_?n)"  # TiDB's statistics
 )
-_TAKES_APART = re.compile(r"(?i).*extract_path_text|jsonb?_(each|each_text|tree)")
 WRITES = {"insert", "update", "delete", "merge"}
 
 
@@ -48,20 +48,6 @@ def without_hidden(statement: Statement, secrecy: Secrecy) -> Rewritten:
     }
     masked = {f"{swap.place.name}.{mask.column.name}" for swap in swaps for mask in swap.masks if mask.is_certain}
     return Rewritten(swapped(statement, swaps), sorted(left_out), sorted(masked))
-
-
-def refuse_hidden_keys(statement: Statement, rules: HidingRules) -> None:
-    """A document's credentials are masked by their keys, which a path such as `->> 'password'` would leave behind."""
-    extracts = any(map(_TAKES_APART.fullmatch, statement.calls))
-    for index in range(len(statement.tokens)):
-        path = statement.string(index)
-        follows_an_arrow = statement.word(index - 1) == ">" and statement.word(index - 2) in ("-", ">", "#")
-        is_subscript = statement.word(index - 1) == "[" and statement.word(index - 2) != "array"
-        if not (follows_an_arrow or is_subscript or extracts or path.startswith("$.")):
-            continue
-        keys = re.findall(r"[\w-]+", path)
-        if keys and rules.hides_field(keys[-1]):
-            raise QueryRefused(f"the key {keys[-1]} is hidden. {HOW_TO_OPEN} Leave it out, and tell the user.")
 
 
 def _refuse_other_routes(statement: Statement, secrecy: Secrecy) -> None:

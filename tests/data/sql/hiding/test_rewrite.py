@@ -276,6 +276,29 @@ def test_credentials_are_hidden_with_no_setting(database):
         assert database.rows(sql, hide=[], show=["users.upass", "config.value"]) == [SECRET]
 
 
+def test_a_documents_values_are_masked_also_without_their_keys(database):
+    document = f"""'{{"colour": "teal", "smtp": {{"apiKey": "{SECRET}"}}, "tokens_used": 5}}'"""
+    leaks = {
+        "postgres": [
+            "select v from docs, jsonb_each_text(body::jsonb) e(k, v)",
+            "select upper((JSON_EACH_TEXT(body)).value) from docs",
+            f"select b.value from json_each({document}) a, json_each_text(a.value) b where a.key = 'smtp'",
+            "select jsonb_path_query(body::jsonb, 'strict $.**') #>> '{}' from docs offset 1",
+        ],
+        "mysql": ["select json_extract(body, '$.*') from docs"],
+        "sqlite": ["select value from docs, json_each(body)", f"select atom from json_tree({document}, '$.smtp')"],
+    }
+    for sql in leaks[database.dialect]:
+        assert SECRET in str(database.rows(sql, hide=None)), f"{sql} is no test"
+        found = str(database.rows(sql, hide=[]))
+        assert SECRET not in found and ("***" in found or "without their keys" in found), sql
+    if database.dialect != "mysql":
+        each = {"postgres": "json_each_text", "sqlite": "json_each"}[database.dialect]
+        assert database.rows(f"select value from {each}({document}) where key <> 'smtp'", hide=[]) == ["teal", "5"]
+        assert database.rows(f"select value from {each}(null)", hide=[]) == []
+        assert database.rows(f"select value from docs, {each}(body)", hide=[], show=["password"]) == [SECRET]
+
+
 async def test_the_servers_accounts_are_hidden_and_its_status_is_not(database):
     catalogues = {
         "postgres": {"table pg_authid": "SCRAM", "table pg_shadow": "SCRAM", "table pg_user_mapping": SECRET},
