@@ -1,6 +1,9 @@
+import sys
+
 import pytest
 
 from bot.display.decoding import decode, plain_lines
+from bot.hosts import output
 
 LOG = "".join(f"10:00:{n:02} WARN 库存不足，稍后重试 item={n}\n" for n in range(5))
 
@@ -35,3 +38,10 @@ def test_a_stray_byte_spoils_only_itself():
 
 def test_plain_lines():
     assert plain_lines("\0\x1b[1;31ma\x1b[0m\x1b[K\r\nb\r") == "a\nb\n"
+
+
+def test_a_hosts_text_is_not_decoded_again_but_its_bytes_are(monkeypatch):
+    for encoding in ("gbk", "utf-16", "utf-8-sig"):
+        assert output.decode(LOG.encode(encoding).decode(errors="surrogateescape")) == LOG
+    monkeypatch.setitem(sys.modules, "chardet", None)  # importing it now fails
+    assert output.decode(LOG) == LOG

@@ -7,6 +7,8 @@ from bot.outpost.protocol import Response
 
 # A host sends a byte that is not UTF-8 as U+DC80 to U+DCFF. No other surrogate stands for anything.
 _STRAY_SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")
+# Signs that a stream is still bytes: one that the host could not read, UTF-16's NULs, or a byte order mark.
+_UNDECODED = re.compile("[\udc80-\udcff\0\ufeff]")
 _TERMINAL_CODE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|\([A-Z])")
 _INVISIBLE = re.compile(r"\x1b|^\0+|\r(?=\n)", re.MULTILINE)
 
@@ -18,8 +20,10 @@ def decode(stream: str) -> str:
 def _decoded(stream: str) -> decoding.Decoded:
     """Without colour codes, or the NULs that a log begins with after it was truncated in use."""
     plain = _TERMINAL_CODE.sub("", stream).lstrip("\0")
-    data = _STRAY_SURROGATE.sub("\ufffd", plain).encode(errors="surrogateescape")
-    text, encoding = decoding.decode(data)
+    text = _STRAY_SURROGATE.sub("\ufffd", plain)
+    encoding = "UTF-8"
+    if _UNDECODED.search(text):  # the rest is text already, and decoding it again would cost 25 MB of tables
+        text, encoding = decoding.decode(text.encode(errors="surrogateescape"))
     visible = _INVISIBLE.sub("", text)
     return decoding.Decoded(re.sub("\0+", "␀", visible), encoding)
 
