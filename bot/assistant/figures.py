@@ -159,8 +159,11 @@ def has_evidence(history: Sequence[Message]) -> bool:
 
 def main_step(answer: str, steps: Sequence[Step]) -> int:
     """The place of the step whose output holds most of the answer's figures; of equals, the last. Else 0."""
-    figures = [figure for figure in _figures(answer) if not figure.is_evident] or _figures(answer)
-    if not figures or len(steps) == 1:
+    if len(steps) <= 1:
+        return 0
+    stated = _figures(answer)
+    figures = [figure for figure in stated if not figure.is_evident] or stated
+    if not figures:
         return 0
     best = 0
     most = 1

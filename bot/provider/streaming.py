@@ -13,6 +13,7 @@ from bot.provider.assembly import Assembly
 from bot.provider.errors import model_error, stream_error
 
 EVENTS_AT_ONCE = 100
+TIMER_STEP_SECONDS = 0.02
 
 Reader = Callable[[dict[str, Any], Assembly], str]
 
@@ -34,7 +35,7 @@ async def receive(
                 if assembly.is_full:
                     break
                 if assembly.size > size:
-                    limit.reschedule(asyncio.get_running_loop().time() + silence)
+                    _postpone(limit, silence)
                 events += 1
                 if events % EVENTS_AT_ONCE == 0:  # reading what is buffered never waits, and would hold up other chats
                     await asyncio.sleep(0)
@@ -54,11 +55,18 @@ async def receive(
     raise breakage
 
 
+def _postpone(limit: asyncio.Timeout, seconds: float) -> None:
+    """In steps, since events come in bursts and a new timer costs about as much as reading one."""
+    due = asyncio.get_running_loop().time() + seconds
+    if due > (limit.when() or 0):
+        limit.reschedule(due + TIMER_STEP_SECONDS)
+
+
 async def _post(client: openai.AsyncOpenAI, path: str, body: dict[str, Any]) -> openai.AsyncStream[Any]:
     """With plain dicts, which skips the SDK's typed transformation of every message and event."""
 
     async def post() -> openai.AsyncStream[Any]:
-        return await client.post(path, body=body, cast_to=object, stream=True, stream_cls=openai.AsyncStream[Any])
+        return await client.post(path, body=body, cast_to=object, stream=True, stream_cls=openai.AsyncStream[object])
 
     try:
         return await post()
