@@ -79,6 +79,7 @@ class TroubledUnit(BaseModel):
     state: Literal["failed", "restarting"]
     restarts: Whole = 0  # automatic ones, since a person last started it
     result: str = ""  # such as "exit-code 1" or "oom-kill"
+    engine: Literal["", "docker", "podman"] = ""  # of a container
 
 
 class FolderSize(BaseModel):

@@ -120,7 +120,7 @@ class Heartbeats(Feature):
         schedule = heartbeat.schedule
         if not is_interval(schedule):
             schedule += f" ({zone.key})"
-        due = clock(deadline(heartbeat.schedule, heartbeat.since, zone, self.settings.watch_min_seconds, []), zone)
+        due = clock(deadline(heartbeat.schedule, heartbeat.since, zone, self.settings.watch_min_seconds, []).at, zone)
         return [
             Text(say(language, "heartbeat_new", name=heartbeat.name, schedule=schedule, due=due.words)),
             Text(f"your-job && {_CURL} {url}", "code"),
@@ -152,7 +152,7 @@ class Heartbeats(Feature):
                 lines.append(exchange.words("heartbeat_never"))
             if not heartbeat.missed:
                 due = deadline(heartbeat.schedule, heartbeat.since, zone, self.settings.watch_min_seconds, away)
-                lines.append(exchange.words("heartbeat_due", at=clock(due, zone).words))
+                lines.append(exchange.words("heartbeat_due", at=clock(due.at, zone).words))
             entries.append("\n".join(lines))
         entries.append(exchange.words("usage_heartbeat"))
         if not (self.settings.alert_listen or self.settings.alert_url):

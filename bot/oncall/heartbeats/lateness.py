@@ -35,16 +35,16 @@ class Lateness(Feature):
         away = await absences.recent(lease.store)
         due = deadline(heartbeat.schedule, heartbeat.since, zone, self.settings.watch_min_seconds, away)
         batch = Batch()
-        if now < due:
-            batch.wake_at(heartbeat.job, due)
+        if now < due.at:
+            batch.wake_at(heartbeat.job, due.at)
         else:
+            raise_alerts(batch, heartbeat.source, [self._missed(heartbeat, now, due.unheard)])
             heartbeat.missed = True
             heartbeats.save(batch, heartbeat)
-            raise_alerts(batch, heartbeat.source, [self._missed(heartbeat, now)])
             batch.wake_at(heartbeat.job, next_run(heartbeat.schedule, now, zone))
         await lease.write(batch, release=True)
 
-    def _missed(self, heartbeat: Heartbeat, now: float) -> Alert:
+    def _missed(self, heartbeat: Heartbeat, now: float, unheard: float) -> Alert:
         language = heartbeat.language
         lines = [say(language, "heartbeat_missed", schedule=heartbeat.schedule)]
         if heartbeat.succeeded:
@@ -52,4 +52,11 @@ class Lateness(Feature):
             lines.append(say(language, "heartbeat_last", at=at, time=duration(now - heartbeat.succeeded, language)))
         else:
             lines.append(say(language, "heartbeat_never"))
-        return Alert(key="", name=heartbeat.name, text="\n".join(lines), revision="missed")
+        alert = Alert(key="", name=heartbeat.name, revision="missed")
+        is_first_miss = not heartbeat.missed and not heartbeat.failed
+        if unheard and is_first_miss:  # the job may be sound, so it wakes nobody until the next run is missed too
+            lines.append(say(language, "heartbeat_unheard", time=duration(unheard, language)))
+            alert.severity = "warning"
+            alert.revision = "unheard"
+        alert.text = "\n".join(lines)
+        return alert

@@ -134,11 +134,13 @@ def _alert(place: CheckedPlace, host: str, case: _Case, language: str) -> Alert:
     if not ruling.observation:
         return alert
     lines = [phrase.worded(language) for phrase in ruling.observation.text]
-    if ruling.state == "firing" and alert.check and not case.trouble.output:
-        lines.append(say(language, "saw_no_log"))
+    lookup = ruling.observation.lookup
+    if ruling.state == "firing" and lookup and not case.trouble.output:
+        lines.append(lookup.if_empty.worded(language))
     if ruling.state == "over":
         lines = lines[:1]
     alert.text = "\n".join(lines)
+    alert.labels = dict(ruling.observation.labels)
     if evidence := "\n".join([*ruling.observation.evidence, case.trouble.output]).strip():
         alert.evidence = [Text(evidence, "code")]
     return alert
@@ -157,7 +159,8 @@ def _blindness(place: CheckedPlace, name: str, memory: CheckMemory, language: st
 
 
 def _command_of(case: _Case) -> str:
-    return case.ruling.observation.command if case.ruling.observation else ""
+    observation = case.ruling.observation
+    return observation.lookup.command if observation and observation.lookup else ""
 
 
 def _alert_key(place_key: str, check: str, subject: str) -> str:

@@ -1,7 +1,7 @@
 """What a standard check is, and what its function returns."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from bot.display.texts import say
@@ -34,6 +34,14 @@ class Phrase:
 
 
 @dataclass(frozen=True)
+class Lookup:
+    """A read on the host, whose output joins the evidence when the alert begins."""
+
+    command: str
+    if_empty: Phrase
+
+
+@dataclass(frozen=True)
 class Observation:
     """One subject, as it is now. A subject that a check leaves out is fine."""
 
@@ -41,7 +49,8 @@ class Observation:
     value: float | None = 1  # compared with the limit; None if it is not known this time
     subject: str = ""  # such as a mount or a unit, if the check has several
     evidence: Sequence[str] = ()  # lines
-    command: str = ""  # a read on the host, whose output joins the evidence when the alert begins
+    lookup: Lookup | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
     grade: int = 0  # a higher one than before is news
 
 

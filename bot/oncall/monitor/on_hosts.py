@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bot.display.blocks import clip
-from bot.oncall.monitor.observations import Blind, Lapse, Observation, Phrase, Seen
+from bot.oncall.monitor.observations import Blind, Lapse, Lookup, Observation, Phrase, Seen
 from bot.oncall.recorder.story import size
 from bot.store.monitoring import DOWN_ROUNDS
 from bot.store.samples import BusyProcess, Change, Filesystem, FolderSize, HostState, Sample, TroubledUnit, Unseen
@@ -21,7 +21,7 @@ QUEUE_PER_CORE = 4
 NO_ROOM_PERCENT = 99.5
 GAVE_UP_RESTARTS = 3
 EVIDENCE_LINES = 4
-JOURNAL_LINES = 8
+LOG_LINES = 8
 
 Resource = Literal["cpu", "memory", "io"]
 UnitKind = Literal["unit", "container"]
@@ -96,9 +96,15 @@ def inodes(view: SampleView) -> Seen:
     found = []
     for filesystem in view.sample.filesystems:
         text = [Phrase("saw_inodes", percent=_percent(filesystem.inodes_percent), free=filesystem.inodes_free or 0)]
-        folders = _folder_lines(view, filesystem.mount)
-        found.append(Observation(text, filesystem.inodes_percent, filesystem.mount, folders))
+        mount = filesystem.mount
+        found.append(Observation(text, filesystem.inodes_percent, mount, lookup=_fullest_folders(mount)))
     return found
+
+
+def _fullest_folders(mount: str) -> Lookup:
+    """By their number of files. The largest folders are seldom those."""
+    command = f"du --inodes -S -x {shlex.quote(mount)} | sort -rn | head -n {EVIDENCE_LINES}"
+    return Lookup(command, Phrase("saw_no_counts"))
 
 
 def filling(view: SampleView) -> Seen:
@@ -120,10 +126,11 @@ def filling(view: SampleView) -> Seen:
         if by_bytes <= by_inodes:
             free = size(filesystem.free or 0)
             text = Phrase("saw_filling", time=Lapse(seconds), rate=size(byte_rate * 3600), free=free)
+            folders = _folder_lines(view, mount)
+            found.append(Observation([text], seconds / 3600, mount, folders, grade=1 if folders else 0))
         else:
             text = Phrase("saw_filling_inodes", time=Lapse(seconds), free=filesystem.inodes_free)
-        folders = _folder_lines(view, mount)
-        found.append(Observation([text], seconds / 3600, mount, folders, grade=1 if folders else 0))
+            found.append(Observation([text], seconds / 3600, mount, lookup=_fullest_folders(mount)))
     return found
 
 
@@ -262,7 +269,7 @@ def _looping(view: SampleView, kind: UnitKind) -> Seen:
             text = Phrase("saw_gave_up", count=unit.restarts)
         else:
             continue
-        found.append(Observation([text, *_result(unit)], restarts, unit.name, command=_log_command(unit)))
+        found.append(_of_unit(unit, [text], restarts))
     return found
 
 
@@ -290,17 +297,18 @@ def _failed(view: SampleView, kind: UnitKind) -> Seen:
     if _UNSEEN[kind] in view.sample.unseen:
         return Blind()
     failed = [unit for unit in view.sample.units if unit.kind == kind and unit.state == "failed"]
-    return [Observation(_result(unit), 1, unit.name, command=_log_command(unit)) for unit in failed]
+    return [_of_unit(unit, [], 1) for unit in failed]
 
 
-def _result(unit: TroubledUnit) -> list[Phrase]:
-    return [Phrase("saw_result", result=unit.result)] if unit.result else []
-
-
-def _log_command(unit: TroubledUnit) -> str:
-    if unit.kind == "container":
-        return ""  # a host may allow no command that reads its log
-    return f"journalctl -u {shlex.quote(unit.name)} -n {JOURNAL_LINES} -o cat"
+def _of_unit(unit: TroubledUnit, text: list[Phrase], value: int) -> Observation:
+    if unit.result:
+        text = [*text, Phrase("saw_result", result=unit.result)]
+    name = shlex.quote(unit.name)
+    if unit.kind == "unit":
+        journal = Lookup(f"journalctl -u {name} -n {LOG_LINES} -o cat", Phrase("saw_no_log"))
+        return Observation(text, value, unit.name, lookup=journal)
+    log = Lookup(f"{unit.engine or 'docker'} logs --tail {LOG_LINES} {name}", Phrase("saw_no_log"))
+    return Observation(text, value, unit.name, lookup=log, labels={"container": unit.name})  # for the briefing
 
 
 def descriptors(view: SampleView) -> Seen:

@@ -11,8 +11,10 @@ from bot.outpost.patterns import LINE_BYTES, shortened
 
 SAMPLES_IN_A_SLICE = 8
 SAMPLES_BEFORE = 200
+MAX_PARTIES = 6  # with more, the names are ids
 MERGED_SAMPLES = 5000  # room for those of many templates, or the time before would stand for the first alone
 
+_PARTY = re.compile(rb"\b[a-z]{2,}[a-z-]*\d{1,3}\b|\b\d{1,3}(?:\.\d{1,3}){3}\b")  # db2, cache-03, 10.0.0.7
 _DURATION = re.compile(
     rb"(?<![\w.])(\d{1,12}(?:\.\d+)?) ?(ms|s|sec|seconds)\b"
     rb"""|(?:duration|latency|elapsed|took|cost)\w*["=: ]{1,3}(\d{1,12}(?:\.\d+)?)(?![\d.]| ?(?:ms|s|sec|seconds)\b)"""
@@ -25,9 +27,18 @@ class SampledDuration(NamedTuple):
 
 
 @dataclass
+class PartyLines:
+    """The sampled lines of a template that name the same peers."""
+
+    example: bytes
+    count: int = 0
+
+
+@dataclass
 class Occurrences:
     """Of one template."""
 
+    troubled: bool = False  # it has a word such as error or refused
     slots: Counter[int] = field(default_factory=Counter)
     example: bytes = b""  # the first in the span, if it is there at all
     first: float = 0  # in the span
@@ -36,6 +47,7 @@ class Occurrences:
     timings: dict[int, list[SampledDuration]] = field(default_factory=dict)  # by slice; -1 has those from before
     slowest: bytes = b""
     longest: float = 0
+    parties: dict[bytes, PartyLines] = field(default_factory=dict)  # of a troubled one, in the span
 
     @property
     def slices(self) -> list[int]:
@@ -55,6 +67,7 @@ class Occurrences:
 
     def absorb(self, other: "Occurrences") -> None:
         self.slots.update(other.slots)
+        self.parties.clear()  # they would stand for only a part of its lines
         self._seen(other.example, other.first, other.earliest, other.last)
         for slot, timings in other.timings.items():
             self.timings[slot] = [*self.timings.get(slot, []), *timings][:MERGED_SAMPLES]
@@ -63,6 +76,8 @@ class Occurrences:
             self.slowest = other.slowest
 
     def sample(self, slot: int, entry: bytes, at: float) -> None:
+        if self.troubled and slot >= 0 and len(self.parties) <= MAX_PARTIES:
+            self._sample_party(entry)
         slot = max(slot, -1)
         if len(self.timings.get(slot, ())) >= (SAMPLES_BEFORE if slot < 0 else SAMPLES_IN_A_SLICE):
             return
@@ -76,6 +91,18 @@ class Occurrences:
         if slot >= 0 and took > self.longest:
             self.longest = took
             self.slowest = _kept(entry)
+
+    def commonest_parties(self) -> list[PartyLines]:
+        """Lines that differ only in db1 and db2 are one template, yet which of the two fails is what matters."""
+        if not 2 <= len(self.parties) <= MAX_PARTIES:
+            return []
+        return sorted(self.parties.values(), key=lambda party: -party.count)
+
+    def _sample_party(self, entry: bytes) -> None:
+        names = b" ".join(_PARTY.findall(entry, 0, LINE_BYTES))
+        if names not in self.parties:
+            self.parties[names] = PartyLines(_kept(entry))
+        self.parties[names].count += 1
 
     def _seen(self, entry: bytes, first: float, earliest: float, last: float) -> None:
         is_first = bool(first) and (not self.first or first < self.first)

@@ -34,6 +34,8 @@ class LogPattern:
     troubled: bool = False  # it has a word such as error or refused
     took: float = 0  # of one that is slower: the median of its slow samples, in the line's own unit or else in ms
     usually_took: float = 0
+    example_share: float = 1  # of sampled lines, that name the same peers as the example
+    other_example: str = ""  # of the next commonest peers
 
     @property
     def weight(self) -> tuple[float, ...]:

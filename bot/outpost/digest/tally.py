@@ -16,7 +16,7 @@ from bot.outpost.digest.access import RequestTally, hit_in
 from bot.outpost.digest.occurrences import Occurrences
 from bot.outpost.digest.slots import TOO_NEW, TOO_OLD, UNTIMED, Timetable
 from bot.outpost.digest.stamps import StampReader
-from bot.outpost.digest.templates import Template, generalised, status_in, template_of
+from bot.outpost.digest.templates import TROUBLE, Template, generalised, status_in, template_of
 
 SHAPE_BYTES = 1_000_000  # that are remembered for one log
 NEAR_THE_END = 200  # lines
@@ -191,7 +191,7 @@ class LogTally:
             self.generalise()
             self._is_full = len(self.templates) > 0.8 * self._room
         if template not in self.templates:
-            self.templates[template] = Occurrences()
+            self.templates[template] = Occurrences(troubled=bool(TROUBLE.search(b" ".join(template))))
         self._known[shape] = self.templates[template]
         self._shape_bytes += len(shape)
         return self._known[shape]

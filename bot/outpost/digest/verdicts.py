@@ -9,7 +9,7 @@ from bot.outpost.digest.occurrences import Occurrences, SampledDuration
 from bot.outpost.digest.records import SLICES, LogPattern, PatternVerdict
 from bot.outpost.digest.slots import UNTIMED, Timetable
 from bot.outpost.digest.tally import LogTally
-from bot.outpost.digest.templates import TROUBLE, Template
+from bot.outpost.digest.templates import Template
 
 LEAST_BEFORE_SECONDS = 300  # with less, the span is compared only with itself
 FEW = 5
@@ -53,8 +53,10 @@ class Judge:
             last=seen.last,
             before=seen.before,
             usual=seen.before * self.share,
-            troubled=bool(TROUBLE.search(b" ".join(template))),
+            troubled=seen.troubled,
         )
+        if pattern.verdict in ("new", "surged"):
+            pattern = _with_parties(pattern, seen)
         if pattern.verdict == "surged":
             is_recent = seen.before and seen.earliest > self.timetable.start - self.before_seconds / 2
             return replace(pattern, slices=seen.slices, began=seen.earliest if is_recent else 0)
@@ -109,6 +111,18 @@ class Judge:
         silence = SLICES - 1 - slots[-1]
         missed = silence * sum(seen.slots[slot] for slot in slots) / (slots[-1] - slots[0] + 1)
         return silence >= 2 * pause and missed >= 2 * FEW
+
+
+def _with_parties(pattern: LogPattern, seen: Occurrences) -> LogPattern:
+    parties = seen.commonest_parties()
+    if not parties:
+        return pattern
+    return replace(
+        pattern,
+        example=parties[0].example.decode(errors="surrogateescape"),
+        example_share=parties[0].count / sum(party.count for party in parties),
+        other_example=parties[1].example.partition(b"\n")[0].decode(errors="surrogateescape"),
+    )
 
 
 def _if_few(templates: set[Template]) -> set[Template]:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from bot.outpost import installed
@@ -34,6 +34,7 @@ class Service:
     run: str = ""  # differs after each start
     image: str = ""
     id: str = ""
+    engine: str = ""
 
     @property
     def trouble(self) -> Json | None:
@@ -42,7 +43,8 @@ class Service:
             state = "restarting"
         if state not in ("failed", "restarting"):
             return None
-        return {"name": self.name, "kind": self.kind, "state": state, "restarts": self.restarts, "result": self.result}
+        trouble = {"name": self.name, "kind": self.kind, "state": state, "restarts": self.restarts}
+        return trouble | {"result": self.result, "engine": self.engine}
 
 
 class SystemdUnits:
@@ -129,7 +131,7 @@ async def containers(access: HostAccess) -> list[Service] | None:
     shown = await access.run(f"{allowed[0]} inspect -f '{CONTAINER_FIELDS}' {' '.join(ids)}", access.seconds / 2)
     if not shown.whole:
         return None
-    return parse_containers(shown.text)
+    return [replace(container, engine=allowed[0]) for container in parse_containers(shown.text)]
 
 
 def parse_containers(shown: str) -> list[Service]:

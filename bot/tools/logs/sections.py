@@ -108,7 +108,11 @@ class Sections:
         if remark := self._remark(lead.verdict, alike):
             words.append(f"({remark})")
         limit = ROUTINE_CHARS if lead.verdict == "routine" else LINE_CHARS
-        return f"{' '.join(words)}: {self.style.entry(lead.example, limit)}"
+        text = f"{' '.join(words)}: {self.style.entry(lead.example, limit)}"
+        if lead.other_example:
+            other = self.style.line(lead.other_example, ROUTINE_CHARS)
+            text += f"\n    (about {lead.example_share:.0%} have the names above; next commonest: {other})"
+        return text
 
     def _remark(self, verdict: PatternVerdict, alike: Sequence[LogPattern]) -> str:
         lead = alike[0]

@@ -38,14 +38,17 @@ def at(text):
         ("0 3 * * 1-5", "08 03:01", None, "11 05:24"),  # over a weekend
         ("0 3 * * *", "04 03:01", ("04 12:00", "04 18:00"), "05 05:24"),  # no ping was due then
         ("0 3 * * *", "04 03:01", ("05 03:00", "05 03:00:10"), "05 05:24:10"),
-        ("0 3 * * *", "04 03:01", ("05 02:55", "05 03:10"), "06 05:24"),  # its ping may have been lost
+        ("0 3 * * *", "04 03:01", ("05 02:55", "05 03:10"), "05 05:39"),  # its ping may have been lost
+        ("0 3 * * *", "04 03:01", ("05 02:00", "05 05:00"), "06 05:24"),  # it most likely was
         ("0 3 * * *", "04 03:01", ("05 06:00", "05 09:00"), "05 05:24"),  # it was late before that
         ("every 1h", "04 03:00", ("04 03:30", "04 09:00"), "04 10:06"),
     ],
 )
 def test_the_deadline_has_a_grace_and_leaves_out_the_bots_own_absence(schedule, last, away, due):
     absences = [Absence(start=at(away[0]), end=at(away[1]))] if away else []
-    assert deadline(schedule, at(last), ZONE, 60, absences) == at(due)
+    found = deadline(schedule, at(last), ZONE, 60, absences)
+    assert found.at == at(due)
+    assert found.unheard == (900 if due == "05 05:39" else 0)
 
 
 async def call(method, url, body=None):

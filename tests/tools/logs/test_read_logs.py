@@ -219,3 +219,9 @@ async def test_a_flood_names_its_client_and_shows_a_line_of_its_route(read, root
     text = (await read("access.log", start=at(1600), end=at(0))).text
     assert "top client 203.0.113.9 299×; top agent crawler/2 299×" in text and "GET /v1/items/*" in text
     assert "GET /v2/search: " in text and "such as: 203.0.113.9" in text and '" 500 ' not in text
+
+
+async def test_of_errors_that_differ_in_a_peers_name_the_commonest_is_shown(read, root):
+    write(root / "app.log", every(300, "ERROR connect to db1 refused"), every(2, "ERROR connect to db2 refused", 500))
+    shown, other = sections((await read("app.log")).text)["SURGED"].split("next commonest")
+    assert "db2" in shown and "db1" not in shown and "db1" in other
