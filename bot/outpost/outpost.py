@@ -171,6 +171,12 @@ class Outpost:
         await disk.in_thread(partial(os.makedirs, empty, 0o700, exist_ok=True), DISK_SECONDS)
         return empty
 
+    @cached_property
+    def _own_authorities(self) -> str:
+        """A team's own, without which its inner sites would all seem to have bad certificates."""
+        path = os.environ.get("SSL_CERT_FILE", "")
+        return os.path.realpath(path) if os.path.isfile(path) else ""
+
     async def _probe(self, request: Request) -> Response:
         target = request.text.strip()
         read_target(target)
@@ -178,11 +184,12 @@ class Outpost:
             return Response("needs_approval", target)
         timeout = self._config.timeout
         lines: list[str] = []
+        authorities = self._own_authorities
         try:
             fields = await self._launcher.call(
                 "bot.outpost.probes:probe",
-                {"target": target, "seconds": timeout / 2, "watch": request.watch},
-                sandbox=Sandbox(network=True),
+                {"target": target, "seconds": timeout / 2, "watch": request.watch, "authorities": authorities},
+                sandbox=Sandbox(read=[authorities] if authorities else [], network=True),
                 timeout=timeout,
                 preload=["bot.outpost.probes"],
                 on_note=lines.append,

@@ -24,9 +24,11 @@ BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.c
 _SAFE_IN_A_PATH = "%/?&=:@!$'()*+,;[]"
 
 
-def probe(target: str, seconds: float, watch: bool = False) -> dict[str, Any]:
-    """Notes each line of its report at once, so that the deadline loses none. Returns fields of the response."""
-    attempt = _Probe(seconds, watch)
+def probe(target: str, seconds: float, watch: bool = False, authorities: str = "") -> dict[str, Any]:
+    """Notes each line of its report at once, so that the deadline loses none. Returns fields of the response.
+
+    `authorities` is a file of certificates to trust besides the system's."""
+    attempt = _Probe(seconds, watch, authorities)
     try:
         attempt.follow(read_target(target))
     except (OSError, http.client.HTTPException) as error:
@@ -38,13 +40,14 @@ def probe(target: str, seconds: float, watch: bool = False) -> dict[str, Any]:
 
 
 class _Probe:
-    def __init__(self, seconds: float, watch: bool) -> None:
+    def __init__(self, seconds: float, watch: bool, authorities: str) -> None:
         self.faults: list[str] = []
         self.summary = ""
         self.blind = ""
         self.data: dict[str, Any] = {}  # the last status and certificate, for the standard checks
         self._seconds = seconds
         self._watch = watch
+        self._authorities = authorities
         self._began = time.monotonic()
 
     def report(self, text: str) -> None:
@@ -102,7 +105,7 @@ class _Probe:
             return connection
         why_invalid = ""
         try:
-            encrypted = _verifying().wrap_socket(connection, server_hostname=url.hostname)
+            encrypted = _verifying(self._authorities).wrap_socket(connection, server_hostname=url.hostname)
         except ssl.SSLCertVerificationError as error:
             why_invalid = error.verify_message
             fault = f"the certificate is not valid: {why_invalid}"
@@ -186,13 +189,16 @@ def _connect(addresses: list[str], port: int, seconds: float) -> socket.socket:
     return socket.create_connection((addresses[-1], port), seconds)
 
 
-def _verifying() -> ssl.SSLContext:
+def _verifying(authorities: str) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.load_default_certs()
     for bundle in BUNDLES:  # a Python from uv or conda looks elsewhere
         with contextlib.suppress(OSError):
             context.load_verify_locations(bundle)
             break
+    if authorities:
+        with contextlib.suppress(OSError):
+            context.load_verify_locations(authorities)
     return context
 
 

@@ -26,6 +26,7 @@ class Source(BaseModel):
     investigates: bool = False  # it may spend tokens without a tap
     resolves: bool = True  # it always says when an alert is over, which a webhook's sender may not
     recheck: str = ""  # a job that makes it look again at once
+    settle_seconds: float = 0  # that it may need after a fix, to be sure that an alert is over
 
 
 class Alert(BaseModel):

@@ -12,6 +12,7 @@ from bot.store.connection import Batch, Store, pairs
 
 PlaceKind = Literal["host", "target", "database"]
 EVERYWHERE = "*"
+SETTLE_SECONDS = 200  # a host cannot be sampled out of turn, and most checks want two or three calm samples
 SERVICES_JOB = "monitor:services"
 SUMMARY_JOB = "monitor_summary:all"
 DOWN_CHECK = "down"
@@ -32,6 +33,7 @@ class Subscription(BaseModel):
             language=self.language,
             investigates=True,
             recheck=SERVICES_JOB,
+            settle_seconds=SETTLE_SECONDS,
         )
 
 

@@ -115,6 +115,12 @@ async def test_an_untrusted_certificate_still_gives_its_subject_and_expiry(probe
     assert found["fault"] and "shop.test" in found["about"]
 
 
+async def test_a_teams_own_authority_is_trusted(probe, tmp_path, monkeypatch):
+    async with site(b"HTTP/1.1 200 OK\r\n\r\n", certificate(tmp_path, 90)) as (address, _):
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "c"))
+        assert (await probe(f"https://{address}/")).failing == ""
+
+
 async def test_a_trusted_certificate_fails_only_near_its_end(tmp_path, monkeypatch):
     monkeypatch.setattr(probes, "BUNDLES", [tmp_path / "c"])
     monkeypatch.setattr(probes, "note", print)

@@ -32,9 +32,11 @@ def carry_on(incident: Incident, decisions: Decisions, now: float) -> None:
 
 
 def _awaits_a_source(incident: Incident, recheck: Recheck, now: float) -> bool:
+    asked = [member for member in incident.members.values() if member.is_open and member.source.recheck]
+    if any(now < recheck.acted + member.source.settle_seconds for member in asked):
+        return True
     if now >= recheck.acted + PATIENCE_SECONDS:
         return False
-    asked = [member for member in incident.members.values() if member.is_open and member.source.recheck]
     return any(member.heard < recheck.acted + LOOK_SECONDS for member in asked)
 
 

@@ -20,6 +20,9 @@ SHORT_TREND_REACH = 72  # a shorter one, from quick samples, foretells only so m
 QUEUE_PER_CORE = 4
 NO_ROOM_PERCENT = 99.5
 GAVE_UP_RESTARTS = 3
+LOOP_RESTARTS = 3  # after so many, a loop's pace is known
+CALM_PACES = 3  # it has ended after a pause of so many times that pace
+LEAST_CALM_SECONDS = 30
 EVIDENCE_LINES = 4
 LOG_LINES = 8
 
@@ -274,23 +277,44 @@ def _looping(view: SampleView, kind: UnitKind) -> Seen:
 
 
 def _recent_restarts(view: SampleView, unit: TroubledUnit) -> int:
-    """A manager's count may go back years, so only what it rose by is taken. A person's restart resets it."""
+    """Since it last ran steadily. A manager's count may go back years, so only what it rose by is taken."""
     samples = [sample for sample in view.earlier if _UNSEEN[unit.kind] not in sample.unseen]
-    counts = []
-    for sample in [*samples, view.sample]:
-        same = [each.restarts for each in sample.units if (each.kind, each.name) == (unit.kind, unit.name)]
-        counts.append(same[0] if same else None)
     restarts = 0
-    for before, after in itertools.pairwise(counts):
+    paces: list[float] = []  # seconds for a restart, at each rise
+    rose_at = 0.0
+    for earlier, later in itertools.pairwise([*samples, view.sample]):
+        before = _restart_count(earlier, unit)
+        after = _restart_count(later, unit)
+        if not restarts:
+            paces = []
+            rose_at = earlier.at
         if after is None:
             restarts = 0
-        elif before is None:
-            restarts = min(after, 1)
-        elif after < before:
-            restarts = after
+            continue
+        if before is None:
+            rise = min(after, 1)
+        elif after < before:  # a person's restart may reset the count
+            restarts = 0
+            rise = after
         else:
-            restarts += after - before
+            rise = after - before
+        if rise:
+            restarts += rise
+            is_counted = before is not None  # or else there may have been more than one
+            paces.append((later.at - rose_at) / rise if is_counted else 0)
+            rose_at = later.at
+        elif restarts >= LOOP_RESTARTS and later.at - rose_at > _calm_seconds(paces):
+            restarts = 0
     return restarts
+
+
+def _calm_seconds(paces: list[float]) -> float:
+    """The last pace looks slower than it was if the loop ended between two samples."""
+    return max(CALM_PACES * max(paces[:-1] or paces), LEAST_CALM_SECONDS)
+
+
+def _restart_count(sample: Sample, unit: TroubledUnit) -> int | None:
+    return next((each.restarts for each in sample.units if (each.kind, each.name) == (unit.kind, unit.name)), None)
 
 
 def _failed(view: SampleView, kind: UnitKind) -> Seen:

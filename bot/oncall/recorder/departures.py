@@ -10,6 +10,7 @@ from bot.store.samples import Measure, Period
 SPREADS = 4  # how many times the usual scatter a departure exceeds
 LULL = 2  # values at the usual level that do not end a departure
 LEAST_SAMPLES = 8  # with fewer, nothing is known of the usual
+LEAST_FALL_SAMPLES = 3  # a shorter dip is a lull
 FALL = 0.25  # of the usual
 _BETTER_LOW = ("pressure", "iowait", "steal", "load")  # a fall in these tells of no fault
 
@@ -70,6 +71,7 @@ def _departure(level: str, periods: Sequence[Period], usual_ones: list[float]) -
     if fell and not level.endswith(_BETTER_LOW) and usual > max(gauge.step / 10, SPREADS * scatter):
         floor = FALL * usual if gauge.unit == "B/s" else usual - margin
         places = [place for place, measure in enumerate(measures) if measure.mean < floor]
+        places = [place for run in _runs(places) if _has_lasted(run, seen) for place in run]
     if not places:
         return None
     if fell:
@@ -82,10 +84,15 @@ def _departure(level: str, periods: Sequence[Period], usual_ones: list[float]) -
     return Departure(level, usual, seen[run[0]].start, seen[run[-1]].end, measures[furthest], fell, lasts, len(runs))
 
 
+def _has_lasted(run: list[int], periods: Sequence[Period]) -> bool:
+    """One that goes on at the end may have only begun."""
+    return run[-1] == len(periods) - 1 or sum(periods[place].samples for place in run) >= LEAST_FALL_SAMPLES
+
+
 def _runs(places: list[int]) -> list[list[int]]:
-    runs = [[places[0]]]
-    for place in places[1:]:
-        if place - runs[-1][-1] > LULL + 1:
+    runs: list[list[int]] = []
+    for place in places:
+        if not runs or place - runs[-1][-1] > LULL + 1:
             runs.append([])
         runs[-1].append(place)
     return runs

@@ -11,7 +11,8 @@ MAX_UNINDENTED = 40  # lines of a trace
 
 # The journal, syslog and a container's engine put a time before each line of a trace too.
 _RELAYED = re.compile(rb"\d{4}-\d\d-\d\dT[\d:]{8}\.\d{9}(?:Z|[+-][\d:]{5}) |[\w :.+-]{15,100}? [\w./@()-]+\[\d+\]: ")
-_OF_A_TRACE = re.compile(rb"\t|#011|  +(?:at |File \"|\.\.\. )|    |Traceback \(most|Caused by: ")
+# sudo indents its own lines too, which begin with an account and a colon.
+_OF_A_TRACE = re.compile(rb"\t|#011|  +(?:at |File \"|\.\.\. )|    (?! *\S+ : )|Traceback \(most|Caused by: ")
 _SAYS_NOTHING = re.compile(rb"Traceback \(most|During handling of|The above exception|\s*(\.\.\. \d+ |[~^\s]*$)")
 
 

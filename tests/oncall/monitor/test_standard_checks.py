@@ -139,8 +139,15 @@ def test_what_cannot_be_seen_is_never_over_and_a_persons_restart_ends_a_loop():
     assert [each[:2] for each in told] == [(0, "firing"), (5, "unseen"), (6, "over")]
     hung = {"filesystems": [Filesystem(mount="/var", hung=True)]}
     assert len(news("disk", views({"filesystems": disk(95)}, hung, hung))) == 1
-    told = news("unit_loop", views(unit(1), unit(9), unit(9), unit(0)))
+    told = news("unit_loop", views(unit(1), unit(9), unit(17), unit(0)))
     assert [each[:2] for each in told] == [(1, "firing"), (3, "over")]
+
+
+def test_a_loop_is_over_once_it_has_paused_for_several_times_its_own_pace():
+    quick = news("unit_loop", views({}, *map(unit, [9, 21, 33, *[35] * 25])))
+    assert [each[:2] for each in quick] == [(2, "firing"), (5, "over")]
+    slow = news("unit_loop", views({}, *(unit(1 + minute // 5) for minute in range(60))))
+    assert [each[:2] for each in slow] == [(11, "firing")]
 
 
 def test_a_host_is_down_at_its_third_miss_and_the_network_is_suspected_only_if_all_went_at_once():

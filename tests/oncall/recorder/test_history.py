@@ -44,6 +44,7 @@ def test_a_spike_is_told_with_its_time_and_its_user_and_an_ordinary_hour_is_quie
 
 def test_traffic_that_stops_departs_too():
     samples = hour()
+    samples[40].net_in = 0  # a lull
     for sample in samples[50:]:
         sample.net_in = 200
     periods = list(map(thinning.period_of, samples))

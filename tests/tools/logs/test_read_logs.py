@@ -225,3 +225,9 @@ async def test_of_errors_that_differ_in_a_peers_name_the_commonest_is_shown(read
     write(root / "app.log", every(300, "ERROR connect to db1 refused"), every(2, "ERROR connect to db2 refused", 500))
     shown, other = sections((await read("app.log")).text)["SURGED"].split("next commonest")
     assert "db2" in shown and "db1" not in shown and "db1" in other
+
+
+async def test_sudos_indented_line_is_no_trace_of_the_line_before(read, root):
+    lines = [f"{at(9)} web1 cron[5]: job ended", f"{at(8)} web1 sudo[7]:     root : PWD=/ ; USER=app ; COMMAND=/bin/id"]
+    (root / "auth.log").write_text("\n".join(lines))
+    assert "sudo[7]: root : PWD" in (await read("auth.log")).text
