@@ -20,6 +20,8 @@ SHOWN_ROUTES = 8
 SHOWN_UPSTREAMS = 6
 EXACT_BEFORE = 10_000  # requests; the rest of the time before is sampled, since only its shares are shown
 SAMPLING_STEP = 7
+EXACT_CALLERS = 5000  # requests; of the later ones, who sent them is sampled
+CALLER_STEP = 17
 MAX_SENDERS = 40  # that are counted for a route
 OTHERS = b"(others)"
 BEFORE = -1  # stands for every slot before the span
@@ -30,8 +32,8 @@ _BARE_LATENCY = re.compile(rb'[ "=](\d{1,6}\.\d{3,6})(?![^ ",])')
 _NAMED_UPSTREAM = re.compile(rb'\b(?:upstream(?:_addr)?|ua|us?p)[=:] ?"?([\w./-]+:[\w./-]+|(?<==)[a-z][\w.-]+)')
 _BARE_UPSTREAM = re.compile(rb'[ "=](\d+\.\d+\.\d+\.\d+:\d+|unix:[\w./-]+)')
 _CLIENT = re.compile(rb"(?:\S{1,80} )??(\d+\.\d+\.\d+\.\d+|[\da-f]*:[\da-f:]+) \S+ \S+ \[")
-_AGENT = re.compile(rb' \S+ "[^"]*" "([^"]*)"')
-_VERSION = re.compile(rb"v\d{1,2}(\.\d{1,2})?")
+_AGENT = re.compile(rb'" \d{3} \S+ "[^"]*" "([^"]*)"')
+_VERSION = re.compile(rb"(/v\d{1,2}(?:\.\d{1,2})?)(?=/|$)")
 _CLIENT_FIELDS = ("remote_addr", "client_ip", "client", "ip")
 _AGENT_FIELDS = ("http_user_agent", "user_agent", "userAgent")
 _STATUS_FIELDS = ("status", "status_code", "statusCode")
@@ -45,6 +47,9 @@ class Hit(NamedTuple):
     status: bytes
     upstream: bytes
     milliseconds: float | None
+
+
+class _Caller(NamedTuple):
     client: bytes
     agent: bytes
 
@@ -62,8 +67,13 @@ def hit_in(line: bytes) -> Hit | None:
     elif bare := _BARE_LATENCY.search(rest):
         milliseconds = float(bare[1]) * 1000
     upstream = _NAMED_UPSTREAM.search(rest) or _BARE_UPSTREAM.search(rest)
-    client = _CLIENT.match(line, 0, LINE_BYTES)
-    return Hit(request[1], request[2], _caught(upstream), milliseconds, _caught(client), _caught(_AGENT.match(rest)))
+    return Hit(request[1], request[2], _caught(upstream), milliseconds)
+
+
+def _caller_in(line: bytes) -> _Caller:
+    if record := fields.record_in(line):
+        return _Caller(_first(record, _CLIENT_FIELDS), _first(record, _AGENT_FIELDS))
+    return _Caller(_caught(_CLIENT.match(line, 0, LINE_BYTES)), _caught(_AGENT.search(line, 0, LINE_BYTES)))
 
 
 def _caught(found: re.Match[bytes] | None) -> bytes:
@@ -83,8 +93,7 @@ def _hit_of(record: dict[str, Any]) -> Hit | None:
         if number := re.fullmatch(rb"\d{1,9}(\.\d+)?", _first(record, [name])):
             milliseconds = float(number[0]) * factor
             break
-    upstream = _first(record, _UPSTREAM_FIELDS).strip(b"-")
-    return Hit(target, status, upstream, milliseconds, _first(record, _CLIENT_FIELDS), _first(record, _AGENT_FIELDS))
+    return Hit(target, status, _first(record, _UPSTREAM_FIELDS).strip(b"-"), milliseconds)
 
 
 def _first(record: dict[str, Any], names: Iterable[str]) -> bytes:
@@ -96,10 +105,14 @@ def _first(record: dict[str, Any], names: Iterable[str]) -> bytes:
 
 @lru_cache(maxsize=4096)
 def _route_of(target: bytes) -> bytes:
-    parts = target.split(b"/")[: ROUTE_PARTS + 1]
-    first = pattern_of(parts[0] + b"/")  # the slash keeps the space after the method
-    rest = [part if _VERSION.fullmatch(part) else pattern_of(part) for part in parts[1:]]
-    return (first + b"/".join(rest))[:120]
+    """A version, such as /v1, is no id."""
+    route = pattern_of(target)
+    if version := _VERSION.search(target):
+        parts = route.split(b"/")
+        place = target.count(b"/", 0, version.end())
+        parts[place : place + 1] = [version[1][1:]]
+        route = b"/".join(parts)
+    return b"/".join(route.split(b"/")[: ROUTE_PARTS + 1])[:120]
 
 
 @lru_cache(maxsize=4096)
@@ -127,8 +140,10 @@ class _Counts:
         if hit.milliseconds and hit.milliseconds > self.longest:
             self.longest = hit.milliseconds
             self.slowest = shortened(fields.readable(line))
-        _count_sender(self.clients, hit.client)
-        _count_sender(self.agents, hit.agent)
+
+    def note_caller(self, caller: _Caller, weight: int) -> None:
+        _count_sender(self.clients, caller.client, weight)
+        _count_sender(self.agents, caller.agent, weight)
 
     def note_failure(self, moment: float) -> None:
         if not self.first_failure or moment < self.first_failure:
@@ -167,6 +182,7 @@ class _Counts:
 class RequestTally:
     def __init__(self) -> None:
         self._all = _Counts()
+        self._in_the_span = 0
         self._routes: dict[bytes, _Counts] = defaultdict(_Counts)
         self._upstreams: dict[bytes, _Counts] = defaultdict(_Counts)
 
@@ -186,11 +202,20 @@ class RequestTally:
                 counts.statuses[slot][hit.status] += step
                 if hit.milliseconds is not None:
                     counts.latencies[slot][_rounded(hit.milliseconds)] += step
-                if slot == BEFORE:
-                    continue
-                counts.note(hit, line)
-                if hit.status >= b"500":
-                    counts.note_failure(stamps.time_of(line))
+            if slot != BEFORE:
+                self._note(hit, line, places, stamps)
+
+    def _note(self, hit: Hit, line: bytes, places: list[_Counts], stamps: StampReader) -> None:
+        for counts in places:
+            counts.note(hit, line)
+            if hit.status >= b"500":
+                counts.note_failure(stamps.time_of(line))
+        self._in_the_span += 1
+        step = 1 if self._in_the_span <= EXACT_CALLERS else CALLER_STEP
+        if self._in_the_span % step == 0:
+            caller = _caller_in(line)
+            for counts in places:
+                counts.note_caller(caller, step)
 
     def rows(self, share: float) -> tuple[list[RequestRow], int]:
         """The telling rows, and how many routes they leave out. `share` is the span's length over the time before."""
@@ -202,13 +227,13 @@ class RequestTally:
         return rows, len(routes[SHOWN_ROUTES:])
 
 
-def _count_sender(senders: Counter[bytes], name: bytes) -> None:
+def _count_sender(senders: Counter[bytes], name: bytes, weight: int) -> None:
     """When there is no room the rarest go, so that one that floods is counted however late it comes."""
     if len(senders) >= MAX_SENDERS:
         for rare, _ in senders.most_common()[MAX_SENDERS // 2 :]:
             del senders[rare]
     if 1 < len(name) <= LINE_BYTES // 4:
-        senders[name] += 1
+        senders[name] += weight
 
 
 def _busiest(senders: Counter[bytes]) -> Sender | None:

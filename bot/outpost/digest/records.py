@@ -67,7 +67,7 @@ class Sender:
     """A client's address, or a user agent."""
 
     name: str
-    count: int  # at least
+    count: int  # from a sample, in a large log
 
 
 @dataclass(frozen=True)

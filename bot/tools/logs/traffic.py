@@ -62,9 +62,9 @@ def _row(row: RequestRow, style: DigestStyle) -> str:
     if row.slices:
         parts.append(f"usually {amount(row.usual)} requests, {style.slices(row.slices)}")
     if row.client and row.kind != "upstream":
-        parts.append(f"top client {style.line(row.client.name, 50)} {row.client.count:,}×")
+        parts.append(f"top client {style.line(row.client.name, 50)} ~{row.client.count:,}×")
     if row.agent and row.kind != "upstream":
-        parts.append(f"top agent {style.line(row.agent.name, 80)} {row.agent.count:,}×")
+        parts.append(f"top agent {style.line(row.agent.name, 80)} ~{row.agent.count:,}×")
     if row.slice_p95s and row.kind == "all":
         parts.append(f"p95 {style.slices(row.slice_p95s)}")
     if row.before.count and (row.departs or row.kind == "all"):

@@ -217,7 +217,7 @@ async def test_a_flood_names_its_client_and_shows_a_line_of_its_route(read, root
             lines.append(f'203.0.113.9 - - [{stamp}] "GET /v2/search?q=a HTTP/1.1" 200 5 "-" "crawler/2"')
     (root / "access.log").write_text("\n".join(lines))
     text = (await read("access.log", start=at(1600), end=at(0))).text
-    assert "top client 203.0.113.9 299×; top agent crawler/2 299×" in text and "GET /v1/items/*" in text
+    assert "top client 203.0.113.9 ~299×; top agent crawler/2 ~299×" in text and "GET /v1/items/*" in text
     assert "GET /v2/search: " in text and "such as: 203.0.113.9" in text and '" 500 ' not in text
 
 
