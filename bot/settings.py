@@ -6,6 +6,7 @@ import os
 import re
 import socket
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -81,9 +82,15 @@ def _json(text: str) -> Any:
         raise ValueError(f'must be JSON, like {{"name": "value"}} ({error})') from None
 
 
+@cache
+def _zone_names() -> dict[str, str]:
+    """By their lower case. Listing them opens every zone's file."""
+    return {name.lower(): name for name in available_timezones()}
+
+
 def _zone(name: Any) -> Any:
-    if zone := next((ZoneInfo(each) for each in available_timezones() if each.lower() == str(name).lower()), None):
-        return zone
+    if known := _zone_names().get(str(name).lower()):
+        return ZoneInfo(known)
     raise ValueError("must be a time zone name such as Asia/Shanghai")
 
 

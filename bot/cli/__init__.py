@@ -99,24 +99,32 @@ def _run(arguments: argparse.Namespace, tools: Sequence[Callable[..., Any]]) -> 
 
         return install(arguments.yes)
 
+    if arguments.command == "doctor":
+        with _importing_lightly():
+            from bot.cli.doctor import examine
+
+        return asyncio.run(examine(settings, secrets))
+    if arguments.command in ("chat", "ask"):
+        return _in_the_terminal(arguments, settings, secrets, tools)
     with _importing_lightly():
         from bot import app
+
+    asyncio.run(app.serve(settings, secrets, tools))
+    return 0
+
+
+def _in_the_terminal(
+    arguments: argparse.Namespace, settings: Settings, secrets: Secrets, tools: Sequence[Callable[..., Any]]
+) -> int:
+    with _importing_lightly():
         from bot.cli import terminal
         from bot.wiring.machine import terminal_assistant
 
-    match arguments.command:
-        case "doctor":
-            from bot.cli.doctor import examine
-
-            return asyncio.run(examine(settings, secrets))
-        case "chat":
-            return terminal.chat(terminal_assistant(settings, secrets, tools))
-        case "ask":
-            opening = terminal_assistant(settings, secrets, tools)
-            question = " ".join(arguments.question)
-            return asyncio.run(terminal.ask(opening, question, arguments.trace, arguments.json))
-    asyncio.run(app.serve(settings, secrets, tools))
-    return 0
+    opening = terminal_assistant(settings, secrets, tools)
+    if arguments.command == "chat":
+        return terminal.chat(opening)
+    question = " ".join(arguments.question)
+    return asyncio.run(terminal.ask(opening, question, arguments.trace, arguments.json))
 
 
 @contextlib.contextmanager

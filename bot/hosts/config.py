@@ -3,7 +3,6 @@
 import re
 import tomllib
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -115,7 +114,7 @@ def _merged(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
 
 def _checked(kind: type[Policy | Program], table: dict[str, Any], where: str) -> dict[str, Any]:
     """A list may be written as one string with spaces."""
-    defaults = asdict(kind())
+    defaults = vars(kind())
     values = {}
     for key, written in table.items():
         if key not in defaults:
