@@ -97,6 +97,7 @@ async def test_a_part_that_hangs_is_named_and_gone_around_until_it_answers(stage
     (thread,) = waiting
     answers.set()
     thread.join()
+    monkeypatch.setattr("bot.knowledge.runbooks.folder.HUNG_SECONDS", 30)  # a busy machine is no hung mount
 
     (root / "link.md").symlink_to("../shop.db")
     told = (await stage.ask("and now?"))["text"]

@@ -20,8 +20,8 @@ async def test_an_operator_gets_the_past_the_status_and_the_map_and_an_analyst_n
     await stored(stage, "map")
     (stage.logs / "shop.conf").write_text("pool = 50\npassword = second-Secret-2\n")
     (stage.logs / ".env").write_text("COLOUR=ochre-ish\n")
-    (stage.logs / "current").unlink()
-    (stage.logs / "current").symlink_to("r2")
+    (stage.folder / "next").symlink_to("r2")
+    (stage.folder / "next").replace(stage.logs / "current")  # in one step, since a survey may be under way
     await stored(stage, "changes")
 
     await stage.ask("what happened", use("host_history", start="-1m"))

@@ -9,7 +9,13 @@ import pytest
 
 from bot.agent.tools import ToolError
 
-NOW = int(time.time())
+NOW = 0
+
+
+@pytest.fixture(autouse=True)
+def now(monkeypatch):
+    """For each test, since minutes may pass between collecting and running it."""
+    monkeypatch.setitem(globals(), "NOW", int(time.time()))
 
 
 def at(ago, form="%Y-%m-%dT%H:%M:%SZ", ahead=0):
