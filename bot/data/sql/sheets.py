@@ -164,7 +164,8 @@ def _xlsx(rows: Iterator[list[Cell]], target: str) -> int:
                     sheet.write_datetime(y, x, dated[0], style(dated[1]))
                 else:
                     # XlsxWriter copies text of this shape into the sheet as XML, which could hold a formula.
-                    text += " " if text.startswith("<r>") and text.endswith("</r>") else ""
+                    if text.startswith("<r>") and text.endswith("</r>"):
+                        text += " "
                     if len(text) > XLSX_CELL:
                         clipped += 1
                     sheet.write_string(y, x, text[:XLSX_CELL], None if y else bold)

@@ -99,7 +99,8 @@ def _absences(points: Sequence[Point], timing: Timing) -> list[str]:
 
 def _extreme(extreme: Point, points: list[Point], near: float, timing: Timing) -> str:
     """With how long the series stayed within `near` of it."""
-    first = last = points.index(extreme)
+    first = points.index(extreme)
+    last = first
     while first > 0 and abs(points[first - 1].value - extreme.value) < near:
         first -= 1
     while last + 1 < len(points) and abs(points[last + 1].value - extreme.value) < near:

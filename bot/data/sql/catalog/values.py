@@ -57,7 +57,8 @@ def lines_of(sampler: Sampler, columns: list[str], common: Sequence[Sequence[str
 
 def _drop_named_secrets(sample: TableSample) -> bool:
     """In a row such as ('smtp_password', 'x'), any other cell may be the secret. Returns whether there is one."""
-    names = {cell for cell in {cell for row in sample.rows for cell in row.values()} if is_credential_name(cell)}
+    cells = {cell for row in sample.rows for cell in row.values()}
+    names = set(filter(is_credential_name, cells))
     for row in sample.rows:
         naming = {column: cell for column, cell in row.items() if cell in names}
         if naming:
