@@ -3,6 +3,7 @@
 import re
 
 _ALWAYS = re.compile(r"\.env(rc)?($|[^a-z])|^(id|ssh_host)_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$)", re.I)
+_USER_LIST = re.compile(r"userlist\.txt($|[-._~ ])", re.I)  # PgBouncer's passwords
 # These are secret with any ending, as copies have (tls.key.new, shadow-), unless it marks an ordinary file.
 _WITH_COPIES = re.compile(
     r"(\.(key|p12|pfx|jks|keystore|ppk)|key\.pem|^(env|environ|g?shadow|\.(pgpass|netrc|my\.cnf|git-credentials)))"
@@ -19,7 +20,7 @@ _KEY_LINE = re.compile(r"[\s+:-](?=.*[a-z])(?=.*[A-Z])[A-Za-z0-9+/]{64,72}\s*$")
 def is_secret(path: str) -> bool:
     """Takes a name or a path, with / between its parts."""
     name = path.rpartition("/")[2]
-    if _FOLDER.search(path) or _ALWAYS.search(name):
+    if _FOLDER.search(path) or _ALWAYS.search(name) or _USER_LIST.match(name):
         return True
     return bool(_WITH_COPIES.search(name)) and not _ORDINARY.search(name)
 

@@ -28,7 +28,7 @@ def test_an_approval_is_spent_once(tmp_path):
 
 def test_secret_names():
     secret = """.env .envrc prod.env env.production app/.env.d/prod server.key.new .git-credentials .pgpass.bak
-    privkey.pem id_rsa shadow- TLS.KEY.1.gz"""
+    pgbouncer/userlist.txt privkey.pem id_rsa shadow- TLS.KEY.1.gz"""
     ordinary = "env.py environment.txt shadowsocks.log id_rsa.pub fullchain.pem keys.csv api.key.log.1 env/app.log"
     assert [name for name in secret.split() if not is_secret(name)] == []
     assert [name for name in ordinary.split() if is_secret(name)] == []
