@@ -12,7 +12,7 @@ services:
       HOST_NAME: ${HOST_NAME:-pocketops} # a container's own name changes whenever it is recreated
       HEALTH_LISTEN: ${HEALTH_LISTEN:-9090} # for the image's health check
     volumes:
-      - data:/data # with the keys to other hosts, in /data/hosts; docs/deployment.md says how to add one
+      - data:/data # with the keys to other hosts, in /data/hosts; docs/running.md says how to add one
     # For alerts, with ALERT_LISTEN=0.0.0.0:9095 in .env. Without 127.0.0.1, other machines can reach it too.
     # ports: ["127.0.0.1:9095:9095"]
     cap_drop: [ALL]

@@ -121,5 +121,5 @@ async def test_the_menu_has_the_commands_of_the_catalogue_the_help_and_the_manua
     menu = {entry["command"] for entry in (await until(lambda: bot.telegram.calls("setMyCommands")))[0]["commands"]}
     assert menu == family("menu_")
     helps = [(await bot.say("/help", "/ask", language=each))["text"] + "/help" for each in ("en", "zh-hans")]
-    for text in (*helps, (ROOT / "docs/chat.md").read_text("utf-8")):
+    for text in (*helps, (ROOT / "docs/team.md").read_text("utf-8")):
         assert menu <= set(re.findall(r"/([a-z]+)", text))

@@ -27,7 +27,7 @@ PORTS = "site", "tls", "app", "spare", "redis", "alerts"
 PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
 SCRIPT_SECONDS = 60
 PASSWORD = "staged-reader-password"  # also in base.sql
-REDIS_RIGHTS = (  # as docs/databases.md gives them, for all keys
+REDIS_RIGHTS = (  # as docs/data.md gives them, for all keys
     "~* +@read +select +info +time +role +lastsave +slowlog|get +slowlog|len +client|list +cluster|info "
     "+memory|stats +latency|latest"
 )

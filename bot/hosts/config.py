@@ -78,7 +78,7 @@ def load_policy(presets: Sequence[str], owners: Path | None) -> dict[str, Any]:
     except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
         raise SetupError(f"COMMAND_POLICY {owners} must be a TOML file, saved as UTF-8: {error}") from None
     except ValueError as error:
-        raise SetupError(f"COMMAND_POLICY {owners}: {error}. See docs/commands.md.") from None
+        raise SetupError(f"COMMAND_POLICY {owners}: {error}. See docs/extending.md.") from None
     return policy
 
 

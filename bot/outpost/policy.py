@@ -19,7 +19,7 @@ _ANSWERED_FROM_PROC = ("lsof", "lslocks")
 
 @dataclass(frozen=True)
 class Program:
-    """docs/commands.md says what the first keys mean."""
+    """docs/extending.md says what the first keys mean."""
 
     enabled: bool = True
     flags: list[str] = field(default_factory=list)

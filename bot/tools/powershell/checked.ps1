@@ -338,7 +338,7 @@ function Open-Runspace($commands) {
     $runspace.SessionStateProxy.SetVariable('FormatEnumerationLimit', 100)
     $runspace.SessionStateProxy.Applications.Clear()
     $runspace.SessionStateProxy.Scripts.Clear()
-    $runspace.SessionStateProxy.LanguageMode = 'NoLanguage'
+    $runspace.SessionStateProxy.LanguageMode = 'NoLanguage' # ConstrainedLanguage would let Remove-Item run
     $runspace
 }
 
