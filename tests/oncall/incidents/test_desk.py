@@ -281,6 +281,17 @@ def test_after_an_action_the_sources_look_again():
     assert "the alerts have ended" in night.wait(20)[0]
 
 
+def test_a_source_that_needs_calm_samples_is_given_time_before_a_fix_is_called_a_failure():
+    night = Night()
+    slow = WATCH.model_copy(update={"settle_seconds": 200})
+    night.hear(alert("loop"), source=slow)
+    night.remark("acted", text="restart", verdict="succeeded")
+    night.wait(30)
+    night.hear(alert("loop"), source=slow)
+    assert night.wait(160) == []
+    assert "still firing" in night.wait(15)[0]
+
+
 def test_a_fix_that_is_about_to_expire_rings_unless_the_trouble_is_over():
     night = Night()
     night.hear(alert("Slow", severity="warning"))

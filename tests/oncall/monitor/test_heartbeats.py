@@ -89,6 +89,20 @@ async def test_a_heartbeat_from_its_address_to_its_creators_revocation(stage):
     await stage.shown("sync is removed")
 
 
+async def test_a_miss_while_the_bot_was_briefly_away_is_a_warning_and_the_next_is_critical(stage):
+    await stage.start(ALERT_LISTEN=free_port(), INVESTIGATIONS_PER_HOUR=0)
+    await stage.say("/heartbeat backup every 1d", "/ping/")
+    await stage.settled()
+    expected = time.time() - 3 * 3600
+    ((id_, raw),) = (await stage.redis.hgetall("pocketops:7001:heartbeats")).items()
+    await stage.redis.hset("pocketops:7001:heartbeats", id_, json.dumps(json.loads(raw) | {"since": expected - 86400}))
+    await stage.redis.rpush("pocketops:7001:absences", Absence(start=expected, end=expected + 120).model_dump_json())
+    for words in ("· warning", "· critical"):
+        await stage.redis.zadd("pocketops:7001:alarms", {b"heartbeat:" + id_: 0})
+        notice = (await stage.shown(words))["text"]
+        assert ("I was away for 2 min" in notice) == (words == "· warning")
+
+
 async def made(stage, name):
     await stage.say(f"/heartbeat {name} 0 3 * * *", "Asia/Shanghai")
     return await stage.say("/heartbeat", f"⚪ {name}")

@@ -185,3 +185,11 @@ def test_a_target_is_down_if_it_gives_no_answer_or_an_error(fields, is_down):
 def test_a_certificate_warns_when_it_is_invalid_or_should_have_been_renewed(life, left, fault, fires):
     found = {"about": "shop", "fault": fault, "start": (left - life) * DAY, "end": left * DAY}
     assert bool(news("certificate", [Probed(Place("bot", data={"certificate": found}), 0)])) == fires
+
+
+def test_a_containers_alert_reads_its_log_with_its_own_engine_and_inodes_are_counted_by_folder():
+    failed = TroubledUnit(name="api", kind="container", state="failed", engine="podman")
+    (view,) = views({"units": [failed], "filesystems": disk(5, inodes=99)})
+    (container,) = BY_NAME["container_failed"].look(view)
+    assert (container.lookup.command, container.labels) == ("podman logs --tail 8 api", {"container": "api"})
+    assert BY_NAME["inodes"].look(view)[0].lookup.command.startswith("du --inodes -S -x /var |")
