@@ -19,6 +19,11 @@ bot.app.Work.run = lambda _: asyncio.sleep(3600)  # so that the other process ha
 bot.main()"""
 
 
+def hurried(constant, value):
+    """The bot as a program, with one of its waits cut short."""
+    return "-c", f"import bot, bot.app; {constant} = {value}; bot.main()"
+
+
 async def stuck_after_one_step(stage, gate=None):
     stage.model.script("slow", RANDOM, in_turn(Step("stale", gate=gate or asyncio.Event()), Step()))
     stage.telegram.write(OWNER, "slow")
@@ -112,7 +117,7 @@ async def test_calls_go_to_the_command_host(stage):
     assert "db-1 is down" in stage.model.outputs()[-1]
 
     far = {"HOST_NAME": "db-1", "COMMAND_ROOTS": elsewhere, "COMMAND_ACTIONS": "mkdir done"}
-    await stage.launch(COMMAND_HOST="db-1", **far)
+    await stage.launch(program=hurried("bot.telegram.send.CHAT_WINDOW_MS", 1), COMMAND_HOST="db-1", **far)
     while not await stage.redis.exists("pocketops:7001:host:db-1"):
         await asyncio.sleep(0.02)
     for number in range(4):  # the two processes take turns
@@ -128,7 +133,8 @@ async def test_there_is_one_private_redis_through_a_crash_and_none_after_exit(st
     def servers():
         return [p for p in psutil.process_iter(["cwd", "status"]) if p.info["cwd"] == str(home / "redis")]
 
-    first = await stage.launch(REDIS_URL=None, POCKETOPS_HOME=home, LOG_LEVEL="debug")
+    program = hurried("bot.store.work.ROLE_MS", 2000)  # the second waits for the role of the first to lapse
+    first = await stage.launch(program=program, REDIS_URL=None, POCKETOPS_HOME=home, LOG_LEVEL="debug")
     await stage.ask("teal")
     (server,) = servers()
     assert (home / "redis").stat().st_mode & 0o777 == 0o700 and not server.net_connections("inet")
