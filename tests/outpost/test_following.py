@@ -217,14 +217,24 @@ async def test_a_log_that_was_empty_is_finished_in_the_folder_for_old_ones(follo
     assert (await news()).new_lines == 0
 
 
-async def test_a_log_that_is_emptied_with_no_copy_is_told_of_but_not_at_each_rewriting(follow, root):
+async def test_a_log_that_is_emptied_with_no_copy_is_told_of_once_with_its_next_lines(follow, root):
     log = root / "app.log"
     news = await follow("grep ERROR app.log")
-    told = []
-    for step in ("INFO a\n", "INFO bb\n", "grow", "INFO c\n", "stay"):
-        if step == "grow":
-            append(log, "INFO more\n")
-        elif step != "stay":
-            log.write_text(step)
-        told.append("no copy of it was found" in (await news()).blind)
-    assert told == [True, False, False, True, False]
+    for content in ("", "INFO a\n"):
+        log.write_text(content)
+        quiet = await news()
+        assert not quiet.new_lines and not quiet.blind
+    for is_told in (True, False):
+        append(log, "ERROR b\n")
+        found = await news()
+        assert found.new_lines == 1
+        assert ("no copy of it was found" in " ".join(found.notes)) == is_told
+
+
+async def test_a_log_that_is_emptied_before_it_was_read_to_its_end_cannot_be_seen(follow, root):
+    log = root / "app.log"
+    news = await follow("grep ERROR app.log")
+    append(log, "ERROR half of a li")
+    await news()
+    log.write_text("")
+    assert "had not been read to its end" in (await news()).blind

@@ -53,11 +53,15 @@ class FollowedLine:
         blind = response.stderr.strip()[:300] or response.blind
         if response.status != "done" or failure:
             return replace(response, stdout="", exit_code=0, blind=blind or failure, cursor=self._cursor)
+        response = replace(response, stdout="", exit_code=0, truncated=False, blind=blind)
+        if self._places:
+            response = self.new_lines.put_in(response)
+        notes = list(response.notes)
+        for follower in self._followers:
+            if response.new_lines and isinstance(follower, LogFollower):
+                notes += follower.take_doubts()
         cursor = json.dumps([asdict(follower.place()) for follower in self._followers], separators=(",", ":"))
-        response = replace(response, stdout="", exit_code=0, truncated=False, blind=blind, cursor=cursor)
-        if not self._places:
-            return response
-        return self.new_lines.put_in(response)
+        return replace(response, notes=notes, cursor=cursor)
 
     def _cd(self, pipeline: Pipeline, folder: str) -> str:
         cd = self._planner.cd(pipeline, folder)

@@ -21,6 +21,7 @@ from bot.outpost.steps import Chain, RunFilter, printing
 
 MAX_FOLLOWED = 500  # files, so that the cursor fits in a request
 BACKLOG = "There was more than one run can read. The rest comes with the next."
+_EMPTIED = "was emptied or replaced, and no copy of it was found."
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class FilesPlace:
     looked_at: int  # nanoseconds
     marks: list[dict[str, Any]] = field(default_factory=list)
     unseen: list[str] = field(default_factory=list)  # files that were there, but have never been open to this user
-    afresh: list[str] = field(default_factory=list)  # files that began afresh, and have not been seen to grow since
+    emptied: list[str] = field(default_factory=list)  # logs that began afresh with no copy, of which nobody has heard
 
 
 class LogFollower:
@@ -52,8 +53,7 @@ class LogFollower:
                 self._marks[file] = file.end()
         self._matching.match(files, [read(FileMark, mark) for mark in place.marks])
         self._unseen = [path for path in place.unseen if path in self._closed]
-        grown = {file.source.real for file, mark in self._marks.items() if mark.offset and not mark.finished}
-        self._afresh = sorted({file.source.real for file in files}.intersection(place.afresh) - grown)
+        self._emptied = set(place.emptied[:MAX_FOLLOWED])
 
     def chains(self, reader: Callable[[LogFile | None], Chain]) -> list[Chain]:
         """`reader` gives the steps that a file's new lines go through."""
@@ -69,20 +69,24 @@ class LogFollower:
     def place(self) -> FilesPlace:
         waiting = [mark for mark in self._matching.lost if mark.path in self._closed]  # for when the file is back
         marks = [asdict(mark) for mark in (*self._marks.values(), *waiting)]
-        return FilesPlace(self._looked_at, marks, self._unseen, self._afresh)
+        return FilesPlace(self._looked_at, marks, self._unseen, sorted(self._emptied))
+
+    def take_doubts(self) -> list[str]:
+        """Notes to go with the next new lines. No line is known to be lost, so they need no message of their own."""
+        names = sorted(self._emptied)
+        self._emptied.clear()
+        return [f"{name} {_EMPTIED} Any line written in the moments before that was missed." for name in names]
 
     def _tell_of_losses(self, _: BinaryIO, output: CommandOutput) -> list[bytes]:
-        """A file that a job rewrites each time is told of once. An old log that was read and removed is no loss."""
+        """An old log that was read and removed is no loss."""
         replaced = {file.source.real for file in self._marks}
         for mark in self._matching.lost:
-            is_news = mark.live and mark.path not in self._closed and mark.path not in self._afresh
-            may_have_had_more = not mark.finished or (mark.offset and mark.path in replaced)
-            if is_news and may_have_had_more:
-                self._afresh.append(mark.path)
-                output.cannot_see(
-                    f"{mark.name} was emptied or replaced, and no copy of it was found. "
-                    "Any lines that it got since the last run were missed"
-                )
+            if not mark.live or mark.path in self._closed:
+                continue
+            if not mark.finished:
+                output.cannot_see(f"{mark.name} {_EMPTIED} It had not been read to its end")
+            elif mark.offset and mark.path in replaced:
+                self._emptied.add(mark.name)
         return []
 
     def _feeding(self, file: LogFile) -> Chain:
