@@ -100,6 +100,7 @@ class Incident(BaseModel):
     kind: Literal["usual", "storm", "alone"] = "usual"
     members: dict[str, Member] = {}
     evidence: Sequence[Block] = ()  # what its notice was posted with
+    evidence_of: str = ""  # the name of the alert that brought it
     taker: str = ""
     taker_id: int = 0
     closer: str = ""

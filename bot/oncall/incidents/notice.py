@@ -14,6 +14,7 @@ from bot.store.outbox import Button
 MAX_CHARS = 3500  # only a single message can be edited
 FEW_NAMES = 8
 CHECK_CHARS = 400
+NAME_CHARS = 80
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class Notice:
         current = {as_text(member.alert.evidence) for member in told}
         if evidence and not self.incident.is_one_off and as_text(evidence) not in current:
             evidence.insert(0, Text(say(self.language, "incident_at_first"), "italic"))
+        if evidence and any(member.alert.name != self.incident.evidence_of for member in told):
+            evidence.insert(0, Text(clip(self.incident.evidence_of, NAME_CHARS), "italic"))
         return evidence
 
     def _heading(self, told: list[Member]) -> str:

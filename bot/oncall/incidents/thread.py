@@ -192,6 +192,7 @@ class Thread:
         all_alike = all(member.alert.evidence == first.evidence for member in members)
         if all_alike and size(first.evidence) <= NOTICE_EVIDENCE_CHARS:
             incident.evidence = first.evidence
+            incident.evidence_of = first.name
             if files := [file for member in members for file in member.alert.files]:
                 self.decisions.announcements.append(Announcement("evidence", incident, files=files))
         else:

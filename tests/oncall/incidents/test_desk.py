@@ -241,6 +241,14 @@ def test_an_end_with_no_start_is_told_once_and_one_with_a_new_id_ends_its_namesa
     assert night.incidents[0].ended
 
 
+def test_evidence_among_several_alerts_says_whose_it_is():
+    night = Night()
+    night.hear(alert("Inodes", evidence=[Text("9000 /var/spool", "code")]), source=WATCH)
+    assert "Inodes\n\n9000" not in night.notice().partition("\n")[2]
+    night.hear(alert("Crash loop"), source=WATCH)
+    assert "Inodes\n\n9000 /var/spool" in night.notice().partition("Crash loop")[2]
+
+
 def test_a_watch_says_what_holds_at_every_run():
     night = Night()
     units = alert("units", severity="warning", revision="a", evidence=[Text("billing", "code")])
