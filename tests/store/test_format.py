@@ -7,15 +7,29 @@ import re
 import time
 from pathlib import Path
 
+import aiohttp
+
+from bot.store import absences
+from bot.store.connection import Store
+from bot.store.recordings import Recordings
 from tests.alerting import Sender, alert, under
 from tests.databases import free_port
 from tests.stage import GROUP, NEWCOMER, OPERATOR, OWNER, until
 from tests.stand_ins.model import use
 
+# What people and senders still hold of the run that stored format 3.
+ALERTS_3 = "/alerts/a6d9c73b9b098ab64b766c4e0a02797639cbb6e2"
+PING_3 = "/ping/bb9c468cP2d2b5a7934a6bd88328b9882db7ef18e"
+APPROVE_3 = "approve:2c1528672a98d5f9"
+SHEET_3 = "format:d1b91c6b3908 xlsx"
+STEPS_3 = "steps:29"
+NOTICE_3 = 66
+
 
 async def restore(stage, name):
-    """1111111111.5 stands for "just now", and 4444444444.5 for a time still to come."""
+    """1111111111.5 stands for "just now", 4444444444.5 for a time still to come, and /srv/shop for the folder."""
     stored = Path(__file__).with_name(name).read_text("utf-8").replace("1111111111.5", str(time.time()))
+    stored = stored.replace("/srv/shop/logs", str(stage.logs))
     for command in json.loads(stored, object_hook=lambda binary: base64.b64decode(binary["base64"])):
         await stage.redis.execute_command(*command)
 
@@ -126,3 +140,59 @@ async def test_what_format_2_stored_opens_whole(stage):
     await stage.say("/usage", "5,000 in")
     await stage.say("/start UQCwrkf09UHo8UbBzL8IwA", "analyst", user=4)
     await stage.say("/ask@pocket_bot still open", "re: still open", user=OPERATOR, chat=GROUP)
+
+
+async def test_what_format_3_stored_opens_whole(stage):
+    await restore(stage, "format-3.json")
+    await stage.redis.zadd("pocketops:7001:alarms", {"resend:held": 1})
+    port = free_port()
+    await stage.start(COMMAND_ACTIONS="mkdir waiting", TELEGRAM_ALLOWED_USERS="1,2,11,12,13,14", ALERT_LISTEN=port)
+
+    await stage.shown("🔴 Arrived", 14)  # an event
+    await stage.shown("Unheard", 14)  # a held post
+    await stage.say("/oncall", "1. User14", user=14)
+    await stage.say("/silence", "db-5 until", user=14)
+    await stage.say("/incidents", "#3 Slow", user=14)
+    await Sender(f"http://127.0.0.1:{port}{ALERTS_3}").send(alert("DiskFull", "on /var", "db-9:9100", lasted=9))
+    await under(stage, {"chat_id": 14, "message_id": NOTICE_3}, "Resolved after 9 min: DiskFull")
+    await stage.ask("last night?", use("read_incidents", id=2), user=14)
+    assert re.search("on /var.*The log filled it.*User14 took it", stage.model.outputs()[-1], re.DOTALL)
+
+    stage.sql("update orders set game = 'Go'; delete from orders where id = 3")
+    (stage.logs / "app.log").write_text("started\ndisk is full\nERROR since\n")
+    for watch in await stage.redis.hkeys("pocketops:7001:watches"):
+        await stage.redis.zadd("pocketops:7001:alarms", {b"recheck_watch:" + watch: 1})
+    for news in "✅ Resolved", "ERROR since", "same":  # a breach, a cursor and a digest
+        await stage.shown(news, 12)
+
+    await tap_old_button(stage, OPERATOR, APPROVE_3)
+    await stage.shown("re: make it", OPERATOR)
+    assert (stage.logs / "waiting").is_dir()
+
+    join = use("query_db", database="uploads", sql="select sum(amount) from copied join vip using (id)")
+    await stage.ask("join", join, user=11)
+    assert "130" in stage.model.outputs()[-1]
+    assert all(known in stage.model.seen() for known in ("in fen", "on Sundays", "answer briefly", "re: copy"))
+    await tap_old_button(stage, 11, STEPS_3)
+    await stage.shown("select id, amount from orders", 11)
+    await tap_old_button(stage, 11, SHEET_3)
+    await until(lambda: stage.telegram.chats[11][-1].get("filename", "").endswith(".xlsx"))
+    await stage.say("/report", "sums · @main · User1")
+    await stage.say("/users", "User3 · 3 · analyst · main")
+    await stage.say("/audit", "create_watch")
+
+    await stage.say("/monitor", "all · disk · 95%", user=13)
+    async with aiohttp.request("GET", f"http://127.0.0.1:{port}{PING_3}/2") as response:
+        assert response.status == 200
+    await stage.shown("exit code 2", 13)
+
+    store = Store(stage.values["REDIS_URL"], "7001")
+    past = Recordings(store)  # read directly, since the packed times cannot stand for "just now"
+    first, second = await past.samples("web-1", 0, 4444444444)
+    assert first.processes[0].name == "gunicorn" and (await past.state("web-1")).sample == second
+    assert [period.samples for period in await past.periods("web-1", 0, 4444444444)] == [1]
+    assert [(each.subject, each.after) for each in await past.changes("web-1", 0)] == [("nginx", "1.24")]
+    assert await past.stock("web-1", "packages") == {"nginx": "1.24"}
+    assert (await past.maps(["web-1"]))["web-1"].services == ["shop.service"]
+    assert await absences.recent(store)
+    await store.aclose()
