@@ -20,6 +20,7 @@ RAW = re.compile(
     r"|stats_(buckets|top_?n)"  # TiDB's statistics
 )
 WRITES = {"insert", "update", "delete", "merge"}
+MYSQL_PLANS = {"explain", "describe", "desc", "analyze"}
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ def without_hidden(statement: Statement, secrecy: Secrecy) -> Rewritten:
     if _is_write(statement):
         _check_write(statement, secrecy)
         return Rewritten(statement.sql)
+    if statement.dialect == "mysql" and statement.word(0) in MYSQL_PLANS:
+        _refuse_plans_of_views(statement, secrecy)
     swaps = _swaps(statement, secrecy)
     if not swaps:
         return Rewritten(statement.sql)
@@ -83,6 +86,21 @@ def _check_write(statement: Statement, secrecy: Secrecy) -> None:
     hidden = {fold(column) for name in statement.names for column in secrecy.hidden(name)}
     if statement.word(0) != "explain" or reads_other_tables or hidden & set(map(fold, statement.names)):
         _refuse_if_any_name_has_secrets(statement, secrecy)
+
+
+def _refuse_plans_of_views(statement: Statement, secrecy: Secrecy) -> None:
+    """MySQL reads a row that a key picks out while it plans, and prints that row's values in the plan's conditions."""
+    if not {"select", "table"} & set(statement.words):  # it only lists a table's columns
+        return
+    for view in secrecy.lookup.reached(statement):
+        if not view.body:
+            continue
+        hidden = {fold(column) for place in view.body.places for column in secrecy.hidden(place.name)}
+        if hidden & set(map(fold, view.body.names)):
+            raise QueryRefused(
+                f"the view {view.name} uses hidden columns, whose values a plan can show. "
+                "Explain a query of its tables instead."
+            )
 
 
 def _refuse_if_any_name_has_secrets(statement: Statement, secrecy: Secrecy) -> None:

@@ -62,6 +62,7 @@ OWN = {
         create table 2024_people as select mobile, 5 as age from people; analyze table people persistent for all;
         create database other; create view other.inside as select mobile as m from shop.people;
         create view outside as select m from other.inside;
+        create view matched as select p.id from people p join users u on u.upass = p.mobile;
         create user reader identified by 'x'; grant select, show view on shop.* to reader;
         grant select on mysql.* to reader; grant process on *.* to reader;
         create view relabelled as select id, name, name as who, upass as word from users;
@@ -103,6 +104,7 @@ LEAKS = {
         "select * from shops 1where, people", "select * from shops join shops t on @where is null, people",
         "select * from shops use index for order by (), people", "select * from shops straight_join people",
         "select cast(min_value as char) from mysql.column_stats",
+        "explain format=json select * from matched where id = 1",
     ],
     "sqlite": [
         "select * from 'people'", "select * from main.[PEOPLE]", "select * from words", "select * from terms",
