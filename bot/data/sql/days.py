@@ -159,6 +159,9 @@ def _needs_servers_zone(times: Times, reached: list[NamedTable]) -> bool:
     """Whether it reads a column without a zone, or shifts times itself and so counts on the server's zone."""
     if any(table.definition == "" for table in reached):  # a view that may do either
         return True
+    in_sys = [table for table in reached if table.dialect == "mysql" and table.schema == "sys"]
+    if _columns_without_zone(in_sys):  # such a view works out ages from now() and InnoDB's own clock
+        return True
     without_zone = _columns_without_zone(reached)
     for statement in [times.statement, *(table.body for table in reached if table.body)]:
         for index, token in enumerate(statement.tokens):

@@ -190,6 +190,10 @@ async def test_the_printed_account_sees_who_holds_a_lock(server, reader):
             async with asyncio.timeout(20):
                 while not (found := await rows(reader, waits)):
                     await asyncio.sleep(0.2)  # InnoDB refreshes these tables only after a pause
+            if server.scheme == "mysql":
+                async with opened(DATABASE_URL=server.url(READER), TIMEZONE="Pacific/Kiritimati") as far_east:
+                    ((age,),) = await rows(far_east, "select wait_age_secs from sys.innodb_lock_waits")
+                assert 0 <= int(age) < 3600, "the gap between the zones is no part of a wait"
         finally:
             first.close()
             second.close()
