@@ -39,7 +39,9 @@ select '', case when is_receiving then 'standby' else 'standby, with no WAL rece
   when is_receiving and pg_last_wal_receive_lsn() <= pg_last_wal_replay_lsn() then 0
   else extract(epoch from now() - coalesce(pg_last_xact_replay_timestamp(), pg_postmaster_start_time()))::int end
 from (select exists (select pid from pg_stat_wal_receiver) as is_receiving) receiver where pg_is_in_recovery()"""
-_MYSQL_USERS = "select user as account, count(*) as used from information_schema.processlist group by 1 order by 2 desc"
+_MYSQL_USERS = """
+select user as account, count(*) as used from information_schema.processlist where command <> 'Daemon'
+group by 1 order by 2 desc"""
 # Without PROCESS, innodb_trx is refused, which is better than a list of only one's own sessions.
 _MYSQL_LOCKS = """
 select p.id, p.user as account, coalesce(p.info, p.command) as doing,
@@ -48,6 +50,7 @@ select p.id, p.user as account, coalesce(p.info, p.command) as doing,
     else timestampdiff(second, trx_started, now()) end as seconds
 from information_schema.innodb_trx right join information_schema.processlist p on trx_mysql_thread_id = p.id
 where p.state like 'Waiting for % lock' or trx_state = 'LOCK WAIT' or trx_rows_locked > 0 or (trx_id is not null
+  and p.id <> connection_id()
   and exists (select 1 from information_schema.processlist where state like 'Waiting for % lock'))
 order by seconds desc"""
 
