@@ -34,7 +34,7 @@ class Phrase:
 
 
 @dataclass(frozen=True)
-class Lookup:
+class EvidenceCommand:
     """A read on the host, whose output joins the evidence when the alert begins."""
 
     command: str
@@ -49,7 +49,7 @@ class Observation:
     value: float | None = 1  # compared with the limit; None if it is not known this time
     subject: str = ""  # such as a mount or a unit, if the check has several
     evidence: Sequence[str] = ()  # lines
-    lookup: Lookup | None = None
+    lookup: EvidenceCommand | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
     grade: int = 0  # a higher one than before is news
 

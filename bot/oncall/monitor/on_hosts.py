@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bot.display.blocks import clip
-from bot.oncall.monitor.observations import Blind, Lapse, Lookup, Observation, Phrase, Seen
+from bot.oncall.monitor.observations import Blind, EvidenceCommand, Lapse, Observation, Phrase, Seen
 from bot.oncall.recorder.story import size
 from bot.store.monitoring import DOWN_ROUNDS
 from bot.store.samples import BusyProcess, Change, Filesystem, FolderSize, HostState, Sample, TroubledUnit, Unseen
@@ -104,10 +104,10 @@ def inodes(view: SampleView) -> Seen:
     return found
 
 
-def _fullest_folders(mount: str) -> Lookup:
+def _fullest_folders(mount: str) -> EvidenceCommand:
     """By their number of files. The largest folders are seldom those."""
     command = f"du --inodes -S -x {shlex.quote(mount)} | sort -rn | head -n {EVIDENCE_LINES}"
-    return Lookup(command, Phrase("saw_no_counts"))
+    return EvidenceCommand(command, Phrase("saw_no_counts"))
 
 
 def filling(view: SampleView) -> Seen:
@@ -329,9 +329,9 @@ def _of_unit(unit: TroubledUnit, text: list[Phrase], value: int) -> Observation:
         text = [*text, Phrase("saw_result", result=unit.result)]
     name = shlex.quote(unit.name)
     if unit.kind == "unit":
-        journal = Lookup(f"journalctl -u {name} -n {LOG_LINES} -o cat", Phrase("saw_no_log"))
+        journal = EvidenceCommand(f"journalctl -u {name} -n {LOG_LINES} -o cat", Phrase("saw_no_log"))
         return Observation(text, value, unit.name, lookup=journal)
-    log = Lookup(f"{unit.engine or 'docker'} logs --tail {LOG_LINES} {name}", Phrase("saw_no_log"))
+    log = EvidenceCommand(f"{unit.engine or 'docker'} logs --tail {LOG_LINES} {name}", Phrase("saw_no_log"))
     return Observation(text, value, unit.name, lookup=log, labels={"container": unit.name})  # for the briefing
 
 
