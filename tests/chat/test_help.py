@@ -34,7 +34,7 @@ async def test_help_offers_an_analyst_nothing_that_would_be_refused(stage):
     assert not re.search("disk|last night", questions)
 
     hidden = (await help_for(stage))[1] - commands
-    assert hidden == {"run", "hosts", "invite", "users", "audit"}
+    assert hidden == {"run", "hosts", "status", "monitor", "heartbeat", "invite", "users", "audit"}
     for command in hidden:
         await stage.say(f"/{command} x", "Only", user=NEWCOMER)
 
