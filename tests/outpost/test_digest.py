@@ -5,6 +5,7 @@ import string
 import pytest
 
 from bot.outpost.digest import blocks, work
+from bot.outpost.digest.occurrences import Occurrences
 from bot.outpost.digest.slots import Timetable
 from bot.outpost.digest.stamps import StampReader
 from bot.outpost.digest.tally import LogTally
@@ -171,3 +172,25 @@ def test_the_command_for_a_container_or_a_unit_passes_the_policy(make, monkeypat
         (pipeline,) = parse(job.command)
         call = planner.check(pipeline.commands[0], "")
         assert call.name == expected and call.words[-1] == source.partition(":")[2]
+
+
+@pytest.mark.parametrize(
+    ("line", "took"),
+    [
+        (b"done in 1.5 seconds", 1500),
+        (b"done in 20ms, cost=7", 20),
+        (b"cost=7, done in 20ms", 7),
+        (b"took 3 s", 3000),
+        (b"it is node5s, with 4 slots", None),
+    ],
+)
+def test_a_lines_first_duration_is_sampled(line, took):
+    seen = Occurrences()
+    seen.sample(0, line, NOON)
+    assert seen.timings == ({0: [(took, NOON)]} if took else {})
+
+
+def test_a_private_keys_lines_are_dropped_even_if_each_has_a_time():
+    lines = [b"-----BEGIN RSA PRIVATE KEY-----", b"zzzz", b"yyyy", b"-----END RSA PRIVATE KEY-----"]
+    block = b"".join(stamp(40_000) + b" " + line + b"\n" for line in lines)
+    assert [template[0] for template in counts([block])] == [b"-----BEGIN", b"-----END"]

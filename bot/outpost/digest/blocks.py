@@ -24,24 +24,37 @@ _JOURNAL_ENTRY = re.compile(rb"\n(?=\S)")
 
 def backward(file: BinaryIO, end: int) -> Iterator[bytes]:
     """The newest block first, so that a deadline costs only the oldest."""
-    held = b""
+    stop = end
     while end > 0:
         start = max(0, end - BLOCK_BYTES)
-        data = os.pread(file.fileno(), end - start, start) + held
+        cut = 0
+        if start:  # a block's start is read twice, which costs less than to cut and join whole blocks
+            head = _read(file, start, min(stop, start + LONGEST_LINE))
+            if b"\n" not in head:
+                head = _read(file, start, stop)
+            cut = _first_entry(head)
+        yield _read(file, start + cut, stop)
         end = start
-        if start:
-            cut = _first_entry(data)
-            held = data[: min(cut - 1, LONGEST_LINE)] + b"\n"
-            data = data[cut:]
-        yield data
+        stop = start + min(cut, LONGEST_LINE + 1)
+
+
+def _read(file: BinaryIO, start: int, stop: int) -> bytes:
+    return os.pread(file.fileno(), stop - start, start)
 
 
 def _first_entry(data: bytes) -> int:
     """Where the first line begins that surely continues no other. What is before it may be half a line."""
-    lines = data[:LONGEST_LINE].split(b"\n", LONGEST_TRACE)[:-1]
-    for place in range(2, len(lines)):
-        if _begins_an_entry(lines[place], lines[place - 1]):
-            return sum(len(line) + 1 for line in lines[:place])
+    start = 0
+    previous = b""
+    for place in range(LONGEST_TRACE):
+        end = data.find(b"\n", start, LONGEST_LINE)
+        if end < 0:
+            break
+        line = data[start:end]
+        if place >= 2 and _begins_an_entry(line, previous):
+            return start
+        previous = line
+        start = end + 1
     if len(data) < LONGEST_LINE:
         return len(data)
     return data.find(b"\n") + 1 or len(data)
@@ -55,9 +68,10 @@ def forward(pieces: Iterable[bytes]) -> Iterator[bytes]:
     held = b""
     for piece in pieces:
         whole, newline, rest = (held + piece).rpartition(b"\n")
-        cut = _last_entry(whole + newline)
-        held = (whole + newline)[cut:] + rest[:LONGEST_LINE]
-        yield (whole + newline)[:cut]
+        whole += newline
+        cut = _last_entry(whole)
+        held = whole[cut:] + rest[:LONGEST_LINE]
+        yield whole[:cut]
     yield held
 
 

@@ -14,16 +14,34 @@ SAMPLES_BEFORE = 200
 MAX_PARTIES = 6  # with more, the names are ids
 MERGED_SAMPLES = 5000  # room for those of many templates, or the time before would stand for the first alone
 
-_PARTY = re.compile(rb"\b[a-z]{2,}[a-z-]*\d{1,3}\b|\b\d{1,3}(?:\.\d{1,3}){3}\b")  # db2, cache-03, 10.0.0.7
-_DURATION = re.compile(
-    rb"(?<![\w.])(\d{1,12}(?:\.\d+)?) ?(ms|s|sec|seconds)\b"
-    rb"""|(?:duration|latency|elapsed|took|cost)\w*["=: ]{1,3}(\d{1,12}(?:\.\d+)?)(?![\d.]| ?(?:ms|s|sec|seconds)\b)"""
+_PARTY = re.compile(rb"\b(?:[a-z][a-z][a-z-]*\d{1,3}|\d{1,3}(?:\.\d{1,3}){3})\b")  # db2, cache-03, 10.0.0.7
+# A search skips quickly to where these can begin. It could not if they were one, or began with a look behind.
+_WITH_UNIT = re.compile(rb"(\d(?<![\w.]\d)\d{0,11}(?:\.\d+)?) ?(ms|s|sec|seconds)\b")
+_UNIT_END = re.compile(rb"s(?<=[\d m]s)(?:ec|econds)?\b")  # far quicker still, and most lines have none
+_WITH_NAME = re.compile(
+    rb"""(?:duration|latency|elapsed|took|cost)\w*["=: ]{1,3}(\d{1,12}(?:\.\d+)?)(?![\d.]| ?(?:ms|s|sec|seconds)\b)"""
 )
 
 
 class SampledDuration(NamedTuple):
     took: float
     at: float
+
+
+class _Specimen(NamedTuple):
+    """A log is read backwards, so each block brings an earlier example. Only the last is made ready to be shown."""
+
+    entry: bytes
+    is_ready: bool
+
+    @classmethod
+    def of(cls, entry: bytes) -> "_Specimen":
+        if 0 < len(entry) <= LINE_BYTES:
+            return cls(entry, is_ready=False)
+        return cls(_kept(entry), is_ready=True)  # a long one is not held whole
+
+
+_NO_SPECIMEN = _Specimen(b"", is_ready=True)
 
 
 @dataclass
@@ -40,7 +58,7 @@ class Occurrences:
 
     troubled: bool = False  # it has a word such as error or refused
     slots: Counter[int] = field(default_factory=Counter)
-    example: bytes = b""  # the first in the span, if it is there at all
+    specimen: _Specimen = _NO_SPECIMEN  # the first in the span, if it is there at all
     first: float = 0  # in the span
     earliest: float = 0  # in it or before it
     last: float = 0
@@ -48,6 +66,12 @@ class Occurrences:
     slowest: bytes = b""
     longest: float = 0
     parties: dict[bytes, PartyLines] = field(default_factory=dict)  # of a troubled one, in the span
+
+    @property
+    def example(self) -> bytes:
+        if self.specimen.is_ready:
+            return self.specimen.entry
+        return _kept(self.specimen.entry)
 
     @property
     def slices(self) -> list[int]:
@@ -81,12 +105,9 @@ class Occurrences:
         slot = max(slot, -1)
         if len(self.timings.get(slot, ())) >= (SAMPLES_BEFORE if slot < 0 else SAMPLES_IN_A_SLICE):
             return
-        found = _DURATION.search(entry, 0, LINE_BYTES)
-        if not found:
+        took = _duration_in(entry)
+        if took is None:
             return
-        took = float(found[1] or found[3])
-        if found[2] and found[2] != b"ms":
-            took *= 1000
         self.timings.setdefault(slot, []).append(SampledDuration(took, at))
         if slot >= 0 and took > self.longest:
             self.longest = took
@@ -106,12 +127,27 @@ class Occurrences:
 
     def _seen(self, entry: bytes, first: float, earliest: float, last: float) -> None:
         is_first = bool(first) and (not self.first or first < self.first)
-        if is_first or not self.example:
-            self.example = _kept(entry)
+        if is_first or not self.specimen.entry:
+            self.specimen = _Specimen.of(entry)
             self.first = first
         if earliest and (not self.earliest or earliest < self.earliest):
             self.earliest = earliest
         self.last = max(self.last, last)
+
+
+def _duration_in(entry: bytes) -> float | None:
+    """The first that it gives: in milliseconds, or as it stands if it has no unit."""
+    with_unit = None
+    if _UNIT_END.search(entry, 0, LINE_BYTES):
+        with_unit = _WITH_UNIT.search(entry, 0, LINE_BYTES)
+    with_name = _WITH_NAME.search(entry, 0, LINE_BYTES)
+    if with_name and (not with_unit or with_name.start() < with_unit.start()):
+        return float(with_name[1])
+    if not with_unit:
+        return None
+    if with_unit[2] == b"ms":
+        return float(with_unit[1])
+    return float(with_unit[1]) * 1000
 
 
 def _kept(entry: bytes) -> bytes:

@@ -68,13 +68,15 @@ class StampReader:
             return 0
         if stamp.lastgroup == "epoch":
             return int(stamp["epoch"])
-        minute = stamp.group("date", "clock", "half", "year", "utc", "offset")
-        if minute not in self._minutes:
+        date, clock, second, half, year, utc, offset = stamp.groups()[: _ANY.groups]  # quicker than by name
+        minute = (date, clock, half, year, utc, offset)
+        start = self._minutes.get(minute)
+        if start is None:
             if len(self._minutes) >= MAX_REMEMBERED:
                 self._minutes.clear()
-            self._minutes[minute] = self._read(stamp.groupdict())
-        start = self._minutes[minute]
-        return start + int(stamp["second"]) if start else 0
+            start = self._read(stamp.groupdict())
+            self._minutes[minute] = start
+        return start + int(second) if start else 0
 
     def _read(self, parts: dict[str, bytes]) -> float:
         """The start of the minute."""

@@ -49,6 +49,13 @@ class _Lines(NamedTuple):
     entries: list[bytes]
     shapes: list[bytes]  # one for each
 
+    @classmethod
+    def of(cls, text: bytes) -> "_Lines":
+        entries = text.split(b"\n")
+        if text.endswith(b"\n"):  # cheaper than a copy of the text without it
+            entries.pop()
+        return cls(entries, _shapes(text, len(entries)))
+
     def census(self) -> _Census:
         """Most shapes come near both ends of a block, so the lines between are seldom gone through again."""
         counts = Counter(self.shapes)
@@ -89,11 +96,15 @@ class LogTally:
             self._shape_bytes = 0
             self._kinds.clear()
             self._known.clear()
-        text = _cleaned(block).removesuffix(b"\n")
-        lines = _Lines(text.split(b"\n"), shape_of(text).split(b"\n"))
+        text = _cleaned(block)
+        lines = _Lines.of(text)
         census = lines.census()
+        if shape_of(b"PRIVATE KEY-----") in b"\n".join(census.counts):
+            text = _PRIVATE_KEY.sub(b"", text)  # shown apart from this line, the key's own would not be masked
+            lines = _Lines.of(text)
+            census = lines.census()
         if len(census.counts) > max(NEAR_THE_END, len(lines.entries) // 4):  # worth a slower pass, if ids are why
-            lines = _Lines(lines.entries, shape_of(_RANDOM_ID.sub(b"", text)).split(b"\n"))
+            lines = _Lines(lines.entries, _shapes(_RANDOM_ID.sub(b"", text), len(lines.entries)))
             census = lines.census()
         kinds = {shape: self._kind(shape, line) for shape, line in census.firsts.items()}
         if continuing := {shape for shape, kind in kinds.items() if kind.continues}:
@@ -144,7 +155,7 @@ class LogTally:
         times = {entry: stamps.time_of(entry) for entry in sampled}
         self._reach(times.values())
         if slot is None:
-            slots = set(map(self._timetable.slot_of, times.values()))
+            slots = set(map(self._timetable.slot_of, set(times.values())))
             if len(slots) != 1:
                 self._count_by_slot(lines, stamps)
                 return
@@ -173,8 +184,10 @@ class LogTally:
 
     def _count_by_slot(self, lines: _Lines, stamps: StampReader) -> None:
         parts: dict[int, _Lines] = defaultdict(lambda: _Lines([], []))
-        for entry, shape in zip(lines.entries, lines.shapes, strict=True):
-            part = parts[self._timetable.slot_of(stamps.time_of(entry))]
+        moments = list(map(stamps.time_of, lines.entries))
+        slots = {moment: self._timetable.slot_of(moment) for moment in set(moments)}
+        for entry, shape, moment in zip(lines.entries, lines.shapes, moments, strict=True):
+            part = parts[slots[moment]]
             part.entries.append(entry)
             part.shapes.append(shape)
         for slot, part in parts.items():
@@ -201,13 +214,18 @@ def shape_of(text: bytes) -> bytes:
     return text.translate(None, _VARYING)
 
 
+def _shapes(text: bytes, count: int) -> list[bytes]:
+    """Of its first `count` lines."""
+    shapes = shape_of(text).split(b"\n")
+    del shapes[count:]
+    return shapes
+
+
 def _cleaned(block: bytes) -> bytes:
     if b"\x1b" in block:
         block = _COLOUR.sub(b"", block)
     if b"\r" in block or b"\0" in block:  # a log that was truncated in use starts with NULs
         block = block.translate(None, b"\r\0")
-    if b"PRIVATE KEY-----" in block:  # shown apart from this line, the key's own would not be masked
-        block = _PRIVATE_KEY.sub(b"", block)
     return block.removeprefix(b"\xef\xbb\xbf")
 
 
