@@ -204,10 +204,14 @@ async def test_a_critical_incident_is_investigated_first_as_it_then_stands_and_w
     await sender.send(alert("Refused", instance="a", severity="warning"))
     await under(stage, await stage.shown("Refused"), "could not be finished")  # which spends nothing
     stage.model.default = Step("Found.", gate=(gate := asyncio.Event()))
-    for name in ("Slow", "Brief", "Spare"):
+    await sender.send(alert("Slow", instance="Slow", severity="warning"))
+    await until(lambda: len(stage.model.requests) == 2)
+    for name in ("Brief", "Spare"):
         await sender.send(alert(name, instance=name, severity="warning"))
+        await stage.shown(name)
     await sender.send(alert("Brief", instance="Brief", severity="warning", lasted=1), alert("Down", instance="d"))
     await stage.shown("Resolved")
+    await stage.shown("Down")
     gate.set()
     await stage.settled()
     assert "limit of 2" in (await stage.shown("Spare"))["text"]

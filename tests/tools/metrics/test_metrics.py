@@ -22,8 +22,9 @@ SPIKE = NOW - 9 * 3600
 
 
 def past():
+    three_minutes_each = {603: 97.5, 604: 97.5, 605: 97.5, 1903: -4, 1904: -4, 1905: -4}
     for ago in range(2 * 1440, -1, -1):
-        yield "temperature", {603: 97.5, 604: 97.5, 605: 97.5, 1903: -4}.get(ago, 20), NOW - 60 * ago
+        yield "temperature", three_minutes_each.get(ago, 20), NOW - 60 * ago
     for at in range(NOW - 86_400, NOW + 1, 60):
         yield 'node_load1{instance="calm"}', 0.5, at
         yield 'node_load1{instance="spiky"}', 88.25 if SPIKE <= at < SPIKE + 600 else 0.5, at
