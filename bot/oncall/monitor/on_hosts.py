@@ -10,6 +10,7 @@ from typing import Literal
 from bot.display.blocks import clip
 from bot.oncall.monitor.observations import Blind, EvidenceCommand, Lapse, Observation, Phrase, Seen
 from bot.oncall.recorder.story import size
+from bot.outpost.disk import is_below
 from bot.store.monitoring import DOWN_ROUNDS
 from bot.store.samples import BusyProcess, Change, Filesystem, FolderSize, HostState, Sample, TroubledUnit, Unseen
 
@@ -159,15 +160,11 @@ def _seconds_left(free: int | None, rate: float | None) -> float:
 def _folder_lines(view: SampleView, mount: str) -> list[str]:
     lines = []
     for folder in view.folders:
-        holders = [each.mount for each in view.sample.filesystems if _is_under(folder.path, each.mount)]
+        holders = [each.mount for each in view.sample.filesystems if is_below(folder.path, each.mount)]
         if max(holders, key=len, default="") == mount:
             grown = f" (+{size(folder.grew)})" if folder.grew else ""
             lines.append(f"{size(folder.size)}{grown} {folder.path}")
     return lines[:EVIDENCE_LINES]
-
-
-def _is_under(path: str, mount: str) -> bool:
-    return f"{path}/".startswith(f"{mount.rstrip('/')}/")
 
 
 def hung_mounts(view: SampleView) -> Seen:
