@@ -1,8 +1,9 @@
 """Keeps a history under its token budget. It cuts rarely and deeply, so that the provider's cached prefix lasts."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
+
+from pydantic_core import to_json
 
 from bot.agent.events import ignore
 from bot.agent.messages import Message, Output, Question, Reply, Summary, split_turns
@@ -34,7 +35,7 @@ def tokens(messages: Sequence[Message]) -> int:
 
 
 def overhead(request: ModelRequest) -> int:
-    return text_tokens(request.system + json.dumps(request.tools))
+    return text_tokens(request.system) + len(to_json(request.tools)) // BYTES_PER_TOKEN
 
 
 def fits(messages: Sequence[Message], budget: int) -> bool:

@@ -9,7 +9,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn, cast, clear_overloads
 
 from bot import settings as configuration
 from bot.cli.ignored import ignored
@@ -133,6 +133,7 @@ def _importing_lightly() -> Iterator[None]:
     sys.modules.update(cast(Any, dict.fromkeys(hidden)))  # None makes an import fail
     gc.disable()  # the SDKs make thousands of lasting classes, which no collection need walk
     yield
+    clear_overloads()  # they also declare thousands of signatures, which only a type checker reads
     gc.freeze()
     gc.enable()
     for name in hidden:

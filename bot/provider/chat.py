@@ -105,9 +105,9 @@ def read(chunk: dict[str, Any], assembly: Assembly) -> str:
     if chunk.get("system_fingerprint") == "fp_ollama":
         assembly.is_from_ollama = True
     choice = (chunk.get("choices") or [{}])[0]
-    reason = (choice.get("finish_reason") or "null").lower()
-    if reason != "null":
-        assembly.finish_reason = reason
+    reason = choice.get("finish_reason")
+    if reason and reason.lower() != "null":
+        assembly.finish_reason = reason.lower()
     delta = dict(choice.get("delta") or {})
     delta.pop("role", None)
     chars = sum(len(str(value)) for value in delta.values() if value)

@@ -4,7 +4,9 @@ import json
 import re
 from dataclasses import replace
 from urllib.parse import parse_qsl, urlsplit
+from urllib.request import getproxies
 
+import httpx2
 import openai
 
 from bot.agent import window
@@ -27,7 +29,7 @@ _DEMANDS_REASONING = re.compile("deepseek|kimi|moonshot|glm", re.IGNORECASE)
 
 def connect(url: str, key: str, proxy: str | None) -> openai.AsyncOpenAI:
     with building_a_client():
-        http = openai.DefaultAsyncHttpxClient(proxy=proxy)
+        http = _http_client(proxy)
     base_url, _, query = url.partition("?")
     client = openai.AsyncOpenAI(
         base_url=base_url,
@@ -42,6 +44,13 @@ def connect(url: str, key: str, proxy: str | None) -> openai.AsyncOpenAI:
         client.project = None
         client._custom_headers = {"api-key": key} if "api-version=" in query else {}  # as Azure takes it
     return client
+
+
+def _http_client(proxy: str | None) -> httpx2.AsyncClient:
+    """Both are the SDK's own. The one on aiohttp reads a stream in half the time, but cannot speak to every proxy."""
+    if proxy or getproxies().keys() - {"no"}:
+        return openai.DefaultAsyncHttpxClient(proxy=proxy)
+    return openai.DefaultAioHttpClient()
 
 
 def _fewest_tokens(request: ModelRequest) -> int:

@@ -56,6 +56,11 @@ def model_error(error: openai.APIError) -> ProviderRefusal:
     return _refusal(500, str(cause), None)
 
 
+def broken_connection(error: Exception) -> ModelError:
+    """For what the SDK lets through from its HTTP client."""
+    return ModelError("unavailable", f"the connection broke ({type(error).__name__})")
+
+
 def stream_error(body: object) -> ProviderRefusal:
     """An error inside a stream has no HTTP status of its own."""
     code = body.get("code") if isinstance(body, dict) else None

@@ -5,6 +5,7 @@ import logging
 import random
 import time
 
+import aiohttp
 import openai
 
 from bot.agent.events import Emit
@@ -13,7 +14,7 @@ from bot.agent.model import ModelError, ModelRequest
 from bot.display.blocks import well_formed
 from bot.masking import Secrets
 from bot.provider.endpoint import Endpoint, connect
-from bot.provider.errors import model_error
+from bot.provider.errors import broken_connection, model_error
 from bot.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -61,6 +62,8 @@ class Provider:
                 )
             except openai.APIError as error:
                 raise self._masked(model_error(error)) from None
+            except aiohttp.ClientError as error:
+                raise broken_connection(error) from None
         return well_formed(heard if isinstance(heard, str) else heard.text or "").strip()
 
     async def _retrying(

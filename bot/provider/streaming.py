@@ -4,18 +4,21 @@ import asyncio
 from collections.abc import Callable
 from typing import Any
 
+import aiohttp
 import httpx2
 import openai
+from pydantic_core import to_json
 
 from bot.agent.events import Emit, Wrote
 from bot.agent.model import ModelError
 from bot.provider.assembly import Assembly
-from bot.provider.errors import model_error, stream_error
+from bot.provider.errors import broken_connection, model_error, stream_error
 
 EVENTS_AT_ONCE = 100
 TIMER_STEP_SECONDS = 0.02
 
 Reader = Callable[[dict[str, Any], Assembly], str]
+_Events = openai.AsyncStream[object]
 
 
 async def receive(
@@ -23,6 +26,7 @@ async def receive(
 ) -> Assembly:
     """`silence` is how many seconds may pass with nothing but keep-alives."""
     assembly = Assembly()
+    now = asyncio.get_running_loop().time
     try:
         async with asyncio.timeout(silence) as limit, await _post(client, path, body) as stream:
             await _refuse_what_is_no_stream(stream.response)
@@ -35,9 +39,11 @@ async def receive(
                 if assembly.is_full:
                     break
                 if assembly.size > size:
-                    _postpone(limit, silence)
+                    _postpone(limit, now() + silence)
                 events += 1
-                if events % EVENTS_AT_ONCE == 0:  # reading what is buffered never waits, and would hold up other chats
+                # A reply that was read whole never waits, and would hold up other chats. An open one must not
+                # pause here: if its connection broke meanwhile, aiohttp would drop what is still unread.
+                if events % EVENTS_AT_ONCE == 0 and stream.response.is_closed:
                     await asyncio.sleep(0)
         return assembly
     except openai.APIConnectionError as error:
@@ -46,8 +52,8 @@ async def receive(
         raise model_error(error) from None
     except TimeoutError:
         breakage = ModelError("unavailable", f"the model sent nothing for {silence:g} s, which is LLM_TIMEOUT")
-    except (httpx2.RequestError, OSError) as error:
-        breakage = ModelError("unavailable", f"the connection broke ({type(error).__name__})")
+    except (httpx2.RequestError, aiohttp.ClientError, OSError) as error:
+        breakage = broken_connection(error)
     except (ValueError, TypeError, AttributeError, LookupError, RecursionError) as error:
         breakage = ModelError("unavailable", f"the reply was malformed ({type(error).__name__})")
     if assembly.finish_reason:  # the reply had already ended
@@ -55,18 +61,18 @@ async def receive(
     raise breakage
 
 
-def _postpone(limit: asyncio.Timeout, seconds: float) -> None:
+def _postpone(limit: asyncio.Timeout, due: float) -> None:
     """In steps, since events come in bursts and a new timer costs about as much as reading one."""
-    due = asyncio.get_running_loop().time() + seconds
     if due > (limit.when() or 0):
         limit.reschedule(due + TIMER_STEP_SECONDS)
 
 
 async def _post(client: openai.AsyncOpenAI, path: str, body: dict[str, Any]) -> openai.AsyncStream[Any]:
-    """With plain dicts, which skips the SDK's typed transformation of every message and event."""
+    """With bytes and plain dicts, which skips the SDK's typed transformation of every message and event."""
+    content = to_json(body)
 
     async def post() -> openai.AsyncStream[Any]:
-        return await client.post(path, body=body, cast_to=object, stream=True, stream_cls=openai.AsyncStream[object])
+        return await client.post(path, content=content, cast_to=object, stream=True, stream_cls=_Events)
 
     try:
         return await post()

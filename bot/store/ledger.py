@@ -1,7 +1,7 @@
 """The audit log and token counts. /reset leaves both alone."""
 
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
@@ -56,7 +56,7 @@ def begin_turn(batch: Batch, chat: str) -> None:
 
 def count(batch: Batch, usage: Usage, chat: str, person: int, day: date) -> None:
     for key in _usage_keys(chat, person, day):
-        for name, tokens in asdict(usage).items():
+        for name, tokens in vars(usage).items():
             batch.add("HINCRBY", key, name, tokens)
     batch.add("EXPIRE", _usage_keys(chat, person, day)[1], 2 * DAY)
 

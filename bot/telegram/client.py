@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
+import ssl
 import warnings
 from collections.abc import Collection
+from functools import cache
 from typing import Any
 
+import httpx
 from telegram import Bot, BotCommand
 from telegram.error import InvalidToken, NetworkError, RetryAfter, TelegramError
 from telegram.request import HTTPXRequest
@@ -30,6 +33,12 @@ class _Request(HTTPXRequest):
         return status, body
 
 
+@cache
+def _trusted() -> ssl.SSLContext:
+    """One for all clients, since loading the authorities takes a megabyte and holds up the loop."""
+    return httpx.create_ssl_context()
+
+
 def new_bot(settings: Settings) -> Bot:
     warnings.filterwarnings("ignore", ".*`retry_after`")  # it will become a timedelta; retry_seconds takes both
     with building_a_client():
@@ -40,6 +49,7 @@ def new_bot(settings: Settings) -> Bot:
             write_timeout=READ_SECONDS,
             media_write_timeout=UPLOAD_SECONDS,
             pool_timeout=None,
+            httpx_kwargs={"verify": _trusted()},
         )
     return Bot(
         settings.telegram_bot_token,

@@ -334,10 +334,11 @@ async def test_endless_reasoning_is_stopped(stage):
         await reply(stage)
 
 
-async def test_a_fast_stream_leaves_the_loop_to_others(stage):
+@pytest.mark.parametrize("kind", ["text/event-stream", "text/plain"])
+async def test_a_fast_stream_leaves_the_loop_to_others(stage, kind):
     async def burst(_):
-        events = [chunk(content="a")] * 500 + [chunk("stop")]
-        return web.Response(text="".join(f"data: {json.dumps(event)}\n\n" for event in events))
+        events = [chunk(content="a")] * 30_000 + [chunk("stop")]
+        return web.Response(text="".join(f"data: {json.dumps(event)}\n\n" for event in events), content_type=kind)
 
     others = []
     settings = stage.settings(LLM_BASE_URL=await stage.serve([web.post("/chat/completions", burst)]))
@@ -348,8 +349,8 @@ async def test_a_fast_stream_leaves_the_loop_to_others(stage):
         seen.append(len(others))
 
     async with contextlib.aclosing(Provider(settings, Secrets(settings))) as provider:
-        assert (await provider.reply(HELLO, emit)).text == "a" * 500
-    assert seen[-1] >= 400
+        assert (await provider.reply(HELLO, emit)).text == "a" * 30_000
+    assert seen[-1] >= 20_000
 
 
 @pytest.mark.parametrize(

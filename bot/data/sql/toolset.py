@@ -5,6 +5,7 @@ import contextlib
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from bot.agent.tools import Arguments, Context, Result, Tool, tool_of
 from bot.agent.toolset import Finding, Toolset
@@ -58,7 +59,7 @@ class Sql(DatabaseTools):
         super().__init__(databases, home, tool_of(self.get_schema), tool_of(databases.query_db), export)
         self.secrets = databases.secrets
         self._settings = settings
-        self._mask = mask
+        self._mask_schemas = lru_cache(maxsize=8)(mask)  # they seldom change between questions
         self._about_tables = about_tables
 
     async def get_schema(self, context: Context, database: str | None = None, search: str | None = None) -> str:
@@ -78,7 +79,7 @@ class Sql(DatabaseTools):
         lines = [f"Databases: {names or 'none'}"]
         if "redis" in self._engines(context):
             lines.append(f"For Redis, query_db's `sql` is one read command, such as INFO memory: {', '.join(FORMS)}.")
-        return "\n".join([*lines, self._mask(schemas)]).rstrip()
+        return "\n".join([*lines, self._mask_schemas(schemas)]).rstrip()
 
     async def start(self) -> None:
         await asyncio.to_thread(sweep)
