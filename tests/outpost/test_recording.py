@@ -132,6 +132,15 @@ def test_real_filesystems_are_taken_once():
     assert mounts.mount_points(table) == ["/", "/dev/shm", "/mnt/old files", "/var/lib/docker"]
 
 
+async def test_a_mount_that_is_closed_to_the_account_is_listed_with_no_figures(monkeypatch):
+    def closed(point):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "statvfs", closed)
+    listed, is_all = await mounts.filesystems(10)
+    assert {"mount": "/"} in listed and not is_all
+
+
 def test_a_unit_or_container_that_keeps_restarting_is_in_trouble_even_while_it_runs():
     def unit(name, active, sub, restarts, age=0):
         started = round((time.monotonic() - age) * 1e6)

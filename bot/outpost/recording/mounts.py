@@ -42,8 +42,9 @@ async def filesystems(seconds: float) -> tuple[list[Json], bool]:
     """Also says whether those are all."""
     points = mount_points(read_text("/proc/self/mountinfo")) or ["/"]
     found = await asyncio.gather(*(_filesystem(point, min(seconds, SECONDS)) for point in points[:MAX_FILESYSTEMS]))
-    seen = [each for each in found if each]
-    return seen, len(seen) == len(points)
+    # One that is closed to this account is listed with no figures, or it would pass for unmounted and so for fine.
+    listed = [each or {"mount": point} for point, each in zip(points, found, strict=False)]
+    return listed, all(found) and len(found) == len(points)
 
 
 async def _filesystem(point: str, seconds: float) -> Json | None:

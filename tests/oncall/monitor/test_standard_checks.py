@@ -139,6 +139,8 @@ def test_what_cannot_be_seen_is_never_over_and_a_persons_restart_ends_a_loop():
     assert [each[:2] for each in told] == [(0, "firing"), (5, "unseen"), (6, "over")]
     hung = {"filesystems": [Filesystem(mount="/var", hung=True)]}
     assert len(news("disk", views({"filesystems": disk(95)}, hung, hung))) == 1
+    closed = {"filesystems": [Filesystem(mount="/var")]}
+    assert len(news("disk", views({"filesystems": disk(95)}, closed, closed))) == 1
     told = news("unit_loop", views(unit(1), unit(9), unit(17), unit(0)))
     assert [each[:2] for each in told] == [(1, "firing"), (3, "over")]
 
