@@ -8,7 +8,7 @@ from bot.agent.tools import Person
 from bot.display.blocks import Block, Text
 from bot.display.texts import say
 from bot.store import ledger, outbox
-from bot.store.chats import Chat, Item, Media, is_group
+from bot.store.chats import Chat, Item, Media, Paste, is_group
 from bot.store.connection import Batch
 from bot.store.outbox import Button, Post
 
@@ -86,6 +86,23 @@ class Exchange:
         """The sender's last message, if it is still waiting for the rest of a paste or an album."""
         last = next((item for item in reversed(self.chat.inbox) if item.sender == self.person.id), None)
         return last if last and last.hold_until > time.time() else None
+
+    def wait_for_the_rest(self) -> None:
+        """If the client has split this command's text, the next part comes to the same command."""
+        incoming = self.incoming
+        until = time.time() + incoming.hold if incoming.hold else 0
+        self.chat.set_paste(self.batch, Paste(sender=self.person.id, command=incoming.command, until=until))
+
+    @property
+    def continued_command(self) -> str:
+        """The command whose text this message goes on with, if any."""
+        incoming = self.incoming
+        paste = self.chat.paste
+        if not paste or paste.sender != self.person.id or paste.until <= time.time():
+            return ""
+        if incoming.command or incoming.quoted or incoming.media:
+            return ""
+        return paste.command
 
     @property
     def steers_chat(self) -> bool:

@@ -23,6 +23,8 @@ class Router:
         self._taps = {verb: run for feature in features for verb, run in feature.taps.items()}
 
     async def dispatch(self, exchange: Exchange) -> None:
+        if command := exchange.continued_command:
+            exchange.incoming = replace(exchange.incoming, command=command)
         try:
             await self._dispatch(exchange)
         except Declined as refusal:

@@ -82,6 +82,14 @@ class Trace(BaseModel):
     first: int = 0  # the place of the step to lead with
 
 
+class Paste(BaseModel):
+    """A command's long text, whose rest a client may send as further messages."""
+
+    sender: int
+    command: str
+    until: float
+
+
 class Chat:
     """A chat's state as it was read, and the writes to it.
 
@@ -99,6 +107,7 @@ class Chat:
         values = pairs(fields)
         self.trace = values.get("trace") == b"1"
         self.resets = int(values.get("resets", 0))
+        self.paste = Paste.model_validate_json(values["paste"]) if "paste" in values else None
 
     @classmethod
     async def load(cls, store: Store, key: str) -> "Chat":
@@ -141,6 +150,9 @@ class Chat:
 
     def set_trace(self, batch: Batch, on: bool) -> None:
         batch.add("HSET", f"chat:{self.key}", "trace", int(on))
+
+    def set_paste(self, batch: Batch, paste: Paste) -> None:
+        batch.add("HSET", f"chat:{self.key}", "paste", paste.model_dump_json())
 
     def reset(self, batch: Batch) -> None:
         batch.add("HINCRBY", f"chat:{self.key}", "resets", 1)

@@ -114,6 +114,16 @@ async def test_history_survives_a_restart_and_notes_survive_a_reset(bot):
     assert "in fen" not in bot.model.seen()
 
 
+async def test_a_note_that_the_client_splits_is_kept_whole(bot, monkeypatch):
+    monkeypatch.setattr("bot.telegram.updates.PASTE_SECONDS", 600)
+    await bot.say("/note " + "first " * 600, "Noted")
+    await bot.ask("somebody else's question", user=OPERATOR)
+    await bot.say("and the rest", "Noted")
+    await bot.ask("a question")
+    system = bot.model.requests[-1]["messages"][0]["content"]
+    assert "first first" in system and "and the rest" in system and "a question" not in system
+
+
 async def test_notes_are_bounded(bot):
     for _ in range(2):
         await bot.say("/note " + "x" * 3900, "Noted")

@@ -42,6 +42,7 @@ class Notes(Feature):
         self._shelf.expect(exchange.batch, contents)
         self._shelf.change(exchange.batch, save=[new])
         exchange.tell("note_saved")
+        exchange.wait_for_the_rest()
 
     async def _show(self, exchange: Exchange) -> None:
         notes = (await self._shelf.read()).notes_of(exchange.chat.key)
