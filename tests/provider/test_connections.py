@@ -4,12 +4,14 @@ import asyncio
 import contextlib
 import json
 import re
+import socket
 
 import pytest
 
 from bot.agent.model import ModelError
 from bot.masking import Secrets
 from bot.provider.provider import Provider
+from tests.outpost.test_probes import certificate
 from tests.provider.test_provider import reply
 from tests.stand_ins.model import chunk
 
@@ -24,6 +26,7 @@ def client(request, monkeypatch):
         monkeypatch.delenv(name.upper(), raising=False)
     if request.param != "direct":
         monkeypatch.setenv("https_proxy", "http://127.0.0.1:9")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 
 def framed(*events):
@@ -32,15 +35,15 @@ def framed(*events):
 
 
 @contextlib.asynccontextmanager
-async def hanging_up_after(data):
+async def hanging_up_after(data, tls=None):
     async def answer(reader, writer):
         head = await reader.readuntil(b"\r\n\r\n")
         await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
         writer.write(data)
         writer.close()
 
-    with contextlib.closing(await asyncio.start_server(answer, "127.0.0.1", 0)) as server:
-        yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
+    with contextlib.closing(await asyncio.start_server(answer, "127.0.0.1", 0, ssl=tls)) as server:
+        yield f"{'https' if tls else 'http'}://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
 
 
 @pytest.mark.parametrize("pieces", [1, 100, 300, 20_000])
@@ -60,6 +63,23 @@ async def test_a_broken_reply_counts_as_an_outage(stage, data):
             await reply(stage, LLM_BASE_URL=url)
     assert caught.value.kind == "unavailable"
     assert "LLM_TIMEOUT" not in caught.value.detail
+
+
+async def test_a_certificate_is_verified(stage, tmp_path, monkeypatch):
+    async with hanging_up_after(HEAD + framed(chunk(content="a"), chunk("stop")), certificate(tmp_path, 1)) as url:
+        with pytest.raises(ModelError) as caught:
+            await reply(stage, LLM_BASE_URL=url)
+        assert "certificate verify failed" in caught.value.detail
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "c"))
+        assert (await reply(stage, LLM_BASE_URL=url)).text == "a"
+
+
+async def test_a_port_where_nothing_listens_counts_as_an_outage(stage):
+    with socket.socket() as deaf, pytest.raises(ModelError) as caught:
+        deaf.bind(("127.0.0.1", 0))
+        await reply(stage, LLM_BASE_URL=f"http://127.0.0.1:{deaf.getsockname()[1]}/v1")
+    assert caught.value.kind == "unavailable"
+    assert "connect" in caught.value.detail.lower()
 
 
 async def test_a_transcriber_that_speaks_no_http_counts_as_an_outage(stage):
