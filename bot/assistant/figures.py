@@ -17,7 +17,7 @@ _CODE = re.compile(r"```.*?(?:```|\Z)|`(?![¥$€£]?[\d,.]++%?`)[^`\n]*+`|https
 _LIST_NUMBER = re.compile(r"^[ \t#*]*+\d++[.)、](?!\d)", re.MULTILINE)
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
 _MOMENT = re.compile(
-    rf"""(?<![\d.,])(?:
+    rf"""(?=[\dA-Z])(?<![\d.,])(?:
         \d{{4}}[-/]\d\d?(?:[-/]\d\d?)?(?!\d)
       | \d\d?:\d\d(?::\d\d(?:[.,]\d++)?)?(?:[+-]\d\d:?\d\d)?
       | \d\d?[ ]?(?:[ap]m|o'clock)\b
@@ -38,7 +38,7 @@ _PROPOSAL = re.compile(
     re.IGNORECASE,
 )
 _FIGURE = re.compile(
-    r"""(?<![A-Za-z0-9_.\\])(?<![A-Za-z_][-/:])(?<!\d,)
+    r"""(?=[¥￥$€£\d])(?<![A-Za-z0-9_.\\])(?<![A-Za-z_][-/:])(?<!\d,)
     (?P<currency>[¥￥$€£])?
     (?P<digits>\d{1,3}(?:,\d{3})++(?:\.\d++)?|\d{1,30}+(?:\.\d{1,30}+)?)
     (?:[ ]?(?P<unit>
