@@ -5,9 +5,10 @@ import json
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from bot import metrics
+from bot import background, metrics
 from bot.agent.messages import Call
 from bot.agent.tools import Context, NeedsApproval, OutcomeUnknown, Place, Result, TimedOut, Tool, ToolError, deadline
 from bot.agent.toolset import Recalled, Toolset
@@ -20,6 +21,7 @@ from bot.settings import Settings
 log = logging.getLogger(__name__)
 
 MAX_RESULT_CHARS = 24_000  # above what the built-in tools return
+QUICK_CHARS = 2000  # masking more could hold up the event loop
 
 
 class Toolbox:
@@ -58,7 +60,7 @@ class Toolbox:
         metrics.count("tool_calls", tool=tool.name, result="ok")
         if context.approval and result.exit_code:
             result = replace(result, failed=True)
-        return await asyncio.to_thread(self._masked_result, result)
+        return await background.compute(partial(self._masked_result, result), _is_large(result))
 
     def _find(self, name: str, context: Context) -> Tool:
         offered = self.offered(context)
@@ -152,3 +154,10 @@ class Toolbox:
         if len(text) > MAX_RESULT_CHARS:
             return f"{shown}\n[truncated]"
         return shown
+
+
+def _is_large(result: Result) -> bool:
+    """A table or a task's data may be, however short the text."""
+    if result.table or any(place.data for place in result.places):
+        return True
+    return len(result.text) + sum(len(place.text) for place in result.places) > QUICK_CHARS
