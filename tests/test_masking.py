@@ -5,6 +5,7 @@ import pytest
 
 from bot import settings
 from bot.masking import Secrets, is_credential_name, is_credential_value, mask_credentials, mask_value, secrets_in
+from tests.stand_ins.model import use
 
 SECRETS = Secrets(settings.parse({"LLM_API_KEY": "sk-0123456789", "REDIS_URL": "redis://:p%40ss@localhost"}))
 
@@ -25,6 +26,19 @@ api_keys:¶  - §¶  - '§'¶port: 80
 1,"{""token"": ""§""}",2
 {"headers": {"Authorization": ["Bearer §"], "Cookie": ["§"]}}
 {'secret_key': b'§'}
+{"api_keys": [null, "§", ["Bearer §"]], "n": "x"}
+{"token": [{"id": 7, "value": "§"}, {"value": "§", "type": "read"}], "n": 1234567}
+{"password": {"plain": "§"}, "user": "ann"}
+{"token": {"github": "§"}}
+{"secret": {¶  "expires_at": 1767225600,¶  "current": {"hex": "§"}¶}}
+{"api_keys": {"stripe": "§", "mail": "§"}}
+{'password': {'old': b'§', 'new': "§"}}
+{ token: { scope: 'all', raw: '§' } }
+{"body": "{\"token\": {\n \"raw\": \"§\", \"id\": \"a\"}, \"n\": \"x\"}"}
+1,"{""api_keys"": [""§"", ""§""], ""n"": ""x""}",2
+""password""=>""§"", ""user""=>""ann""
+{"api_keys":¶  ["§", "§"]}
+"password"=>"§", "user"=>"ann", "token"=>NULL
 [client]¶password = §¶port = 3306
 spring.datasource.password=§
 /etc/shop.conf:12:db_pass = §
@@ -137,6 +151,10 @@ proxy_set_header Authorization $http_authorization;
 password: ${DB_PASSWORD}¶token: "{{ vault_token }}"¶password_file: /run/secrets/db¶password: ""
     token = request.headers.get("X-Token")
 "credentials": {¶  "user": "ann"¶}
+{"max_tokens": 4096, "token_count": 12, "tokens": [101, 2023456], "token": [12, true, null], "api_keys": []}
+{"password": {"min_length": 8}, "credentials": {"user": "ann"}, "secret": {"secretName": "tls", "optional": true}}
+{"authorization": {"amount": 1200000, "currency": "usd"}, "password": {{ vault }}, "cookie": {}}
+Enter password:¶[1234] started
 secret:¶  secretName: shop-tls
 users(id int, password varchar(255), api_token text)¶password_hash text
 select 1 from u join s on u.token = s.token where password = $1
@@ -206,6 +224,30 @@ def test_a_password_is_masked_whole_whatever_it_holds(password):
     forms += ["at=1 password=§ user=ann", '{"pwd": "§"}', "requirepass §", "<pass_word>§</pass_word>"]
     got = [mask_credentials(form.replace("§", password)) for form in forms]
     assert got == [form.replace("§", "***") for form in forms]
+
+
+def test_a_number_is_masked_in_a_list_or_an_object_as_it_is_alone():
+    forms = ['{"password": §}', '{"api_keys": [§, §], "n": 7654321}', '{"pwd": [\n  §,\n  §\n]}', '{"jwt": {"a": §}}']
+    masked = [form.replace("§", "***") for form in forms]
+    assert [mask_credentials(form.replace("§", "123456")) for form in forms] == masked
+    assert list(map(mask_credentials, masked)) == masked
+
+
+async def test_a_commands_output_loses_the_secrets_of_a_document(bot):
+    document = {"pwd": 7319004, "api_keys": [7319004, "x7319004"], "token": {"raw": "x7319004"}, "max_tokens": 4096}
+    (bot.logs / "app.log").write_text(f"{json.dumps(document)}\n{json.dumps(document, indent=2)}\n")
+    await bot.ask("show the log", use("run_command", command="cat app.log"))
+    (output,) = bot.model.outputs()
+    assert "7319004" not in output and output.count("***") == 8 and output.count('"max_tokens": 4096') == 2
+
+
+def test_a_list_that_was_cut_ends_with_its_cell():
+    assert mask_credentials('{"pwd": [1, "ab… | 7\n8 | x') == '{"pwd": [***, "*** | 7\n8 | x'
+
+
+@pytest.mark.parametrize("piece", ['"token": {', '"token": [1, ', '"token": {"id": [', '"pwd": [[[" ', "token: {a:, "])
+def test_brackets_that_never_close_are_read_once(piece):
+    assert mask_credentials(piece * 20_000 + "\nend").endswith("\nend")
 
 
 def test_spaces_quotes_and_marks_of_an_address_do_not_end_a_password():

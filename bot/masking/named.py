@@ -3,12 +3,16 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from bot.masking import quoting
 from bot.masking.names import CHINESE, HINT, Holds, what_it_holds
 from bot.masking.quoting import is_quoted, read_values
 from bot.masking.shapes import Stretch
 from bot.masking.values import is_secret, looks_generated, mixes_letters_and_digits
+
+if TYPE_CHECKING:
+    from bot.masking.nested import Contents
 
 LOOK_BACK = 200
 
@@ -44,6 +48,10 @@ _SPACE = re.compile(r"(?P<gap>[ \t]{1,80})(?:is:? )?(?![-|])")
 
 # What may follow a sign
 _NESTED = re.compile(r"""[{\[](?:\s|$)|\{\\?["'}]|\[\{|(?:array|dict)\(""")
+_DATA_BEGINS = re.compile(
+    r"(?P<gap>\s{0,200}+)[\[{](?:[\s\[{]|\\n){0,200}+"
+    r"""(?:[bu]?\\{0,3}["']|-?[\d.]++(?![\w:])|null|None|\*\*\*|\w{1,80}:)"""
+)
 _BLOCK = re.compile(r"(?:![\w!]{1,20} )?[|>][+-]?\d?[ \t]*(?=\r?\n)")
 _LINE_ENDS = re.compile(r"\r?\n\s{0,200}")
 _INDENTED = re.compile(r"\r?\n(?P<indent>[ \t]*+)(?P<rest>[^\r\n]*+)")
@@ -92,12 +100,17 @@ def find_by_name(text: str, lower_text: str) -> Iterator[Stretch]:
     if not _ANY_HINT.search(lower_text):
         return
     masked_to = 0
+    read_to = 0  # a list or an object is read once, with all that it holds
     for match in _NAME.finditer(text):
         if match.start() < masked_to:
             continue
         name = _read_name(text, match)
         if not name:
             continue
+        contents = _contents_of(name, text) if name.end > read_to else None
+        if contents:
+            read_to = contents.end
+            yield from contents.secrets
         for stretch in _values_of(name, text):
             value = text[stretch.start : stretch.end]
             is_a_folder = name.text in ("PWD", "OLDPWD") and value.startswith("/")
@@ -132,6 +145,22 @@ def _refers_to_itself(name: Name, value: str) -> bool:
     return value.endswith("." + name.text.rpartition(".")[2])
 
 
+def _contents_of(name: Name, text: str) -> "Contents | None":
+    sign = _SIGN.match(text, name.end)
+    if not sign or not _has_contents(name, text, sign):
+        return None
+    from bot.masking.nested import read_contents  # few texts need it
+
+    return read_contents(text, sign.end(), name.text, name.holds, is_doubled=sign["closing"] == '""')
+
+
+def _has_contents(name: Name, text: str, sign: re.Match[str]) -> bool:
+    data = _DATA_BEGINS.match(text, sign.end())
+    if not data or name.holds is Holds.PERHAPS:
+        return False
+    return bool(sign["closing"]) or not data["gap"]  # after a prompt, the next line of a log may begin with a bracket
+
+
 def _values_of(name: Name, text: str) -> Iterator[Stretch]:
     paired = _SERIALIZED.match(text, name.end) or _VALUE_FIELD.match(text, name.end)
     if paired:
@@ -164,6 +193,8 @@ def _assigned(name: Name, text: str, sign: re.Match[str]) -> Iterator[Stretch]:
 
 def _is_no_value(name: Name, text: str, sign: re.Match[str]) -> bool:
     at = sign.end()
+    if sign["closing"] and _has_contents(name, text, sign):  # without quotes, a password may begin with a bracket
+        return not quoting.is_list_of_strings(text, at)
     is_setting = name.opens_line and not name.before.endswith(('"', "'"))
     if sign["closing"] or is_setting:
         if is_quoted(text, at) or text.startswith("[", at):

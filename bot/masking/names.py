@@ -52,6 +52,10 @@ _FACTS = _set("""
     expiry expires expire expired expiration lifetime timeout file path dir url uri endpoint host server address addr
     ref arn header field prefix policy method mode algorithm alg scheme encoder encryption authentication provider
     version status state error errors reason format enabled required fingerprint symbol class""")
+# Inside an object that has a credential's name, these are facts too.
+_BESIDE = _set("""
+    user username login email owner role roles scope scopes permissions domain region description label min max
+    attempts""")
 # Before the noun, these make it a switch or something that is done.
 _VERBS = _set("""
     has is use uses no ask skip need needs allow enable show hide force change changed update reset forgot check get
@@ -77,9 +81,44 @@ def what_it_holds(name: str) -> Holds:
     return _judge(name[-LONGEST_NAME:])
 
 
+def describes_a_credential(key: str) -> bool:
+    """For a key of an object that has a credential's name. True of `user` and `expires_at`."""
+    noun = _last_word(key)
+    return noun in _FACTS or noun in _BESIDE
+
+
+def what_a_member_holds(owner: str, owner_holds: Holds, key: str, is_alone: bool) -> Holds:
+    """For a key of the object `owner`. `is_alone`: it is the object's only key."""
+    if is_credential_name(key):
+        return what_it_holds(key)
+    if owner_holds is Holds.NOTHING or describes_a_credential(key):
+        return Holds.NOTHING
+    is_one_of_many = _last_word(owner) in ("keys", "codes", "passwords")
+    if is_alone or is_one_of_many or _last_word(key) in _FORMS or _last_word(key) in ("key", "code"):
+        return owner_holds
+    return Holds.PERHAPS
+
+
+def names_of_counts() -> str:
+    """A pattern for names such as `max_token` and `has_password`, where a database must tell them by itself."""
+    verbs = "|".join(sorted(_VERBS - {"reset"}))
+    tokens = "|".join(sorted(_OTHER_TOKENS))
+    passes = "|".join(sorted(_OTHER_PASSES))
+    return f"(?:{verbs})[-_]?(?:password|secret|token|api_?key)|(?:{tokens})[-_]?token|(?:{passes})[-_]pass"
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def _last_word(name: str) -> str:
+    words = _words(name[-LONGEST_NAME:])
+    return words[-1] if words else ""
+
+
 @lru_cache(maxsize=4096)
 def _judge(name: str) -> Holds:
-    words = [word.lower() for word in _WORD.findall(name)]
+    words = _words(name)
     while len(words) > 1 and words[-1] in _FORMS:
         words.pop()
     if not words or words[-1] in _FACTS:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from bot.masking.shapes import Stretch
 
 # A tab or " | " starts the next column of a table, and so ends any value.
-_IN_CELL = r"(?! \| )[^\t\r\n]"
+IN_CELL = r"(?! \| )[^\t\r\n]"
 _IN_WORD = r"""(?:[^\s"'`\\,;|&，。；、）]|\\(?!["'n])|["'`](?=\w))"""
 
 # In a command line, punctuation inside a word belongs to it.
@@ -19,21 +19,21 @@ PASSWORD_FIELD = re.compile(
 )
 # In a file of settings, a value runs to a comment or to the line's end.
 REST_OF_LINE = re.compile(
-    rf"(?:(?! +#| {{2}}|\\n|[;&, ] ?[A-Za-z_.]{{3,40}}=|, \w{{1,40}}: |[ ,;]\r?$){_IN_CELL})++", re.M
+    rf"(?:(?! +#| {{2}}|\\n|[;&, ] ?[A-Za-z_.]{{3,40}}=|, \w{{1,40}}: |[ ,;]\r?$){IN_CELL})++", re.M
 )
 # A header such as Cookie is a list, which runs to the end of the line or of the quotes around it.
-HEADER = re.compile(rf"""(?:="[^"\s]{{0,500}}"|(?!\\?["']|\\[rn]){_IN_CELL})++""")
+HEADER = re.compile(rf"""(?:="[^"\s]{{0,500}}"|(?!\\?["']|\\[rn]){IN_CELL})++""")
 
 _OPENING = re.compile(r"""[bruN]?(?P<quote>\"\"\"|'''|\\{0,3}["']|`)""")
 _QUOTED = {
-    '"': re.compile(rf"""(?:\\.|""|(?!"){_IN_CELL})*+"""),
-    "'": re.compile(rf"(?:\\.|''|(?!'){_IN_CELL})*+"),
-    "`": re.compile(rf"(?:(?!`){_IN_CELL})*+"),
+    '"': re.compile(rf"""(?:\\.|""|(?!"){IN_CELL})*+"""),
+    "'": re.compile(rf"(?:\\.|''|(?!'){IN_CELL})*+"),
+    "`": re.compile(rf"(?:(?!`){IN_CELL})*+"),
     '"""': re.compile(r'(?:(?!""").)*+', re.DOTALL),
     "'''": re.compile(r"(?:(?!''').)*+", re.DOTALL),
 }
-_ESCAPED = re.compile(rf"""(?:\\\\\\"(?=\w)|(?!\\{{0,3}}"|\\'){_IN_CELL})*+""")  # JSON inside a JSON string
-_DOUBLED = re.compile(r'""(?P<inside>[^"\t\r\n]+)""')  # JSON inside a CSV cell
+_ESCAPED = re.compile(rf"""(?:\\\\\\"(?=\w)|(?!\\{{0,3}}"|\\'){IN_CELL})*+""")  # JSON inside a JSON string
+_DOUBLED = re.compile(r'""(?P<inside>(?:\\""(?=\w)|[^"\t\r\n])++)""')  # JSON or hstore in a CSV cell or a row
 _SCHEME = re.compile(
     r"(?i)\[?(?:bearer|basic|token|bot|apikey|ntlm|splunk|ssws|negotiate|aws4-hmac-sha256|oauth) +(?=\S)"
 )
@@ -43,6 +43,10 @@ _NEXT_IN_LIST = re.compile(r"""\\{0,3}["'],\s{0,200}""")
 
 def is_quoted(text: str, at: int) -> bool:
     return bool(_OPENING.match(text, at))
+
+
+def is_list_of_strings(text: str, at: int) -> bool:
+    return bool(_LIST_BEGINS.match(text, at))
 
 
 def read_values(text: str, at: int, bare: re.Pattern[str]) -> Iterator[Stretch]:
@@ -72,7 +76,7 @@ def _list(text: str, at: int) -> Iterator[Stretch]:
 def _quoted(text: str, at: int) -> Stretch | None:
     """A quote that is never closed runs to the end of its line, since the text may have been cut."""
     doubled = _DOUBLED.match(text, at)
-    if doubled and text[at - 3 : at].rstrip(" :").endswith('"'):
+    if doubled and text[at - 3 : at].rstrip(" :=>").endswith('"'):
         return Stretch(*doubled.span("inside"))
     opening = _OPENING.match(text, at)
     if not opening:
