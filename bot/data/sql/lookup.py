@@ -40,7 +40,7 @@ where attrelid in ({ids}) and attnum > 0 and not attisdropped order by attnum
 # The limits override any sql_select_limit.
 MYSQL_COLUMNS = """
 select table_schema, table_name, table_schema <=> database(), column_name, data_type,
-  locate('select', privileges) > 0, generation_expression, column_type
+  locate('select', privileges) > 0, generation_expression, column_type, extra
 from information_schema.columns where lower(table_name) in ({names}) order by ordinal_position limit 1000000
 """
 MYSQL_VIEWS = """
@@ -70,6 +70,8 @@ class TableColumn:
     is_key: bool = False  # it is part of a PostgreSQL table's primary key
     exact_kind: str = ""  # MySQL's type with its length
     holds_bare_times: bool = False  # SQLite has times in it as text, in a zone that nothing names
+    expression: str = ""  # of a generated column
+    is_invisible: bool = False  # MySQL's `*` leaves it out
 
 
 @dataclass
@@ -174,7 +176,8 @@ def _postgres(fetch: Fetch, names: list[str]) -> list[NamedTable]:
         return []
     for oid, name, kind, readable, expression, is_key in fetch(POSTGRES_COLUMNS.format(ids=marks(tables)), *tables):
         made_from = Statement(expression or "", "postgres").names
-        tables[oid].columns.append(TableColumn(name, kind, readable == "t", made_from, is_key=is_key == "t"))
+        found = TableColumn(name, kind, readable == "t", made_from, is_key=is_key == "t", expression=expression or "")
+        tables[oid].columns.append(found)
     return list(tables.values())
 
 
@@ -187,13 +190,21 @@ def _mysql(fetch: Fetch, names: list[str]) -> list[NamedTable]:
         (schema, name): NamedTable("mysql", schema, name, default == "1", definition=definition or "")
         for schema, name, default, definition in about_names(MYSQL_VIEWS)
     }
-    for schema, name, default, column, kind, readable, expression, exact_kind in about_names(MYSQL_COLUMNS):
+    for schema, name, default, column, kind, readable, expression, exact_kind, extra in about_names(MYSQL_COLUMNS):
         if (schema, name) not in tables:
             is_plain = schema.lower() not in MYSQL_OWN
             tables[schema, name] = NamedTable("mysql", schema, name, default == "1", is_plain)
         # MySQL escapes the whole expression, which is then not valid SQL, and may not quote the names in it.
         made_from = [*(expression or "").split("`"), *re.findall(r"[\w$]+", expression or "")]
-        found = TableColumn(column, kind.lower(), readable == "1", made_from, exact_kind=exact_kind)
+        found = TableColumn(
+            column,
+            kind.lower(),
+            readable == "1",
+            made_from,
+            exact_kind=exact_kind,
+            expression=expression or "",
+            is_invisible="invisible" in (extra or "").lower(),
+        )
         tables[schema, name].columns.append(found)
     return list(tables.values())
 
@@ -211,13 +222,18 @@ def _sqlite(fetch: Fetch, names: list[str]) -> Iterator[NamedTable]:
             table.is_plain = True
         columns = fetch("select cid, name, type, dflt_value, hidden from pragma_table_xinfo(?) where hidden <> 1", name)
         for position, column, kind, default, generated in columns:
-            made_from = _names_in_column(sql, position) if generated else ()
+            expression = _column_definition(sql, position) if generated else ""
+            made_from = Statement(expression, "sqlite").names
             texts = []
             if table.is_plain and not generated and "blob" not in kind.lower():
                 texts = _first_texts(fetch, table, column)
             stamped = bool(SQLITE_UTC.fullmatch(default or "")) or any(map(SQLITE_ZONED.fullmatch, texts))
             bare = not stamped and not SQLITE_LOCAL.search(sql) and any(map(SQLITE_BARE.fullmatch, texts))
-            table.columns.append(TableColumn(column, kind.lower(), True, made_from, stamped, holds_bare_times=bare))
+            table.columns.append(
+                TableColumn(
+                    column, kind.lower(), True, made_from, stamped, holds_bare_times=bare, expression=expression
+                )
+            )
         yield table
 
 
@@ -226,10 +242,11 @@ def _first_texts(fetch: Fetch, table: NamedTable, column: str) -> list[str]:
     return [start for (start,) in rows if isinstance(start, str)]
 
 
-def _names_in_column(create_table: str, position: int) -> list[str]:
+def _column_definition(create_table: str, position: int) -> str:
     statement = Statement(create_table, "sqlite")
     definitions = statement.items(statement.words.index("(") + 1, len(statement.tokens))
-    return [statement.at(index).name for index in definitions[position]]
+    tokens = definitions[position]
+    return create_table[statement.at(tokens[0]).start : statement.at(tokens[-1]).end]
 
 
 _READERS: dict[str, Callable[[Fetch, list[str]], Iterable[NamedTable]]] = {

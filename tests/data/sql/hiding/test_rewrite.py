@@ -210,7 +210,8 @@ def test_mysql_escapes_the_expression_of_a_generated_column():
     columns += [("bare", "lcase(mobile)")]  # MariaDB with sql_quote_show_create off
 
     def fetch(sql, *_):
-        return [("shop", "people", "1", name, "int", "1", made, "int") for name, made in columns if ".columns" in sql]
+        rows = [("shop", "people", "1", name, "int", "1", made, "int", "") for name, made in columns]
+        return rows if ".columns" in sql else []
 
     rewritten = without_hidden(
         Statement("select * from people", "mysql"), Secrecy(Lookup("mysql", fetch), HidingRules(HIDE))
