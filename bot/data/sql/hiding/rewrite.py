@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass, field
 
 from bot.data.sql.gate import READ_ONLY, QueryRefused
-from bot.data.sql.hiding.documents import refuse_hidden_keys
+from bot.data.sql.hiding.paths import refuse_hidden_keys
 from bot.data.sql.hiding.patterns import HOW_TO_OPEN
 from bot.data.sql.hiding.secrecy import ALL_QUERIES, ROW_IDS, Secrecy, names_a_row, reaches_unnamed_columns
 from bot.data.sql.hiding.swaps import Swap, swapped

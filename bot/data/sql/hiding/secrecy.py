@@ -5,10 +5,10 @@ from collections.abc import Collection
 from typing import NoReturn
 
 from bot.data.sql.gate import QueryRefused
-from bot.data.sql.hiding import masks, views
+from bot.data.sql.hiding import masks, paths, views
 from bot.data.sql.hiding.masks import RowMask
 from bot.data.sql.hiding.patterns import HidingRules
-from bot.data.sql.lookup import MYSQL_TEXT_COLUMNS, Lookup, NamedTable
+from bot.data.sql.lookup import MYSQL_TEXT_COLUMNS, Lookup, NamedTable, TableColumn
 from bot.data.sql.statement import Statement, TablePlace, fold
 
 ROW_IDS = {"sqlite": {"rowid", "_rowid_", "oid"}, "mysql": {"_rowid"}}  # other names for an integer primary key
@@ -71,9 +71,18 @@ class Secrecy:
             raise
         for column in table.columns:
             made_from_hidden = set(map(fold, column.made_from)) & set(map(fold, hidden))
-            if made_from_hidden and not self._is_opened(table, column.name):
+            if (made_from_hidden or self._is_from_a_key(table, column)) and not self._is_opened(table, column.name):
                 hidden.add(column.name)
         return hidden
+
+    def _is_from_a_key(self, table: NamedTable, column: TableColumn) -> bool:
+        """Whether it is generated from a credential in a document."""
+        if not any(map(self.rules.hides_field, re.findall(r"[\w-]+", column.expression))):
+            return False
+        try:
+            return bool(paths.unkeyed_tokens(Statement(column.expression, table.dialect), self.rules))
+        except QueryRefused:  # MySQL escapes the expression, which is then not valid SQL
+            return True
 
     def _is_opened(self, table: NamedTable, column: str) -> bool:
         return not self.rules.listed and self.rules.shown.match([table.name], column)
@@ -93,11 +102,14 @@ class Secrecy:
         secret = self._secret_columns(view, body)
         if (secret & set(map(fold, view.depends_on))) - set(map(fold, body.names)):
             _close(view, "reads a hidden column under another name")
-        exposing = self._exposing_tokens(body, secret)
+        unkeyed = self._unkeyed_tokens(view, body)
+        exposing = self._exposing_tokens(body, secret) + unkeyed
         if not exposing:
             return set()
         columns = [column.name for column in view.columns]
         made = views.exposing_columns(body, exposing, columns)
+        if made is None and unkeyed:
+            _close(view, "takes a document's values without their keys, among which a credential could not be hidden")
         if made is None:
             _close(view, "reads a hidden column in a way that cannot be followed")
         if body.has_star:  # SQLite numbers a name that a star repeats, as in `token:1`
@@ -149,6 +161,13 @@ class Secrecy:
             secret |= self.hidden(place.name) | self.hidden_row_ids(place.name)
             secret |= {mask.column.name for mask in self.row_masks(body, place) if mask.is_certain}
         return set(map(fold, secret))
+
+    def _unkeyed_tokens(self, view: NamedTable, body: Statement) -> list[int]:
+        """The indexes of the tokens through which a credential in a document may reach the view's rows."""
+        if view.columns and all(self.rules.shown.match([view.name], column.name) for column in view.columns):
+            return []
+        in_condition = views.in_conditions(body)
+        return [index for index in paths.unkeyed_tokens(body, self.rules) if not in_condition[index]]
 
     def _exposing_tokens(self, body: Statement, secret: set[str]) -> list[int]:
         """The indexes of the tokens through which a secret may reach the view's rows."""

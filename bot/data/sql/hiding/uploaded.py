@@ -2,7 +2,7 @@
 
 from bot.data.sql.driver import Driver, quoted
 from bot.data.sql.gate import QueryRefused
-from bot.data.sql.hiding.documents import refuse_hidden_keys
+from bot.data.sql.hiding.paths import refuse_hidden_keys
 from bot.data.sql.hiding.patterns import HOW_TO_OPEN, HidingRules
 from bot.data.sql.statement import Statement, fold
 from bot.masking import MASK
