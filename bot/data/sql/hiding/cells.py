@@ -17,11 +17,10 @@ def masked_by_name(rows: Iterator[Row], rules: HidingRules, aliases: Collection[
     header = next(rows)
     yield header
     columns = [str(name) for name in header]
-    secret = [index for index, name in enumerate(columns) if rules.hides_field(name) and name not in aliases]
+    closed = {index: name for index, name in enumerate(columns) if not rules.shown.match_anywhere(name)}
+    secret = [index for index, name in closed.items() if is_credential_name(name) and name not in aliases]
     names = [index for index, name in enumerate(columns) if names_a_setting(name)]
-    values = [
-        index for index, name in enumerate(columns) if holds_a_setting(name) and not rules.shown.match_anywhere(name)
-    ]
+    values = [index for index, name in closed.items() if holds_a_setting(name)]
     for row in rows:
         for index in secret:
             row[index] = _masked(columns[index], row[index])

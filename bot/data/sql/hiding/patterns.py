@@ -47,6 +47,11 @@ class ColumnPatterns:
     def match_anywhere(self, column: str) -> bool:
         return any(fnmatchcase(fold(column), pattern) for _, pattern in self._pairs)
 
+    def match_by_name(self, column: str) -> bool:
+        """Like `match_anywhere`, but an entry for one whole table says nothing of any name."""
+        patterns = [pattern for table, pattern in self._pairs if pattern != "*" or table == "*"]
+        return any(fnmatchcase(fold(column), pattern) for pattern in patterns)
+
 
 class HidingRules:
     """DATABASE_HIDE always hides. What is hidden by default can be opened with DATABASE_SHOW."""
@@ -70,8 +75,8 @@ class HidingRules:
         return self._accounts.match(tables, column)
 
     def hides_field(self, name: str) -> bool:
-        """For a name whose table is not known: a column of a result, or a key in a JSON document."""
-        return is_credential_name(name) and not self.shown.match_anywhere(name)
+        """For a name whose table is not known, such as a key in a JSON document."""
+        return is_credential_name(name) and not self.shown.match_by_name(name)
 
 
 def looks_personal(column: str) -> bool:

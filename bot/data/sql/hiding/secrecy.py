@@ -109,7 +109,10 @@ class Secrecy:
         columns = [column.name for column in view.columns]
         made = views.exposing_columns(body, exposing, columns)
         if made is None and unkeyed:
-            _close(view, "takes a document's values without their keys, among which a credential could not be hidden")
+            raise QueryRefused(
+                f"the view {view.name} takes a document's values without their keys, so a credential could not be "
+                f"hidden. Query its tables instead. If it holds none, the owner can add {view.name}.* to DATABASE_SHOW."
+            )
         if made is None:
             _close(view, "reads a hidden column in a way that cannot be followed")
         if body.has_star:  # SQLite numbers a name that a star repeats, as in `token:1`

@@ -16,7 +16,7 @@ def hide_uploaded_credentials(statement: Statement, connection: Driver, rules: H
     refuse_hidden_keys(statement, rules)
     hidden: dict[str, list[str]] = {}
     for database, table, column in connection.fetch(COLUMNS):
-        if rules.hides_field(column):
+        if rules.hides_field(column) and not rules.shown.match([table], column):
             _refuse_if_reached(statement, database, table, column)
             hidden.setdefault(table, []).append(column)
     for table, columns in hidden.items():

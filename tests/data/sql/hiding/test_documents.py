@@ -187,6 +187,14 @@ async def test_the_owner_can_open_such_a_view(database):
             assert SECRET in str(await rows(databases, sql)), sql
 
 
+async def test_opening_one_whole_view_opens_no_key_elsewhere(database):
+    _, url = database
+    async with opened(DATABASE_URL=url, DATABASE_SHOW="spread.*") as databases:
+        assert SECRET in str(await rows(databases, "select * from spread"))
+        with pytest.raises(ToolError, match="hidden"):
+            await rows(databases, "select p from picked")
+
+
 async def test_an_uploads_documents_are_masked_alike(tmp_path):
     sqlite3.connect(tmp_path / "shop.db").close()
     duckdb.connect(tmp_path / "uploads.duckdb").close()
