@@ -327,6 +327,7 @@ async def test_days_that_may_not_be_the_teams_are_remarked_on(postgres, maria, t
             ("pg", "select ts - ts % 86400 from sales", {"sql_epoch_days": "+28800"}),
             ("pg", "select (ts + 28800) / 86400, extract(epoch from now() - at) / 86400 from sales", {}),
             ("my", "select unix_timestamp() div 86400", {"sql_epoch_days": "+28800"}),
+            ("my", "select unix_timestamp() div 3600 div 24", {"sql_epoch_days": "+28800"}),
             ("my", "select d from unread", {"sql_view_days": "unread (UTC+00:00)"}),
             ("lite", "select count(*) from sales group by date(at)", {"sql_text_days": "at"}),
             ("lite", "select count(*) from sales where at >= '2026-05-01'", {"sql_text_days": "at"}),
