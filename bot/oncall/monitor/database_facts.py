@@ -1,7 +1,8 @@
 """Asks a database how it stands, with queries that a person could send too."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from bot.agent.tools import ToolError
@@ -42,17 +43,38 @@ from (select exists (select pid from pg_stat_wal_receiver) as is_receiving) rece
 _MYSQL_USERS = """
 select user as account, count(*) as used from information_schema.processlist where command <> 'Daemon'
 group by 1 order by 2 desc"""
+_WAITS_FOR_TABLE = "coalesce(state like 'Waiting for % lock' or state = 'Waiting for table flush', 0)"
+_TABLE_WAITERS = f"information_schema.processlist where {_WAITS_FOR_TABLE}"
+_LONGEST_WAIT = f"(select max(time) - 1 from {_TABLE_WAITERS})"  # the list is read twice, and its clock moves on
 # Without PROCESS, innodb_trx is refused, which is better than a list of only one's own sessions.
-_MYSQL_LOCKS = """
-select p.id, p.user as account, coalesce(p.info, p.command) as doing,
-  coalesce(trx_state = 'LOCK WAIT' or p.state like 'Waiting for % lock', 0) as waits,
-  case when trx_state = 'LOCK WAIT' or p.state like 'Waiting for % lock' then p.time
+_MYSQL_SESSIONS = f"""
+select id, user as account, coalesce(info, command) as doing, {_WAITS_FOR_TABLE} as for_table,
+  trx_state <=> 'LOCK WAIT' or {_WAITS_FOR_TABLE} as waits,
+  case when trx_state = 'LOCK WAIT' or {_WAITS_FOR_TABLE} or trx_id is null then time
     else timestampdiff(second, trx_started, now()) end as seconds
-from information_schema.innodb_trx right join information_schema.processlist p on trx_mysql_thread_id = p.id
-where p.state like 'Waiting for % lock' or trx_state = 'LOCK WAIT' or trx_rows_locked > 0 or (trx_id is not null
-  and p.id <> connection_id()
-  and exists (select 1 from information_schema.processlist where state like 'Waiting for % lock'))
+from information_schema.innodb_trx right join information_schema.processlist on trx_mysql_thread_id = id
+where id <> connection_id()"""
+_MYSQL_LOCKS = f"""{_MYSQL_SESSIONS} and ({_WAITS_FOR_TABLE} or trx_state = 'LOCK WAIT'
+  or (trx_rows_locked > 0 and exists (select 1 from information_schema.innodb_trx where trx_state = 'LOCK WAIT')))
 order by seconds desc"""
+# Either of these knows who holds a table, but may be turned off. The second does not say which table is waited for.
+_MYSQL_TABLE_HOLDERS = (
+    f"""{_MYSQL_SESSIONS} and id in (
+  select processlist_id from performance_schema.metadata_locks wanted
+  join performance_schema.metadata_locks held on held.object_type = wanted.object_type
+    and held.object_schema <=> wanted.object_schema and held.object_name <=> wanted.object_name
+  join performance_schema.threads on thread_id = held.owner_thread_id
+  where wanted.lock_status = 'PENDING' and held.lock_status = 'GRANTED' and wanted.object_type <> 'USER LEVEL LOCK')
+having not waits order by seconds desc""",
+    f"""{_MYSQL_SESSIONS} and id in (
+  select thread_id from information_schema.metadata_lock_info
+  where table_name <> '' and exists (select 1 from {_TABLE_WAITERS} and instr(info, table_name)))
+having not waits order by seconds desc""",
+)
+# The oldest transaction that was open before the wait began, or else whoever fell silent last, as after LOCK TABLES.
+_MYSQL_TABLE_SUSPECTS = f"""{_MYSQL_SESSIONS} and command in ('Query', 'Sleep', 'Execute')
+  and (trx_id is not null or time >= {_LONGEST_WAIT})
+having not waits order by seconds < {_LONGEST_WAIT}, trx_id is null, trx_started, time limit 3"""
 
 
 @dataclass(frozen=True)
@@ -69,6 +91,8 @@ class LockSession:
     waits: bool  # otherwise it holds a lock that others may be waiting for
     seconds: float | None  # of its wait, or of its transaction
     doing: str
+    for_table: bool = False  # it waits for a table's lock or a metadata lock, on MySQL
+    is_suspect: bool = False  # the server names no holder of that lock, and it may be this one
 
 
 @dataclass(frozen=True)
@@ -101,7 +125,7 @@ async def read_facts(engine: str, ask: Ask) -> DatabaseFacts:
     if engine == "mysql":
         return DatabaseFacts(
             connections=await _or_blind(_mysql_connections(ask)),
-            locks=await _or_blind(_locks(ask, _MYSQL_LOCKS)),
+            locks=await _or_blind(_mysql_locks(ask)),
             replicas=await _or_blind(_mysql_replicas(ask)),
         )
     if engine == "redis":
@@ -156,8 +180,25 @@ async def _locks(ask: Ask, query: str) -> list[LockSession]:
         waits = row["waits"] == "1"
         if waits and seconds is None:
             raise ToolError("GRANT pg_monitor")
-        sessions.append(LockSession(row["id"], row["account"], waits, seconds, row["doing"]))
+        for_table = row.get("for_table") == "1"
+        sessions.append(LockSession(row["id"], row["account"], waits, seconds, row["doing"], for_table))
     return sessions
+
+
+async def _mysql_locks(ask: Ask) -> list[LockSession]:
+    sessions = await _locks(ask, _MYSQL_LOCKS)
+    if not any(session.for_table for session in sessions):
+        return sessions
+    known = {session.id for session in sessions}
+    return [*sessions, *(holder for holder in await _mysql_table_holders(ask) if holder.id not in known)]
+
+
+async def _mysql_table_holders(ask: Ask) -> list[LockSession]:
+    for query in _MYSQL_TABLE_HOLDERS:
+        with suppress(ToolError):  # the server lacks it, or the account may not read it
+            if holders := await _locks(ask, query):
+                return holders
+    return [replace(suspect, is_suspect=True) for suspect in await _locks(ask, _MYSQL_TABLE_SUSPECTS)]
 
 
 async def _postgres_replicas(ask: Ask) -> list[Replica]:

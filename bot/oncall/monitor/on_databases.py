@@ -33,12 +33,18 @@ def blocker(facts: DatabaseFacts) -> Seen:
     longest = max((session.seconds or 0 for session in waiting), default=0)
     if longest < REAL_WAIT_SECONDS:
         return []
-    holders = sorted((each for each in facts.locks if not each.waits), key=lambda each: -(each.seconds or 0))
-    seconds = max([longest, *(holder.seconds or 0 for holder in holders)])
+    holders = [session for session in facts.locks if not session.waits and not session.is_suspect]
+    holders.sort(key=lambda holder: -(holder.seconds or 0))
+    suspects = [session for session in facts.locks if session.is_suspect]
+    # Only the likeliest suspect's age counts, since a pool always has some session that has long been idle.
+    seconds = max([longest, *(holder.seconds or 0 for holder in [*holders, *suspects[:1]])])
     text = [Phrase("saw_waiters", count=len(waiting), time=Lapse(longest))]
-    if holders:
+    if suspects:
+        text.append(Phrase("saw_suspects"))
+    elif holders:
         text.append(Phrase("saw_holders"))
-    return [Observation(text, seconds, evidence=[_line(holder) for holder in holders[:EVIDENCE_LINES]])]
+    evidence = [_line(holder) for holder in [*holders, *suspects][:EVIDENCE_LINES]]
+    return [Observation(text, seconds, evidence=evidence)]
 
 
 def _line(session: LockSession) -> str:

@@ -2,13 +2,15 @@
 
 import asyncio
 import contextlib
+from functools import partial
 
 import psycopg
 import pymysql
+import pytest
 
 from bot.data.sql.databases import ITSELF
 from bot.oncall.monitor import on_databases
-from bot.oncall.monitor.database_facts import read_facts
+from bot.oncall.monitor.database_facts import DatabaseFacts, LockSession, read_facts
 from bot.oncall.monitor.observations import Blind
 from tests import databases
 
@@ -32,9 +34,9 @@ async def reading(url):
 
 
 @contextlib.asynccontextmanager
-async def blocked(holder, waiter):
-    holder.cursor().execute("update stock set n = 2")
-    waiting = asyncio.create_task(asyncio.to_thread(waiter.cursor().execute, "update stock set n = 3"))
+async def blocked(holder, waiter, held="update stock set n = 2", wanted="update stock set n = 3"):
+    holder.cursor().execute(held)
+    waiting = asyncio.create_task(asyncio.to_thread(waiter.cursor().execute, wanted))
     try:
         yield
     finally:
@@ -85,6 +87,40 @@ async def test_mariadb_says_what_a_plain_account_cannot_see_and_shows_it_once_gr
         (found,) = on_databases.blocker(granted)
         assert [line.split(" · ")[:2] for line in found.evidence] == [[f"#{holder}", "root"]]
         assert [replica.lag for replica in granted.replicas] == [None]
+
+
+@pytest.mark.parametrize("has_performance_schema", [False, True])
+async def test_mariadb_shows_a_wait_for_a_table_and_its_holder(monkeypatch, has_performance_schema):
+    monkeypatch.setattr(on_databases, "REAL_WAIT_SECONDS", 0)
+    options = ["--performance-schema", "--performance-schema-instrument=wait/lock/metadata/sql/mdl=ON"]
+    with databases.mariadb(*(options if has_performance_schema else [])) as server:
+        server.run("""create user reader identified by 'pw'; grant select on shop.* to reader;
+            grant process on *.* to reader; grant select on performance_schema.* to reader;
+            create table stock as select 1 as n; create table old engine=myisam as select 1 as n""")
+        connect = partial(pymysql.connect, unix_socket=server.socket, user="root", database="shop")
+        async with reading(server.url("reader:pw")) as facts:
+            for held, wanted, is_metadata_lock in [
+                ("lock tables stock write", "select * from stock", True),
+                ("lock tables stock read", "update stock set n = 3", True),
+                ("select * from stock", "alter table stock add m int", True),
+                ("flush tables with read lock", "update stock set n = 3", True),
+                ("lock tables old read", "update old set n = 3", False),
+            ]:
+                holder = connect(autocommit=not held.startswith("select"))
+                async with blocked(holder, connect(), held, wanted):
+                    seen = await facts(has_waiter)
+                (found,) = on_databases.blocker(seen)
+                assert [line.split(" · ")[0] for line in found.evidence] == [f"#{holder.thread_id()}"], held
+                is_named = has_performance_schema and is_metadata_lock
+                assert [each.is_suspect for each in seen.locks if not each.waits] == [not is_named], held
+
+
+@pytest.mark.parametrize(("ages", "seconds"), [([300, 9000], 300), ([25, 9000], 25), ([], 20)])
+def test_the_likeliest_suspect_dates_a_lock_whose_waiters_give_up(ages, seconds):
+    waiter = LockSession("1", "app", True, 20, "select 1", for_table=True)
+    suspects = [LockSession(str(age), "app", False, age, "Sleep", is_suspect=True) for age in ages]
+    (found,) = on_databases.blocker(DatabaseFacts(locks=[waiter, *suspects]))
+    assert found.value == seconds
 
 
 async def test_redis_shows_its_clients_a_broken_link_and_its_absence():
