@@ -1,7 +1,7 @@
 """Finds the tables among the titles, units, totals and footers around them. Every row that it drops is named."""
 
 import re
-from itertools import pairwise, zip_longest
+from itertools import groupby, pairwise, zip_longest
 
 from bot.data.uploads import headers, totals
 from bot.data.uploads.columns import Column, read_column
@@ -49,6 +49,7 @@ def read_table(rows: list[Row], separator: str, notes: ReportNotes, only_sheet: 
     body = totals.without_named_totals(body, notes)
     if not body:
         return []
+    _note_tables_side_by_side([Row(rows[start].number, names), *body], notes)
 
     # Sums need typed columns, but a total's label may spoil a column's type. So the rows that stay are typed anew.
     typing_notes = ReportNotes(notes.language)
@@ -75,6 +76,18 @@ def _is_new_header(row: Row, below: Row, earlier: list[Row], has_title: bool) ->
     shares_a_name = bool(set(row.filled()) & set(earlier[0].filled()))
     has_other_width = len(row.filled()) != len(earlier[0].filled())
     return len(below.values()) > 1 or has_title or shares_a_name or has_other_width
+
+
+def _note_tables_side_by_side(rows: list[Row], notes: ReportNotes) -> None:
+    """Nothing tells them for sure from one table with a spacer column, so they stay together and the person is told."""
+    width = max(len(row.cells) for row in rows)
+    tops = [next((row.cell(place) for row in rows if row.cell(place)), "") for place in range(width)]
+    blocks = [list(places) for is_filled, places in groupby(range(width), lambda place: bool(tops[place])) if is_filled]
+    for left, right in pairwise(blocks):
+        are_wide = len(left) > 1 and len(right) > 1
+        are_uneven = any(any(map(row.cell, left)) != any(map(row.cell, right)) for row in (rows[0], rows[-1]))
+        if are_wide or are_uneven:
+            notes.add("upload_side_by_side", f"{tops[left[-1]]} | {tops[right[0]]}")
 
 
 def _columns(header: list[str], body: list[Row], separator: str, notes: ReportNotes) -> list[Column]:

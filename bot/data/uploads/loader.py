@@ -7,12 +7,14 @@ from pathlib import Path
 
 from bot.data.uploads import names
 from bot.data.uploads.names import MAX_MB
+from bot.display.blocks import clip
 from bot.display.texts import say
 from bot.outpost.secret_files import is_secret
 from bot.sandbox.launcher import ChildError, ChildTimeout, Launcher, Sandbox
 
 MEMORY_MB = 2048
 SECONDS = 120
+DETAIL_CHARS = 200
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +59,7 @@ async def load(
             raise UploadError(say(language, "upload_slow", limit=SECONDS)) from None
         except ChildError as error:
             log.warning("An upload could not be read: %.200s", error)
-            raise UploadError(say(language, "upload_unreadable")) from None
+            raise UploadError(await _cause_of_failure(launcher, language)) from None
         if "refusal" in answer:
             raise UnfitUpload(answer["refusal"])
         _move_in(Path(scratch), folder)
@@ -73,6 +75,22 @@ def _check(name: str, data: bytes, language: str) -> None:
         raise UnfitUpload(say(language, "upload_empty"))
     if len(data) > MAX_MB << 20:
         raise UnfitUpload(say(language, "upload_over_limit", limit=MAX_MB))
+
+
+async def _cause_of_failure(launcher: Launcher, language: str) -> str:
+    """The file is blamed only if the reader works without it."""
+    tried = ["bot.data.uploads.libraries"]
+    try:
+        await launcher.call(
+            "bot.data.uploads.libraries:try_each",
+            {},
+            sandbox=Sandbox(memory_mb=MEMORY_MB),
+            timeout=SECONDS,
+            on_note=tried.append,
+        )
+    except ChildError as error:
+        return say(language, "upload_broken_module", module=tried[-1], detail=clip(str(error), DETAIL_CHARS))
+    return say(language, "upload_unreadable")
 
 
 def _move_in(scratch: Path, folder: Path) -> None:

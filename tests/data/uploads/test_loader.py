@@ -9,7 +9,7 @@ import duckdb
 import pytest
 import xlsxwriter
 
-from bot.data.uploads.loader import UploadError, accepts, load
+from bot.data.uploads.loader import UnfitUpload, UploadError, accepts, load
 from bot.sandbox.launcher import Launcher
 
 
@@ -177,6 +177,48 @@ async def test_a_refusal_names_its_cause_and_changes_nothing(send, tmp_path):
         with pytest.raises(UploadError, match=cause):
             await send(name, data)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"uploads.duckdb": before}
+
+
+@pytest.mark.parametrize(
+    ("module", "code", "detail"),
+    [
+        ("python_calamine", "import its_missing_half", "No module named 'its_missing_half'"),
+        ("duckdb", "def cut(", "never closed"),
+        ("duckdb", "import os; os._exit(9)", "died"),
+        ("chardet", "", "no attribute 'detect'"),
+    ],
+)
+async def test_a_broken_module_is_named_and_the_file_is_not_blamed(tmp_path, monkeypatch, module, code, detail):
+    packages = tmp_path / "site-packages"
+    packages.mkdir()
+    (packages / f"{module}.py").write_text(code)
+    monkeypatch.syspath_prepend(packages)
+    async with Launcher() as launcher:
+        with pytest.raises(UploadError, match=f"module {module} is missing or broken.*{detail}") as caught:
+            await load(launcher, "a.csv", b"n\n1\n", tmp_path / "chat", "en")
+    assert not isinstance(caught.value, UnfitUpload)  # which would leave a stored upload out for good
+
+
+@pytest.mark.parametrize(
+    ("text", "between"),
+    [
+        ("game,n,,who,fee\nGo,4,,Al,1\nMaze,6,,Bo,2", "n | who"),
+        ("game,n,,,who,fee\nGo,4,,,Al,1\nMaze,6,,,,", "n | who"),
+        ("game,n,,who\nGo,4,,Al\n,,,Bo", "n | who"),
+        ("Sales,,,Fees,\ngame,n,,who,fee\nGo,4,,Al,1\nMaze,6,,Bo,2", "n | who"),
+        ("game,n,,,\nGo,4,,who,fee\nMaze,6,,Bo,2", "n | who"),
+        ("game,n,,who\nGo,4,,\nMaze,6,,Bo", ""),
+        ("game,n,note,who,fee\nGo,4,,Al,1\nMaze,6,,Bo,2", ""),
+        (",game,n,,\n,Go,4,,\n,Maze,6,,", ""),
+    ],
+)
+async def test_tables_that_may_stand_side_by_side_are_named_and_lose_nothing(send, tmp_path, text, between):
+    rows = [line.split(",") for line in text.splitlines()]
+    for name, data in ("t.csv", text.encode()), ("t.xlsx", workbook({"a": rows})):
+        report = await send(name, data)
+        assert f"between: {between}." in report if between else "side by side" not in report
+        stored = [[str(cell) for cell in row if cell is not None] for row in query(tmp_path, "from t")]
+        assert stored == [list(filter(None, row)) for row in rows[-2:]]
 
 
 def test_which_names_are_worth_downloading():
