@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from bot.data.sql import days, neighbours
+from bot.data.sql import days, neighbours, other_days
 from bot.data.sql.driver import Driver, ServerDriver, Target
 from bot.data.sql.hiding.documents import with_masked_documents
 from bot.data.sql.hiding.functions import refuse_readers
@@ -33,6 +33,7 @@ def screen(sql: str, connection: Driver, target: Target) -> Screened:
     rules = HidingRules(target["hide"], target["show"])
     if engine == "duck":
         hide_uploaded_credentials(statement, connection, rules)
+        other_days.remark_on_numbers(statement, target["timezone"], connection.remarks)
         return Screened(with_masked_documents(sql, engine, rules), statement.aliases)
 
     if target["schemas"]:

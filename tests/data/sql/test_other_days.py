@@ -1,9 +1,14 @@
 """Which arithmetic on a Unix time gives UTC's days."""
 
+import sqlite3
+from dataclasses import replace
+
+import duckdb
 import pytest
 
 from bot.data.sql.other_days import remark_on_numbers
 from bot.data.sql.statement import Statement
+from tests.databases import OWNER, opened
 
 
 def remarks_on(expression, team="Asia/Shanghai"):
@@ -75,3 +80,12 @@ def test_the_teams_days_lengths_of_time_and_other_sums_are_not(expression):
 def test_west_of_greenwich_the_shift_is_subtracted():
     assert remarks_on("(ts - 5*60*60) / 86400", "America/Lima") == {}
     assert remarks_on("(ts + 18000) / 86400", "America/Lima") == {"sql_epoch_days": "-18000"}
+
+
+async def test_a_query_of_uploads_gets_the_remark_too(tmp_path):
+    sqlite3.connect(tmp_path / "shop.db").close()
+    duckdb.connect(tmp_path / "uploads.duckdb").close()
+    async with opened(DATABASE_URL=tmp_path / "shop.db", TIMEZONE="Asia/Shanghai") as databases:
+        context = replace(OWNER, uploads=tmp_path)
+        result = await databases.query_db(context, "select 1777654800 // 3600 // 24", "uploads")
+    assert "UTC's days" in result.notice
