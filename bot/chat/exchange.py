@@ -50,6 +50,7 @@ class Exchange:
     toast: str = ""  # the answer to a tap
     spent: bool = False  # the tapped message's buttons have served their purpose
     turned_away: bool = False  # it came in a flood
+    continues: Paste | None = None  # it is a later part of this
 
     def words(self, key: str, **values: object) -> str:
         return say(self.incoming.language, key, **values)
@@ -87,22 +88,19 @@ class Exchange:
         last = next((item for item in reversed(self.chat.inbox) if item.sender == self.person.id), None)
         return last if last and last.hold_until > time.time() else None
 
-    def wait_for_the_rest(self) -> None:
+    def wait_for_the_rest(self, saved_as: int | None) -> None:
         """If the client has split this command's text, the next part comes to the same command."""
         incoming = self.incoming
         until = time.time() + incoming.hold if incoming.hold else 0
-        self.chat.set_paste(self.batch, Paste(sender=self.person.id, command=incoming.command, until=until))
+        paste = Paste(sender=self.person.id, command=incoming.command, until=until, saved_as=saved_as)
+        self.chat.set_paste(self.batch, paste)
 
     @property
-    def continued_command(self) -> str:
-        """The command whose text this message goes on with, if any."""
-        incoming = self.incoming
+    def awaited_paste(self) -> Paste | None:
         paste = self.chat.paste
-        if not paste or paste.sender != self.person.id or paste.until <= time.time():
-            return ""
-        if incoming.command or incoming.quoted or incoming.media:
-            return ""
-        return paste.command
+        if paste and paste.sender == self.person.id and paste.until > time.time():
+            return paste
+        return None
 
     @property
     def steers_chat(self) -> bool:

@@ -23,8 +23,7 @@ class Router:
         self._taps = {verb: run for feature in features for verb, run in feature.taps.items()}
 
     async def dispatch(self, exchange: Exchange) -> None:
-        if command := exchange.continued_command:
-            exchange.incoming = replace(exchange.incoming, command=command)
+        self._continue_paste(exchange)
         try:
             await self._dispatch(exchange)
         except Declined as refusal:
@@ -32,6 +31,17 @@ class Router:
                 exchange.toast = str(refusal)
             else:
                 exchange.show(Text(str(refusal)))
+
+    def _continue_paste(self, exchange: Exchange) -> None:
+        """A later part names no command, though it may begin with a path."""
+        incoming = exchange.incoming
+        paste = exchange.awaited_paste
+        if not paste or incoming.tap or self._command(incoming):
+            return
+        text = f"/{incoming.command} {incoming.text}" if incoming.command else incoming.text
+        if text and (not incoming.media or incoming.media.quoted):
+            exchange.incoming = replace(incoming, command=paste.command, text=text)
+            exchange.continues = paste
 
     async def _dispatch(self, exchange: Exchange) -> None:
         incoming = exchange.incoming

@@ -88,6 +88,7 @@ class Paste(BaseModel):
     sender: int
     command: str
     until: float
+    saved_as: int | None = None  # the id of what the parts so far have become; None if they were refused
 
 
 class Chat:

@@ -118,10 +118,23 @@ async def test_a_note_that_the_client_splits_is_kept_whole(bot, monkeypatch):
     monkeypatch.setattr("bot.telegram.updates.PASTE_SECONDS", 600)
     await bot.say("/note " + "first " * 600, "Noted")
     await bot.ask("somebody else's question", user=OPERATOR)
+    await bot.say("/data holds " + "more " * 600, "Noted")
     await bot.say("and the rest", "Noted")
     await bot.ask("a question")
     system = bot.model.requests[-1]["messages"][0]["content"]
-    assert "first first" in system and "and the rest" in system and "a question" not in system
+    assert "first\n/data holds more" in system and "more\nand the rest" in system and "a question" not in system
+
+
+async def test_a_split_note_that_does_not_fit_leaves_no_part_behind(bot, monkeypatch):
+    monkeypatch.setattr("bot.telegram.updates.PASTE_SECONDS", 600)
+    await bot.say("/note " + "x" * 1500, "Noted")
+    await bot.say("/note " + "first " * 650, "Noted")
+    await bot.say("second " * 550, "Not saved")
+    await bot.say("THE END", "Not saved")
+    await bot.ask("a question")
+    assert "xxx" in bot.model.seen() and not any(
+        part in bot.model.seen() for part in ("first first", "second s", "THE END")
+    )
 
 
 async def test_notes_are_bounded(bot):

@@ -1,5 +1,7 @@
 """/note and /notes. A note is a fact whose scope is one chat, so it needs nobody's approval."""
 
+from typing import NoReturn
+
 from bot.agent.tools import Context
 from bot.chat.exchange import Declined, Exchange
 from bot.chat.feature import Feature
@@ -35,14 +37,22 @@ class Notes(Feature):
         new = Fact(text=self._secrets.mask_known(exchange.incoming.text), chat=exchange.chat.key)
         exchange.require(bool(new.text), "usage_note")
         contents = await self._shelf.read()
-        notes = [*contents.notes_of(new.chat), new]
-        if len(notes) > MAX_NOTES or sum(len(note.text) for note in notes) > MAX_CHARS:
-            raise Declined(exchange.words("notes_full", notes=MAX_NOTES, chars=MAX_CHARS))
-        self._library.sign(new, contents, Context(exchange.person))
         self._shelf.expect(exchange.batch, contents)
+        notes = contents.notes_of(new.chat)
+        if paste := exchange.continues:  # a note is kept whole, or not at all
+            begun = next((note for note in notes if note.id == paste.saved_as), None)
+            if not begun:
+                _refuse(exchange)
+            notes.remove(begun)
+            self._shelf.change(exchange.batch, delete=[begun])
+            new.text = self._secrets.mask_known(f"{begun.text}\n{new.text}")
+        notes.append(new)
+        if len(notes) > MAX_NOTES or sum(len(note.text) for note in notes) > MAX_CHARS:
+            _refuse(exchange)
+        self._library.sign(new, contents, Context(exchange.person))
         self._shelf.change(exchange.batch, save=[new])
         exchange.tell("note_saved")
-        exchange.wait_for_the_rest()
+        exchange.wait_for_the_rest(saved_as=new.id)
 
     async def _show(self, exchange: Exchange) -> None:
         notes = (await self._shelf.read()).notes_of(exchange.chat.key)
@@ -66,3 +76,8 @@ class Notes(Feature):
             raise Declined(exchange.words("already_gone"))
         self._shelf.change(exchange.batch, delete=[note])
         exchange.tell("note_deleted", text=note.text)
+
+
+def _refuse(exchange: Exchange) -> NoReturn:
+    exchange.wait_for_the_rest(saved_as=None)
+    raise Declined(exchange.words("notes_full", notes=MAX_NOTES, chars=MAX_CHARS))
