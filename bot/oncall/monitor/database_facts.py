@@ -49,6 +49,7 @@ _LONGEST_WAIT = f"(select max(time) - 1 from {_TABLE_WAITERS})"  # the list is r
 # Without PROCESS, innodb_trx is refused, which is better than a list of only one's own sessions.
 _MYSQL_SESSIONS = f"""
 select id, user as account, coalesce(info, command) as doing, {_WAITS_FOR_TABLE} as for_table,
+  trx_id is not null as in_transaction,
   trx_state <=> 'LOCK WAIT' or {_WAITS_FOR_TABLE} as waits,
   case when trx_state = 'LOCK WAIT' or {_WAITS_FOR_TABLE} or trx_id is null then time
     else timestampdiff(second, trx_started, now()) end as seconds
@@ -92,6 +93,7 @@ class LockSession:
     seconds: float | None  # of its wait, or of its transaction
     doing: str
     for_table: bool = False  # it waits for a table's lock or a metadata lock, on MySQL
+    in_transaction: bool = False  # on MySQL
     is_suspect: bool = False  # the server names no holder of that lock, and it may be this one
 
 
@@ -181,7 +183,8 @@ async def _locks(ask: Ask, query: str) -> list[LockSession]:
         if waits and seconds is None:
             raise ToolError("GRANT pg_monitor")
         for_table = row.get("for_table") == "1"
-        sessions.append(LockSession(row["id"], row["account"], waits, seconds, row["doing"], for_table))
+        in_transaction = row.get("in_transaction") == "1"
+        sessions.append(LockSession(row["id"], row["account"], waits, seconds, row["doing"], for_table, in_transaction))
     return sessions
 
 

@@ -36,8 +36,9 @@ def blocker(facts: DatabaseFacts) -> Seen:
     holders = [session for session in facts.locks if not session.waits and not session.is_suspect]
     holders.sort(key=lambda holder: -(holder.seconds or 0))
     suspects = [session for session in facts.locks if session.is_suspect]
-    # Only the likeliest suspect's age counts, since a pool always has some session that has long been idle.
-    seconds = max([longest, *(holder.seconds or 0 for holder in [*holders, *suspects[:1]])])
+    # Another suspect's age proves nothing, since a pool always has some session that has long been idle.
+    dating = [*holders, *(suspect for suspect in suspects if suspect.in_transaction)]
+    seconds = max([longest, *(holder.seconds or 0 for holder in dating)])
     text = [Phrase("saw_waiters", count=len(waiting), time=Lapse(longest))]
     if suspects:
         text.append(Phrase("saw_suspects"))

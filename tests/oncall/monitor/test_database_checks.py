@@ -111,15 +111,17 @@ async def test_mariadb_shows_a_wait_for_a_table_and_its_holder(monkeypatch, has_
                     seen = await facts(has_waiter)
                 (found,) = on_databases.blocker(seen)
                 assert [line.split(" · ")[0] for line in found.evidence] == [f"#{holder.thread_id()}"], held
+                if held.startswith("select"):
+                    assert all(each.in_transaction for each in seen.locks if not each.waits)
                 is_named = has_performance_schema and is_metadata_lock
                 assert [each.is_suspect for each in seen.locks if not each.waits] == [not is_named], held
 
 
-@pytest.mark.parametrize(("ages", "seconds"), [([300, 9000], 300), ([25, 9000], 25), ([], 20)])
-def test_the_likeliest_suspect_dates_a_lock_whose_waiters_give_up(ages, seconds):
+@pytest.mark.parametrize(("in_transaction", "seconds"), [(True, 300), (False, 20)])
+def test_only_a_suspect_with_a_transaction_dates_a_lock(in_transaction, seconds):
     waiter = LockSession("1", "app", True, 20, "select 1", for_table=True)
-    suspects = [LockSession(str(age), "app", False, age, "Sleep", is_suspect=True) for age in ages]
-    (found,) = on_databases.blocker(DatabaseFacts(locks=[waiter, *suspects]))
+    suspect = LockSession("2", "app", False, 300, "Sleep", in_transaction=in_transaction, is_suspect=True)
+    (found,) = on_databases.blocker(DatabaseFacts(locks=[waiter, suspect]))
     assert found.value == seconds
 
 
