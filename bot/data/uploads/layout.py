@@ -85,8 +85,8 @@ def _note_tables_side_by_side(rows: list[Row], notes: ReportNotes) -> None:
     blocks = [list(places) for is_filled, places in groupby(range(width), lambda place: bool(tops[place])) if is_filled]
     for left, right in pairwise(blocks):
         are_wide = len(left) > 1 and len(right) > 1
-        are_uneven = any(any(map(row.cell, left)) != any(map(row.cell, right)) for row in (rows[0], rows[-1]))
-        if are_wide or are_uneven:
+        outlasts_the_left = any(map(rows[-1].cell, right)) and not any(map(rows[-1].cell, left))
+        if are_wide or outlasts_the_left:  # a lone column beside a table is usually its remarks
             notes.add("upload_side_by_side", f"{tops[left[-1]]} | {tops[right[0]]}")
 
 

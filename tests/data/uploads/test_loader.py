@@ -208,6 +208,7 @@ async def test_a_broken_module_is_named_and_the_file_is_not_blamed(tmp_path, mon
         ("Sales,,,Fees,\ngame,n,,who,fee\nGo,4,,Al,1\nMaze,6,,Bo,2", "n | who"),
         ("game,n,,,\nGo,4,,who,fee\nMaze,6,,Bo,2", "n | who"),
         ("game,n,,who\nGo,4,,\nMaze,6,,Bo", ""),
+        ("game,n,,note\nGo,4,,late\nMaze,6,,", ""),
         ("game,n,note,who,fee\nGo,4,,Al,1\nMaze,6,,Bo,2", ""),
         (",game,n,,\n,Go,4,,\n,Maze,6,,", ""),
     ],
