@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+import aiohttp
 import openai
 
 from bot.agent.model import Fault, ModelError
@@ -58,7 +59,9 @@ def model_error(error: openai.APIError) -> ProviderRefusal:
 
 def broken_connection(error: Exception) -> ModelError:
     """For what the SDK lets through from its HTTP client."""
-    return ModelError("unavailable", f"the connection broke ({type(error).__name__})")
+    cause = error.message if isinstance(error, aiohttp.ClientResponseError) else type(error).__name__
+    one_line = " ".join(well_formed(cause).split())
+    return ModelError("unavailable", f"the connection broke ({clip(one_line, MAX_DETAIL)})")
 
 
 def stream_error(body: object) -> ProviderRefusal:

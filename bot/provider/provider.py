@@ -63,7 +63,7 @@ class Provider:
             except openai.APIError as error:
                 raise self._masked(model_error(error)) from None
             except aiohttp.ClientError as error:
-                raise broken_connection(error) from None
+                raise self._masked(broken_connection(error)) from None
         return well_formed(heard if isinstance(heard, str) else heard.text or "").strip()
 
     async def _retrying(
