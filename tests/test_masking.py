@@ -30,6 +30,7 @@ api_keys:¶  - §¶  - '§'¶port: 80
 {"token": [{"id": 7, "value": "§"}, {"value": "§", "type": "read"}], "n": 1234567}
 {"password": {"plain": "§"}, "user": "ann"}
 {"token": {"github": "§"}}
+{"api_key": {"id": 7, "key": "§"}}
 {"secret": {¶  "expires_at": 1767225600,¶  "current": {"hex": "§"}¶}}
 {"api_keys": {"stripe": "§", "mail": "§"}}
 {'password': {'old': b'§', 'new': "§"}}
@@ -154,6 +155,8 @@ password: ${DB_PASSWORD}¶token: "{{ vault_token }}"¶password_file: /run/secret
 {"max_tokens": 4096, "token_count": 12, "tokens": [101, 2023456], "token": [12, true, null], "api_keys": []}
 {"password": {"min_length": 8}, "credentials": {"user": "ann"}, "secret": {"secretName": "tls", "optional": true}}
 {"authorization": {"amount": 1200000, "currency": "usd"}, "password": {{ vault }}, "cookie": {}}
+{"authorization": {"decision": "allow"}, "password": {"message": "too short"}, "token": {"total": 1234567}}
+{"authorization": {"amount": 199900, "code": "approved"}}
 Enter password:¶[1234] started
 secret:¶  secretName: shop-tls
 users(id int, password varchar(255), api_token text)¶password_hash text

@@ -55,7 +55,7 @@ _FACTS = _set("""
 # Inside an object that has a credential's name, these are facts too.
 _BESIDE = _set("""
     user username login email owner role roles scope scopes permissions domain region description label min max
-    attempts""")
+    attempts message decision result source total amount currency price""")
 # Before the noun, these make it a switch or something that is done.
 _VERBS = _set("""
     has is use uses no ask skip need needs allow enable show hide force change changed update reset forgot check get
@@ -94,7 +94,7 @@ def what_a_member_holds(owner: str, owner_holds: Holds, key: str, is_alone: bool
     if owner_holds is Holds.NOTHING or describes_a_credential(key):
         return Holds.NOTHING
     is_one_of_many = _last_word(owner) in ("keys", "codes", "passwords")
-    if is_alone or is_one_of_many or _last_word(key) in _FORMS or _last_word(key) in ("key", "code"):
+    if is_alone or is_one_of_many or _last_word(key) in _FORMS or _last_word(key) == "key":
         return owner_holds
     return Holds.PERHAPS
 
@@ -105,6 +105,11 @@ def names_of_counts() -> str:
     tokens = "|".join(sorted(_OTHER_TOKENS))
     passes = "|".join(sorted(_OTHER_PASSES))
     return f"(?:{verbs})[-_]?(?:password|secret|token|api_?key)|(?:{tokens})[-_]?token|(?:{passes})[-_]pass"
+
+
+def names_of_forms() -> str:
+    """A pattern for the words that may follow a credential's name, as `old` does in `password_old`."""
+    return "|".join(sorted(_FORMS))
 
 
 def _words(name: str) -> list[str]:

@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Generator
 from typing import Any, TypedDict
 
-SQLITE_REPLACE = "pocketops_replace"  # the driver adds it, since SQLite has no regexp_replace
 CONNECT_SECONDS = 4
 OWN_MARK = "/* pocketops */"  # begins each statement, so that it can be told in a list of slow ones
 

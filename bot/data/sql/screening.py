@@ -20,6 +20,7 @@ from bot.data.sql.statement import Statement
 class Screened:
     sql: str
     aliases: Collection[str] = ()  # the names that the statement gives its own columns
+    tables: Collection[str] = ()  # and views, that it names
     stored_zone: str = ""  # the zone of the times in its result, if that is not the team's
 
 
@@ -31,16 +32,17 @@ def screen(sql: str, connection: Driver, target: Target) -> Screened:
     connection.check(sql)
     statement = Statement(sql, "postgres" if engine == "duck" else engine)
     rules = HidingRules(target["hide"], target["show"])
+    tables = {place.name for place in statement.places}
     if engine == "duck":
         hide_uploaded_credentials(statement, connection, rules)
         other_days.remark_on_numbers(statement, target["timezone"], connection.remarks)
-        return Screened(with_masked_documents(sql, engine, rules), statement.aliases)
+        return Screened(with_masked_documents(sql, engine, rules, connection.remarks), statement.aliases, tables)
 
     if target["schemas"]:
         neighbours.refuse_neighbours(statement, target["schemas"], connection.fetch)
     lookup = Lookup(engine, connection.fetch_whole)
     if isinstance(connection, ServerDriver):
-        connection.tables.update(place.name for place in statement.places)
+        connection.tables.update(tables)
         connection.tables.update(table.name for table in lookup.reached(statement))
     called = _checked_routines(statement, lookup, connection)
 
@@ -52,7 +54,8 @@ def screen(sql: str, connection: Driver, target: Target) -> Screened:
     if rewritten.masked:
         connection.remarks["sql_masked_values"] = ", ".join(rewritten.masked)
     stored_zone = days.settle(statement, lookup, connection, target, calls_stored_code=bool(called))
-    return Screened(with_masked_documents(rewritten.sql, engine, rules), statement.aliases, stored_zone)
+    masked = with_masked_documents(rewritten.sql, engine, rules, connection.remarks)
+    return Screened(masked, statement.aliases, tables, stored_zone)
 
 
 def _checked_routines(statement: Statement, lookup: Lookup, connection: Driver) -> list[Routine]:

@@ -10,8 +10,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bot.data.sql.driver import SQLITE_REPLACE, Driver, FileChanged, Moment, Number, Row, Target
+from bot.data.sql.driver import Driver, FileChanged, Moment, Number, Row, Target
 from bot.data.sql.gate import QueryRefused
+from bot.data.sql.hiding.documents import SQLITE_MASK, masked_in_sqlite
 
 READS = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
 WRITES = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
@@ -54,7 +55,7 @@ class Connection(Driver):
         self.db.executescript("pragma query_only = on; pragma temp_store = memory")
         self.db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 100 << 20)
         self.db.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
-        self.db.create_function(SQLITE_REPLACE, 3, _replace, deterministic=True)
+        self.db.create_function(SQLITE_MASK, 3, masked_in_sqlite, deterministic=True)
         self.db.set_authorizer(_authorize)
         deadline = time.monotonic() + target["seconds"]
         self.db.set_progress_handler(lambda: time.monotonic() > deadline or self._has_changed(), 20_000)
@@ -153,10 +154,6 @@ def _authorize(action: int, name: str | None, value: str | None, database: str |
     else:  # virtual tables prepare writes that they never run; mode=ro stops real ones
         allowed = action in READS or (action in WRITES and database == "main")
     return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
-
-
-def _replace(text: str | None, pattern: str, replacement: str) -> str | None:
-    return text and re.sub(pattern, replacement, text, flags=re.IGNORECASE)
 
 
 def _cell(value: str | bytes | float | None) -> str | bytes | None:

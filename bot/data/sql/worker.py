@@ -81,7 +81,8 @@ def _read(target: Target, sql: str, limit: int) -> Iterator[_Reading]:
         with closing(connection.read(screened.sql, limit)) as read:
             rows: Iterator[Row] = read
             if target["engine"] != "redis":  # its driver knows the keys, and has masked by them
-                rows = masked_by_name(rows, HidingRules(target["hide"], target["show"]), screened.aliases)
+                rules = HidingRules(target["hide"], target["show"])
+                rows = masked_by_name(rows, rules, screened.aliases, screened.tables)
             if screened.stored_zone:
                 rows = _remarking_on_times(rows, connection.remarks, screened.stored_zone)
             yield _Reading(rows, connection.remarks)

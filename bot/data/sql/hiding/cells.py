@@ -12,12 +12,15 @@ _LOCKED_FIELD = re.compile(r"(?m)^( *\d+: len \d+; hex ).*$")  # InnoDB's status
 _ACCOUNT_HASH = re.compile(r"( (?:IDENTIFIED BY PASSWORD|USING) )(?:PASSWORD\()?'[^']*'")  # in MariaDB's SHOW GRANTS
 
 
-def masked_by_name(rows: Iterator[Row], rules: HidingRules, aliases: Collection[str]) -> Iterator[Row]:
+def masked_by_name(
+    rows: Iterator[Row], rules: HidingRules, aliases: Collection[str], tables: Collection[str]
+) -> Iterator[Row]:
     """Masks under a credential's name, be that a column's or the next cell's. The query's own aliases prove nothing."""
     header = next(rows)
     yield header
     columns = [str(name) for name in header]
-    closed = {index: name for index, name in enumerate(columns) if not rules.shown.match_anywhere(name)}
+    opened = {name for name in columns if rules.shown.match_by_name(name) or rules.shown.match(tables, name)}
+    closed = {index: name for index, name in enumerate(columns) if name not in opened}
     secret = [index for index, name in closed.items() if is_credential_name(name) and name not in aliases]
     names = [index for index, name in enumerate(columns) if names_a_setting(name)]
     values = [index for index, name in closed.items() if holds_a_setting(name)]

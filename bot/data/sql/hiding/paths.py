@@ -11,6 +11,7 @@ from bot.masking.names import describes_a_credential
 
 _TAKES_KEYS = re.compile(r".*extract_path(_text)?|json_extract(_string)?|json_value|fetchval|slice_array")
 _LISTS_KEYS = re.compile(r"jsonb?_object_keys|[as]keys")
+_GIVES_A_TYPE = re.compile(r"jsonb?_typeof")
 _MAKES_COLUMNS = re.compile(r"(jsonb?_)?(to|populate)_record(set)?")  # a column for each key
 _PATH = re.compile(r"((strict|lax) +)?\$[.\[*]")
 _ENDS_IN_ANY_KEY = re.compile(
@@ -79,8 +80,16 @@ def _unnamed_keys(statement: Statement) -> Iterator[Finding]:
             yield index, f"(…).{token.name} {_NO_KEYS}"
     if _calls(statement, _LISTS_KEYS):
         for place in _places_of_keys(statement):
-            if not any(statement.at(index).kind in ("string", "number") for index in place):
+            is_named = any(statement.at(index).kind in ("string", "number") for index in place)
+            if not is_named and not _gives_only_a_type(statement, place.start):
                 yield place.start, f"looking up each listed key {_NO_KEYS} json_each and each() work too."
+
+
+def _gives_only_a_type(statement: Statement, key: int) -> bool:
+    """As `jsonb_typeof(props -> k)` does."""
+    depth = statement.depths[key]
+    opening = next((index for index in reversed(range(key)) if statement.depths[index] < depth), 0)
+    return _is_call(statement, opening - 1, _GIVES_A_TYPE)
 
 
 def _places_of_keys(statement: Statement) -> Iterator[range]:
@@ -89,7 +98,7 @@ def _places_of_keys(statement: Statement) -> Iterator[range]:
         before = statement.word(index - 1)
         if word == ">" and before in ("-", ">", "#") and statement.word(index + 1) != ">":
             yield _operand(statement, index + 1)
-        elif word == "[" and before != "array":
+        elif word == "[" and before != "array" and statement.word(index + 1) != "]":
             yield _operand(statement, index)
         elif _is_call(statement, index, _TAKES_KEYS) and index + 2 < len(statement.tokens):
             yield from statement.items(index + 2, statement.closing(index + 1))[1:]

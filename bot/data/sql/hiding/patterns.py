@@ -44,11 +44,8 @@ class ColumnPatterns:
                 return True
         return False
 
-    def match_anywhere(self, column: str) -> bool:
-        return any(fnmatchcase(fold(column), pattern) for _, pattern in self._pairs)
-
     def match_by_name(self, column: str) -> bool:
-        """Like `match_anywhere`, but an entry for one whole table says nothing of any name."""
+        """Whatever the table. An entry for one whole table says nothing of any name."""
         patterns = [pattern for table, pattern in self._pairs if pattern != "*" or table == "*"]
         return any(fnmatchcase(fold(column), pattern) for pattern in patterns)
 

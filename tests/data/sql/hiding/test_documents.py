@@ -21,6 +21,9 @@ SECRETS = {
     "api_keys": ["a]b", "x7319004"],
     "token": ["x7319004"],
     "api_token": "12 x7319004",
+    "secret_key_base": "x7319004",
+    "passwordHashOld": "x7319004",
+    "token_v2": "x7319004",
     "recovery_codes": [[1, 7319004], [None, "x7319004"]],
     "secret": {"plain": "x7319004"},
     "app_secret": [{"id": 1, "value": {"hex": "x7319004"}}],
@@ -47,7 +50,7 @@ OWN = {
         create view spread as select e.value as v from docs, jsonb_each_text(body) e;
         create view pathed as select body #>> array['token', '0'] as v from docs;
         create materialized view kept as select jsonb_path_query(body, '$.token[0]') as v from docs;
-        create extension hstore; create table pairs (id int, h hstore);
+        create type login as (password text); create extension hstore; create table pairs (id int, h hstore);
         insert into pairs values (1, 'password=>x7319004, api_key=>"a\\"b 7319004", db_pass=>7319004'),
           (2, 'colour=>teal, max_tokens=>4096, token=>12, has_password=>1, secret=>true, pwd=>NULL');
         create view listed as select id, avals(h) as v from pairs;
@@ -174,7 +177,12 @@ async def test_counts_switches_and_other_keys_stay(database):
         others = dict(await rows(databases, spread + "3"))
         assert [others["colour"], others["db_password"], others["ssh_keys"]] == ["teal", None, "[]"]
         assert others["jwt"] in ("false", "0")
+        if dialect == "sqlite":
+            tree = await databases.query_db(OWNER, "select atom from docs, json_tree(body) where key = 'user'")
+            assert "json_tree gives no rows" in tree.notice
         if dialect == "postgres":
+            keys = "from docs, jsonb_object_keys(body) k where k = any('{colour}'::text[])"
+            assert await rows(databases, f"select k, jsonb_typeof(body -> k) {keys}") == [["colour", "string"]]
             values = await rows(databases, "select svals(h) from pairs where id = 2")
             assert {value for (value,) in values} == {"teal", "4096", "12", "1", "true", None}
             assert await rows(databases, "select h -> 'colour', 7 % 4 from pairs where id = 2") == [["teal", "3"]]
@@ -188,11 +196,15 @@ async def test_the_owner_can_open_such_a_view(database):
 
 
 async def test_opening_one_whole_view_opens_no_key_elsewhere(database):
-    _, url = database
+    dialect, url = database
     async with opened(DATABASE_URL=url, DATABASE_SHOW="spread.*") as databases:
         assert SECRET in str(await rows(databases, "select * from spread"))
         with pytest.raises(ToolError, match="hidden"):
             await rows(databases, "select p from picked")
+        if dialect == "postgres":
+            assert await rows(
+                databases, "select r.* from docs, jsonb_populate_record(null::login, body) r where id = 1"
+            ) == [["***"]]
 
 
 async def test_an_uploads_documents_are_masked_alike(tmp_path):
