@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from secrets import token_hex
 from typing import Any
 
 from bot.agent.tools import Context, Person, ToolError
@@ -92,7 +93,7 @@ class Scribe:
         recordings.put_state(batch, host.name, done.state, replacing=before)
         for observer in self.observers:
             await _tell(observer, batch, done)
-        if await self.store.commit(batch, f"recording:{host.name}", repr(done.state.at), keep=600):
+        if await self.store.commit(batch, f"recording:{host.name}", token_hex(8), keep=600):
             await shelf.trim(host.name)
 
     async def _sampled(self, batch: Batch, begun: Round, reply: SampleReply, has_room: bool) -> Round:

@@ -34,6 +34,16 @@ async def test_each_outcome_reaches_an_observer_and_a_gap_is_a_gap(desk):
     assert (gap.kind, gap.subject, gap.since, gap.at) == ("gap", "unreachable", first.at, last.at)
 
 
+async def test_rounds_that_end_at_the_same_time_by_the_clock_are_all_stored(desk, monkeypatch):
+    now = time.time()
+    monkeypatch.setattr("bot.oncall.recorder.scribe.time", SimpleNamespace(time=lambda: now))
+    host = PlayedHost()
+    host.reply = ToolError("the host cannot be reached")
+    for _ in range(3):
+        await desk.scribe.record(host)
+    assert (await desk.recordings.state("web1")).streak == 3
+
+
 async def test_every_fifth_sample_is_a_survey_and_the_clock_a_reboot_and_a_kill_are_noticed(desk):
     host = PlayedHost()
     host.reply = {"survey": survey()}
