@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 from bot.outpost import disk
 from bot.outpost.disk import is_below
@@ -68,7 +69,7 @@ class Files:
         if (is_secret(name) or is_secret(real)) and (past or not os.path.isdir(real)):
             raise Unreadable(f"{name} may hold secrets, so it is never readable. Its name and size can be listed.")
         normal = os.path.normpath(path)
-        public = ".." not in path and bool(self._public.fullmatch(normal))
+        public = ".." not in path and bool(_matching(tuple(self.public)).fullmatch(normal))
         if public and (real.startswith(("/proc/", "/sys/")) or real == os.devnull):
             return CheckedPath(name, normal, kernel=True, guarded=bool(_GUARDED.fullmatch(normal)))
         self.check_place(name, real, public)
@@ -122,11 +123,12 @@ class Files:
                     barred.add(identity)
         return barred
 
-    @disk.Remembered
-    def _public(self) -> re.Pattern[str]:
-        """In the policy's paths, * stands for one name or a part of it, and **/ for any folders."""
-        escaped = "|".join(map(re.escape, self.public))
-        return re.compile(escaped.replace(r"\*\*/", "(?:[^/]+/)*").replace(r"\*", "[^/]*"))
+
+@cache
+def _matching(paths: tuple[str, ...]) -> re.Pattern[str]:
+    """In the policy's paths, * stands for one name or a part of it, and **/ for any folders."""
+    escaped = "|".join(map(re.escape, paths))
+    return re.compile(escaped.replace(r"\*\*/", "(?:[^/]+/)*").replace(r"\*", "[^/]*"))
 
 
 def _resolved(path: str) -> str:

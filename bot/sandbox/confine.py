@@ -10,12 +10,22 @@ from typing import Any
 from bot.sandbox import kernel, landlock, priority, seccomp
 
 MAX_FILE_BYTES = 4 << 30
+PROCESSORS = os.cpu_count() or 1
 
 # From linux/capability.h
 CAPABILITY_VERSION_3 = 0x20080522
 CAP_DAC_READ_SEARCH = 2
 CAP_SYSLOG = 34
 KEPT_CAPABILITIES = 1 << CAP_DAC_READ_SEARCH | 1 << CAP_SYSLOG  # root still reads others' logs and /dev/kmsg
+
+_CapabilitySets = ctypes.c_char * 24
+
+
+def prepare() -> None:
+    """Fills the caches once, before any fork. Work is dearer in a child, which copies each page that it touches."""
+    landlock.abi()
+    if seccomp.available():
+        seccomp.for_any_process(network=False, unix_sockets=False, writes=False, kernel_log=False)
 
 
 def confine(sandbox: dict[str, Any], standing_rules: Iterable[landlock.PathRule], seconds: float) -> None:
@@ -40,9 +50,8 @@ def confine(sandbox: dict[str, Any], standing_rules: Iterable[landlock.PathRule]
 
 
 def _limit_resources(sandbox: dict[str, Any], seconds: float) -> None:
-    processors = os.cpu_count() or 1
     _limit(resource.RLIMIT_CORE, 0)
-    _limit(resource.RLIMIT_CPU, int(seconds + 2) * processors)
+    _limit(resource.RLIMIT_CPU, int(seconds + 2) * PROCESSORS)
     _limit(resource.RLIMIT_FSIZE, MAX_FILE_BYTES if sandbox["write"] else 0)
     if kernel.LINUX:
         # Unlike RLIMIT_AS, this ignores space that is only reserved.
@@ -59,7 +68,7 @@ def _limit(kind: int, value: int) -> None:
 def _drop_capabilities() -> None:
     """The kernel takes the effective, permitted and inheritable sets twice: their low 32 bits, then their high."""
     header = struct.pack("Ii", CAPABILITY_VERSION_3, 0)
-    sets = ctypes.create_string_buffer(24)
+    sets = _CapabilitySets()
     kernel.call("capget", header, sets)
     _, permitted_low, _, _, permitted_high, _ = struct.unpack("6I", sets.raw)
     low = permitted_low & KEPT_CAPABILITIES

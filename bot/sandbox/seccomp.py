@@ -49,6 +49,12 @@ class Instruction(NamedTuple):
     skip_if_false: int = 0
 
 
+class _Filter(ctypes.Structure):
+    """struct sock_fprog"""
+
+    _fields_ = (("instructions", ctypes.c_ushort), ("code", ctypes.c_char_p))
+
+
 # The operands are offsets in struct seccomp_data.
 LOAD_CALL = Instruction(LOAD, 0)
 LOAD_ARCHITECTURE = Instruction(LOAD, 4)
@@ -65,25 +71,30 @@ def available() -> bool:
 def install(*, network: bool, unix_sockets: bool, writes: bool, kernel_log: bool) -> None:
     if not available():
         return
+    code = for_any_process(network=network, unix_sockets=unix_sockets, writes=writes, kernel_log=kernel_log)
+    code += _allowing_only(SIGNALS, [os.getpid()])
+    code += _packed([ALLOW])
+    program = _Filter(len(code) // 8, code)
+    kernel.call("prctl", kernel.PR_SET_SECCOMP, SECCOMP_MODE_FILTER, ctypes.byref(program), 0, 0)
+
+
+@cache
+def for_any_process(*, network: bool, unix_sockets: bool, writes: bool, kernel_log: bool) -> bytes:
+    """The start of a filter. It leaves the number of the call loaded."""
     families: list[int] = [socket.AF_NETLINK]  # which ss needs
     if network:
         families += [socket.AF_INET, socket.AF_INET6]
     if unix_sockets:
         families.append(socket.AF_UNIX)
 
-    code = forbidding(writes)
-    code += _allowing_only(SIGNALS, [os.getpid()])
+    code = _forbidding(writes)
     code += _allowing_only(KERNEL_LOG, [SYSLOG_READ_ALL, SYSLOG_SIZE_BUFFER] if kernel_log else [])
     code += _allowing_only(SOCKETS, families)
-    code += _packed([ALLOW])
-    buffer = ctypes.create_string_buffer(code)
-    program = struct.pack("HP", len(code) // 8, ctypes.addressof(buffer))  # struct sock_fprog
-    kernel.call("prctl", kernel.PR_SET_SECCOMP, SECCOMP_MODE_FILTER, program, 0, 0)
+    return code
 
 
 @cache
-def forbidding(writes: bool) -> bytes:
-    """The start of every filter. It leaves the number of the call loaded."""
+def _forbidding(writes: bool) -> bytes:
     architecture = ARCHITECTURES[os.uname().machine]
     # The calls of 32-bit programs have other numbers, so they are all denied.
     code = [LOAD_ARCHITECTURE, Instruction(IF_EQUAL, architecture, skip_if_true=1), DENY]

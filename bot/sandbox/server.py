@@ -16,7 +16,7 @@ import sys
 import time
 from typing import NoReturn
 
-from bot.sandbox import CHANNEL, child, kernel, landlock, priority, seccomp, send
+from bot.sandbox import CHANNEL, child, confine, kernel, priority, send
 
 ORDER_BYTES = 1024
 MAX_DESCRIPTORS = 5
@@ -142,10 +142,7 @@ def _preload(modules: list[str]) -> None:
 def main(shared_mb: int) -> None:
     priority.be_killed_first()  # before its memory is hidden, which closes its /proc files to an ordinary user
     kernel.hide_memory()
-    # These two are cached here, for every child to come.
-    landlock.abi()
-    if seccomp.available():
-        seccomp.forbidding(False)
+    confine.prepare()
     server = ForkServer(shared_mb)
     gc.freeze()
     server.serve()
