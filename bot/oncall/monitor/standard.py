@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from bot.oncall.monitor import on_databases, on_hosts, on_targets
+from bot.oncall.monitor import on_databases, on_hosts, on_targets, on_units
 from bot.oncall.monitor.database_facts import DatabaseFacts
 from bot.oncall.monitor.observations import Limit, Phrase, StandardCheck
 from bot.oncall.monitor.on_hosts import Contact, SampleView
@@ -55,10 +55,10 @@ OF_SAMPLE: Sequence[StandardCheck[SampleView]] = [
     ),
     StandardCheck("reboot", Phrase("check_reboot"), "warning", on_hosts.reboot, once=True),
     StandardCheck("clock", Phrase("check_clock"), "warning", on_hosts.clock, _CLOCK, rounds=3, calm=3),
-    StandardCheck("unit_loop", Phrase("check_unit_loop"), "critical", on_hosts.looping_units, _RESTARTS),
-    StandardCheck("unit_failed", Phrase("check_unit_failed"), "warning", on_hosts.failed_units),
-    StandardCheck("container_loop", Phrase("check_container_loop"), "critical", on_hosts.looping_containers, _RESTARTS),
-    StandardCheck("container_failed", Phrase("check_container_failed"), "warning", on_hosts.failed_containers),
+    StandardCheck("unit_loop", Phrase("check_unit_loop"), "critical", on_units.looping_units, _RESTARTS),
+    StandardCheck("unit_failed", Phrase("check_unit_failed"), "warning", on_units.failed_units),
+    StandardCheck("container_loop", Phrase("check_container_loop"), "critical", on_units.looping_containers, _RESTARTS),
+    StandardCheck("container_failed", Phrase("check_container_failed"), "warning", on_units.failed_containers),
     StandardCheck(
         "descriptors", Phrase("check_descriptors"), "warning", on_hosts.descriptors, _DESCRIPTORS, rounds=2, calm=3
     ),
