@@ -18,7 +18,7 @@ CAP_DAC_READ_SEARCH = 2
 CAP_SYSLOG = 34
 KEPT_CAPABILITIES = 1 << CAP_DAC_READ_SEARCH | 1 << CAP_SYSLOG  # root still reads others' logs and /dev/kmsg
 
-_CapabilitySets = ctypes.c_char * 24
+_CapabilitySets = ctypes.c_char * 24  # six 32-bit words. Made here, since making a type is slow in a child
 
 
 def prepare() -> None:

@@ -95,6 +95,7 @@ def for_any_process(*, network: bool, unix_sockets: bool, writes: bool, kernel_l
 
 @cache
 def _forbidding(writes: bool) -> bytes:
+    """Cached on its own, so that a child with other sockets or the kernel log finds it ready too."""
     architecture = ARCHITECTURES[os.uname().machine]
     # The calls of 32-bit programs have other numbers, so they are all denied.
     code = [LOAD_ARCHITECTURE, Instruction(IF_EQUAL, architecture, skip_if_true=1), DENY]
